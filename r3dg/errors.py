@@ -1,0 +1,27 @@
+"""The errors that a user can cause and mend. Each message is one line: the cause, then the remedy."""
+
+
+class R3DGError(Exception):
+    """Base of every error that this package raises on purpose."""
+
+
+class UsageError(R3DGError):
+    """Options that are wrong, or that contradict each other or the machine."""
+
+
+class MediaError(R3DGError):
+    """A recording that cannot be read, or is past a limit."""
+
+
+class DataError(R3DGError):
+    """A table, transcript, dataset or feature file that cannot be used."""
+
+
+class ModelError(R3DGError):
+    """A model that cannot be fetched, loaded or trained."""
+
+
+def first_line(error: BaseException) -> str:
+    """A library's error as a cause that fits in one of our messages."""
+    text = getattr(error, "strerror", None) or str(error).strip() or type(error).__name__
+    return text.splitlines()[0].rstrip(".")

@@ -1,0 +1,47 @@
+"""Which of the visible people says an utterance: the one whose mouth moves, and moves with the sound."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+MOUTH_RATE = 15.0  # Hz; at the crops' 5 Hz most syllables fall between frames
+STILL_PIXELS = 0.12  # a mouth that stretches less than this, on average, is not talking
+MIN_ROWS = 3  # with fewer, stillness proves nothing
+LAG_DISCOUNT = 0.15  # for a match that needs the picture moved by one frame
+CLEAR_LEAD = 0.5  # in `synchrony`, which spreads by about 0.6 for a face that says something else
+
+
+@dataclass(frozen=True)
+class Mouths:
+    """One window's mouth movements: a row for each track at each time, ordered by track and then by time."""
+
+    times: np.ndarray  # (rows,)
+    owners: np.ndarray  # (rows,)
+    motion: np.ndarray  # (rows, 36)
+    sound: np.ndarray  # (rows, 60)
+
+
+def is_still(activity: np.ndarray) -> bool:
+    measured = activity[~np.isnan(activity)]
+    return len(measured) >= MIN_ROWS and float(measured.mean()) < STILL_PIXELS
+
+
+def levelled(rows: np.ndarray) -> np.ndarray:
+    """Each column on one scale, with outliers such as a passing hand held in."""
+    return np.tanh((rows - rows.mean(axis=0)) / (2 * rows.std(axis=0) + 1e-6))
+
+
+def synchrony(motion: np.ndarray, sound: np.ndarray, match: np.ndarray) -> float:
+    """Evidence that a mouth made a sound. `match` (36, 60) predicts sound changes from motion."""
+    if len(motion) < MIN_ROWS:
+        return 0.0
+    predicted, heard = levelled(motion) @ match, levelled(sound)
+    fits = [(np.roll(predicted, lag, axis=0) * heard).sum() / (1 + LAG_DISCOUNT * abs(lag)) for lag in (-1, 0, 1)]
+    return float(max(fits) / np.sqrt(len(motion)))
+
+
+def best_match(evidence: Mapping[int, float]) -> tuple[int, bool]:
+    """The person with the most evidence, and whether that is clearly more than the runner-up's."""
+    first, second = sorted(evidence, key=lambda person: -evidence[person])[:2]
+    return first, evidence[first] - evidence[second] >= CLEAR_LEAD

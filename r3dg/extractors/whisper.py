@@ -1,0 +1,109 @@
+"""A window of speech to text: which language, how much of Whisper's window to use, and when not to believe it."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from tokenizers import Tokenizer
+
+from r3dg import hub
+from r3dg.compute import Compute
+from r3dg.errors import UsageError
+from r3dg.extractors.mel import MEL_RATE, log_mel
+from r3dg.extractors.timing import SAMPLE_RATE
+from r3dg.extractors.whisper_engines import CTranslate2Engine, Decoded, Engine, TorchEngine, Vocabulary
+from r3dg.extractors.words import Request, Transcript, join_words
+
+FULL_SECONDS = 30
+SHORTEST_SECONDS, SILENCE_SECONDS = 10, 2  # a cut window's least length, and the silence that it keeps
+MAX_TOKENS = 220
+TOKENS_PER_SECOND = 10  # in English; other scripts take up to twice as many
+MIN_SPLIT_SECONDS = 4
+
+
+class Whisper:
+    def __init__(self, reference: str, compute: Compute, engine: Engine | None = None) -> None:
+        self.vocabulary, tokenizer = Vocabulary.load(reference)
+        self.tokenizer = Tokenizer.from_file(str(tokenizer))
+        self.cuts_windows = compute.dtype == "int8"
+        if engine is None and compute.cuda:
+            engine = TorchEngine(hub.pretrained("WhisperForConditionalGeneration", reference), self.vocabulary, compute)
+        self.engine = engine or CTranslate2Engine(reference, self.vocabulary, compute)
+
+    def __call__(self, samples: np.ndarray, voiced_seconds: float, request: Request) -> Transcript:
+        known = self.vocabulary.languages or {"en": 0}
+        if request.language and request.language not in known:
+            raise UsageError(f"This Whisper does not know the language {request.language!r}. Use a code such as en or zh.")
+        encoded = self._encode(samples, cut=self.cuts_windows)
+        heard = Transcript("", request.language or "en")
+        if not request.language and self.vocabulary.languages:
+            heard = choose_language(self.engine.languages(encoded), voiced_seconds, request.expected)
+        if not request.words:
+            return heard
+        translated = request.translate and heard.language != "en"
+        prompt = [self.vocabulary.start, self.vocabulary.no_timestamps]
+        if self.vocabulary.languages:
+            prompt[1:1] = known[heard.language], self.vocabulary.tasks["translate" if translated else "transcribe"]
+        rate = TOKENS_PER_SECOND * (1 if heard.language == "en" else 2)
+        text, looped = self._text(samples, encoded, prompt, rate, cut=self.cuts_windows)
+        return replace(heard, text=text, flags=heard.flags + ("translated",) * translated + ("transcript_doubtful",) * looped)
+
+    def _encode(self, samples: np.ndarray, *, cut: bool) -> Any:
+        seconds = max(SHORTEST_SECONDS, math.ceil(len(samples) / SAMPLE_RATE + SILENCE_SECONDS)) if cut else FULL_SECONDS
+        return self.engine.encode(log_mel(samples, self.vocabulary.mel_bands, seconds * MEL_RATE))
+
+    def _text(self, samples: np.ndarray, encoded: Any, prompt: list[int], rate: int, *, cut: bool) -> tuple[str, bool]:
+        """The text, and whether a loop had to be cut out of it."""
+        seconds = len(samples) / SAMPLE_RATE
+        limit = min(MAX_TOKENS, 12 + round(rate * seconds))
+        decoded = self.engine.decode(encoded, prompt, limit)
+        if is_invented(decoded):
+            return "", False
+        tokens = decoded.tokens
+        once = without_repeats(tokens, times=4, length=16)
+        looped = len(once) < len(tokens) or len(tokens) >= limit
+        # In a cut window Whisper sometimes says a sentence twice. A real repetition survives in the full one.
+        if cut and (looped or len(without_repeats(tokens, times=2, length=10)) < len(tokens)):
+            return self._text(samples, self._encode(samples, cut=False), prompt, rate, cut=False)
+        if looped and seconds > MIN_SPLIT_SECONDS:
+            halves = [
+                self._text(half, self._encode(half, cut=False), prompt, rate, cut=False)
+                for half in np.split(samples, [quietest_middle(samples)])
+            ]
+            return join_words([text for text, _ in halves if text]), any(loop for _, loop in halves)
+        text = " ".join(self.tokenizer.decode(once).replace("\ufffd", "").split())
+        return text if any(character.isalnum() for character in text) else "", looped
+
+
+def choose_language(chances: dict[str, float], voiced_seconds: float, expected: str) -> Transcript:
+    """The less speech there is, the better the odds must be to leave the expected language."""
+    best = max(chances, key=chances.__getitem__)
+    needed = 2 + 200 / max(voiced_seconds, 0.5) ** 2
+    if chances[best] > max(0.5, needed * chances[expected]):
+        return Transcript("", best)
+    doubted = chances[expected] < 0.2
+    return Transcript("", expected, guessed=best != expected or doubted, flags=("language_uncertain",) * doubted)
+
+
+def is_invented(decoded: Decoded) -> bool:
+    return decoded.no_speech > 0.6 and decoded.log_probability < -1.0
+
+
+def without_repeats(tokens: list[int], *, times: int, length: int) -> list[int]:
+    """Keeps one copy of a phrase that comes at least `times` in a row and so fills `length` tokens."""
+    array = np.array(tokens)
+    for period in range(1, len(tokens) // times + 1):
+        runs = np.flatnonzero(np.diff(array[period:] == array[:-period], prepend=False, append=False)).reshape(-1, 2)
+        for first, past in runs.tolist():
+            if past - first + period >= max(times * period, length):
+                resume = past + period - (past - first) % period
+                return without_repeats(tokens[: first + period] + tokens[resume:], times=times, length=length)
+    return tokens
+
+
+def quietest_middle(samples: np.ndarray) -> int:
+    """The centre of the quietest fifth of a second in the middle third."""
+    span, third = SAMPLE_RATE // 5, len(samples) // 3
+    energy = np.cumsum(np.square(samples[third : 2 * third], dtype=np.float64))
+    return third + span // 2 + int((energy[span:] - energy[:-span]).argmin())

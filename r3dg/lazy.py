@@ -1,0 +1,36 @@
+"""Work that is done at most once, and only if someone needs it."""
+
+from collections.abc import Callable
+from concurrent.futures import Executor, Future
+from threading import Lock
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+
+
+class Once(Generic[T]):
+    """Calling it gives the value. The first caller makes it, and other threads wait for that."""
+
+    def __init__(self, make: Callable[[], T]) -> None:
+        self.make, self.lock = make, Lock()
+        self.made: list[T] = []
+
+    def __call__(self) -> T:
+        with self.lock:
+            if not self.made:
+                self.made.append(self.make())
+        return self.made[0]
+
+
+class Later(Generic[T]):
+    """Like `Once`, but the work runs on an executor, and `start` can set it going ahead of need."""
+
+    def __init__(self, executor: Executor, make: Callable[[], T]) -> None:
+        self.start: Once[Future[T]] = Once(lambda: executor.submit(make))
+
+    def __call__(self) -> T:
+        return self.start().result()
+
+    def cancel(self) -> None:
+        for future in self.start.made:
+            future.cancel()

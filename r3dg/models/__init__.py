@@ -1,0 +1,1 @@
+"""R3DG, its text encoder, training, metrics and checkpoints. Arrays in, scores out."""

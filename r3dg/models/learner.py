@@ -1,0 +1,127 @@
+"""R3DG and its text encoder as one trainable module that takes samples."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from r3dg.compute import Compute, training_dtype
+from r3dg.errors import UsageError
+from r3dg.models.checkpoint import Checkpoint
+from r3dg.models.config import ModelConfig
+from r3dg.models.r3dg import R3DG, Output
+from r3dg.models.samples import Sample, model_inputs
+from r3dg.models.text import TextEncoder
+from r3dg.models.tokens import Tokens
+
+SCORING_BATCH = 64
+
+
+def size(sample: Sample) -> tuple[int, int]:
+    """Sorting by this puts utterances that pad alike side by side."""
+    return 0 if sample.audio is None else len(sample.audio), len(sample.text)
+
+
+class Learner(nn.Module):
+    def __init__(self, config: ModelConfig, compute: Compute, init: Checkpoint | None, freeze: Sequence[str]) -> None:
+        super().__init__()
+        self.device, self.dtype = torch.device(compute.device), getattr(torch, training_dtype(compute))
+        self.text: TextEncoder | None = None
+        if config.reads_words:
+            self.text = init.text_encoder() if init and init.config.reads_words else TextEncoder(config)
+            self.tokens = Tokens(config.text_model, config.text_length, context=config.context)
+            config = replace(config, text_dim=self.text.width)
+        self.config = config
+        self.r3dg = R3DG(config)
+        # Through the untrained fusion blocks alone, an adapter settles on a constant score. Never stored.
+        self.probe = nn.Linear(config.text_dim, len(config.classes) or 1) if self.text else None
+        self.inherited = self.inherit(init) if init else set()
+        self.frozen: list[nn.Module] = []
+        if self.text and ("text" in freeze or config.tuning == "frozen"):
+            self.frozen.append(self.text)
+        if "head" in freeze:
+            if not {"head.weight", "fuse_text.merge.0.weight"} <= self.inherited:
+                raise UsageError("--freeze head needs --init with a model that reads text and has the same classes.")
+            self.frozen += [self.r3dg.text, self.r3dg.fuse_text, self.r3dg.head]
+        if self.text:
+            for layer in self.text.modules():  # autocast would convert the hub's weights again at every step
+                if isinstance(layer, nn.Linear) and not layer.weight.requires_grad:
+                    layer.to(self.dtype)
+        for module in self.frozen:
+            module.requires_grad_(False)
+        self.to(self.device)
+
+    def inherit(self, init: Checkpoint) -> set[str]:
+        """Takes over the weights that fit, and returns their names."""
+        own = self.r3dg.state_dict()
+        weights = {
+            name: value
+            for name, value in init.weights("r3dg").items()
+            if name in own
+            and own[name].shape == value.shape
+            and (init.config.classes == self.config.classes or not name.startswith("head."))
+        }
+        self.r3dg.load_state_dict(weights, strict=False)
+        return set(weights)
+
+    def train(self, mode: bool = True) -> "Learner":
+        super().train(mode)
+        for module in self.frozen:
+            module.eval()
+        return self
+
+    def tensors(self, arrays: Sequence[np.ndarray]) -> list[Tensor]:
+        return [torch.from_numpy(array).to(self.device, non_blocking=True) for array in arrays]
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16)
+
+    def forward(self, samples: Sequence[Sample]) -> tuple[Output, Tensor | None]:
+        """Also gives the probe's logits, while the text encoder learns."""
+        inputs, probed = self.tensors(model_inputs(samples, self.config)), None
+        with self.autocast():
+            if self.text and self.probe and any(sample.text_features is None for sample in samples):
+                inputs[0] = self.text(*self.tensors(self.tokens(samples)))
+                probed = self.probe(inputs[0][:, 0]).float()
+            return self.r3dg(*inputs), probed
+
+    @torch.no_grad()
+    def with_text_states(self, samples: Sequence[Sample]) -> list[Sample]:
+        """Runs a frozen text encoder once, instead of in every epoch."""
+        done = list(samples)
+        if self.text is None or self.text not in self.frozen:
+            return done
+        self.eval()
+        waiting = [index for index, sample in enumerate(done) if sample.text_features is None]
+        waiting.sort(key=lambda index: len(done[index].text))
+        for start in range(0, len(waiting), SCORING_BATCH):
+            batch = waiting[start : start + SCORING_BATCH]
+            with self.autocast():
+                states = self.text(*self.tensors(self.tokens([done[index] for index in batch])))
+            for index, state in zip(batch, states.cpu().numpy(), strict=True):
+                done[index] = replace(done[index], text_features=state)
+        return done
+
+    @torch.no_grad()
+    def predict(self, samples: Sequence[Sample]) -> Output:
+        """Outputs on the CPU, in the samples' order."""
+        self.eval()
+        order = torch.tensor(sorted(range(len(samples)), key=lambda index: size(samples[index])))
+        outputs = [self([samples[index] for index in batch.tolist()])[0] for batch in order.split(SCORING_BATCH)]
+        return Output(*(torch.cat(parts).cpu()[order.argsort()] for parts in zip(*outputs, strict=True)))
+
+    def weights(self) -> dict[str, Tensor]:
+        """A copy of all that a checkpoint stores."""
+        text = self.text.learned() if self.text else {}
+        named = self.r3dg.state_dict(prefix="r3dg.") | {f"text.{name}": value for name, value in text.items()}
+        return {name: value.detach().to("cpu", copy=True) for name, value in named.items()}
+
+    def restore(self, weights: dict[str, Tensor]) -> None:
+        def part(prefix: str) -> dict[str, Tensor]:
+            return {name.removeprefix(prefix): value for name, value in weights.items() if name.startswith(prefix)}
+
+        self.r3dg.load_state_dict(part("r3dg."))
+        if self.text:
+            self.text.restore(part("text."))

@@ -1,0 +1,62 @@
+"""One utterance as a model sees it, and the padded arrays that R3DG takes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from r3dg.batching import pad
+from r3dg.models.config import STREAMS, ModelConfig
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sample:
+    """Features are (steps, width), without the steps at which nothing was seen; None if there are none."""
+
+    text: str = ""
+    audio: np.ndarray | None = None
+    face: np.ndarray | None = None
+    text_features: np.ndarray | None = None  # precomputed, or a frozen encoder's state
+    context: "Sample | None" = None
+    label: float | str | None = None
+
+    def stream(self, name: str, *, context: bool = False) -> np.ndarray | None:
+        sources = [self.context, self] if context and self.context else [self]
+        parts = [rows for source in sources if (rows := getattr(source, name)) is not None and len(rows)]
+        return np.concatenate(parts) if len(parts) > 1 else next(iter(parts), None)
+
+    def without(self, *modalities: str) -> "Sample":
+        """A copy that lacks the modalities, in its context too."""
+        blank: dict = {name: "" if name == "text" else None for name in modalities}
+        if "text" in modalities:
+            blank["text_features"] = None
+        return replace(self, context=self.context and self.context.without(*modalities), **blank)
+
+    @property
+    def recorded(self) -> bool:
+        return any(self.stream(name) is not None for name in STREAMS)
+
+
+def model_inputs(samples: Sequence[Sample], config: ModelConfig) -> list[np.ndarray]:
+    """Text, audio and face features (B, T, D), each followed by its lengths (B,)."""
+    inputs = []
+    for name, field in (("text", "text_features"), ("audio", "audio"), ("face", "face")):
+        width, limit = max(1, getattr(config, f"{name}_dim")), getattr(config, f"{name}_length")
+        is_state = name == "text" and config.reads_words
+        items, lengths = [], []
+        for sample in samples:
+            rows = sample.stream(field, context=config.context and not is_state) if name in config.modalities else None
+            if rows is None:
+                items.append(np.zeros((1, 1, width), np.float32))
+                lengths.append(0)
+                continue
+            # The paper leaves zero rows where BERT has [CLS] and [SEP].
+            margin = int(config.reads_words and not config.mask_padding and not is_state)
+            room = limit - 2 * margin
+            rows = rows[-room:] if config.context else rows[:room]
+            if not (config.mask_padding or is_state):
+                rows = np.pad(rows, ((margin, limit - margin - len(rows)), (0, 0)))
+            items.append(rows[None])
+            lengths.append(len(rows))
+        inputs += [pad([item.astype(np.float32, copy=False) for item in items]), np.array(lengths)]
+    return inputs

@@ -1,0 +1,101 @@
+"""A checkpoint made ready to score utterances, each independently of all others."""
+
+import hashlib
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from safetensors import safe_open
+
+from r3dg import hub, network
+from r3dg.compute import Compute
+from r3dg.lazy import Once
+from r3dg.models.checkpoint import Checkpoint
+from r3dg.models.config import STREAMS
+from r3dg.models.samples import Sample, model_inputs
+from r3dg.models.tokens import Tokens
+
+CUDA_TOKENS, CUDA_VALUES = 30_000, 30_000_000  # in a batch
+
+
+@dataclass(frozen=True)
+class Prediction:
+    logits: np.ndarray  # (classes,), or (1,) for a score
+    chosen: dict[str, np.ndarray]  # by stream: (k, 2) first and past-last rows of the sample, best first
+
+
+class Scorer:
+    def __init__(self, checkpoint: Checkpoint, compute: Compute) -> None:
+        self.checkpoint, self.config = checkpoint, checkpoint.config
+        config = self.config
+        self.tokens = Once(lambda: Tokens(config.text_model, config.text_length, context=config.context))
+        self.text = Once(lambda: network.load(self._text_blueprint(), compute))
+        self.r3dg = Once(lambda: network.load(self._r3dg_blueprint(), compute))
+
+    def load(self) -> None:
+        if self.config.reads_words:
+            self.tokens()
+            self.text()
+        self.r3dg()
+
+    def __call__(self, sample: Sample) -> Prediction:
+        """An utterance longer than the model was trained on is scored in equal parts, which are averaged."""
+        count, logits = self._part_count(sample), []
+        chosen: dict[str, list[np.ndarray]] = {name: [] for name in self.config.streams}
+        for index in range(count):
+            part, offsets = _part(sample, index, count)
+            if self.config.reads_words:
+                part = replace(part, text_features=self.text()(*self.tokens()([part]))[0][0])
+            scores, _, *selections = self.r3dg()(*model_inputs([part], self.config))
+            logits.append(scores[0])
+            for name, selection in zip(STREAMS, selections, strict=True):
+                if name in chosen and part.stream(name) is not None:
+                    chosen[name].append(selection[0, :, 1:] + offsets[name])
+        return Prediction(np.mean(logits, axis=0), {name: np.concatenate(rows) for name, rows in chosen.items() if rows})
+
+    def _part_count(self, sample: Sample) -> int:
+        config = self.config
+        if not config.mask_padding or config.context:  # these cut long input, as the paper does
+            return 1
+        shares = [len(r) / getattr(config, f"{s}_length") for s in config.streams if (r := sample.stream(s)) is not None]
+        if config.reads_words:
+            shares.append(len(self.tokens().pieces(sample.text)) / self.tokens().room)
+        return math.ceil(max([1, *shares]))
+
+    def _text_blueprint(self) -> network.Blueprint:
+        learned = hashlib.sha256()  # checkpoints that share a text encoder share its export
+        with safe_open(self.checkpoint.path, "numpy") as file:
+            for name in sorted(file.keys()):
+                if name.startswith("text."):
+                    learned.update(file.get_tensor(name))
+        identity = hub.identity(self.config.text_model), learned.hexdigest(), self.config.text_pooling
+        example = [np.full((1, 7), 5), np.ones((1, 7), int), np.zeros((1, 7), int)]
+        return network.Blueprint("text", identity, self._text_module, example, [(1,)] * 3, CUDA_TOKENS)
+
+    def _text_module(self) -> Any:
+        return self.checkpoint.text_encoder().merged()
+
+    def _r3dg_blueprint(self) -> network.Blueprint:
+        rows: dict[str, Any] = {
+            field: np.ones((steps, getattr(self.config, f"{name}_dim") or 1), np.float32)
+            for name, field, steps in (("text", "text_features", 43), ("audio", "audio", 47), ("face", "face", 41))
+        }
+        example = model_inputs([Sample(**rows)], self.config)
+        build, axes = self.checkpoint.r3dg, [(1,), ()] * 3
+        # Which windows rank highest can turn on a rounding, so this small network keeps float32.
+        return network.Blueprint("r3dg", self.checkpoint.digest, build, example, axes, CUDA_VALUES, exact=True)
+
+
+def _part(sample: Sample, index: int, count: int) -> tuple[Sample, dict[str, int]]:
+    """One of `count` equal parts, and the row at which each of its streams begins."""
+    offsets, changes = dict.fromkeys(STREAMS, 0), dict[str, Any]()
+    if count > 1:
+        gap = " " if sample.text.count(" ") >= count else ""
+        units = sample.text.split() if gap else list(sample.text)
+        changes["text"] = gap.join(units[len(units) * index // count : len(units) * (index + 1) // count])
+        for name in STREAMS:
+            if (rows := sample.stream(name)) is not None:
+                offsets[name] = len(rows) * index // count
+                changes[name] = rows[offsets[name] : len(rows) * (index + 1) // count]
+    return replace(sample, **changes), offsets

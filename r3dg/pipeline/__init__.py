@@ -1,0 +1,1 @@
+"""What runs when: recipes, stages, the cache, batches, datasets, training and output formats."""

@@ -1,0 +1,135 @@
+"""Stages' results on disk, by key. Entries are checked when read, and the least recently used go first."""
+
+import json
+import os
+import re
+import time
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from platformdirs import user_cache_path
+from safetensors import SafetensorError
+from safetensors.numpy import load, save
+
+from r3dg import progress
+from r3dg.errors import UsageError, first_line
+from r3dg.files import PARTIAL_SUFFIX, content_digest, digest, replacing, stamp
+
+Arrays = dict[str, np.ndarray]
+DEFAULT_GB = 10.0
+OWN_FILE = re.compile(rf"[0-9a-f]{{32}}\.safetensors|\.[0-9a-f]{{16}}{re.escape(PARTIAL_SUFFIX)}")
+PRUNES_PER_FILL = 50  # so the cache passes its cap by about 2%
+SETTLED_SECONDS = 2  # a file changed sooner than this could change again under the same timestamp
+ABANDONED_SECONDS = 3600
+
+
+def pack(value: Any) -> Arrays:
+    return {"json": np.frombuffer(json.dumps(value).encode(), np.uint8)}
+
+
+def unpack(arrays: Arrays) -> Any:
+    return json.loads(arrays["json"].tobytes())
+
+
+def _checksum(arrays: Arrays) -> int:
+    total = 0
+    for name, array in sorted(arrays.items()):
+        total = zlib.crc32(array.tobytes(), zlib.crc32(f"{name}{array.shape}{array.dtype}".encode(), total))
+    return total
+
+
+@dataclass(frozen=True)
+class Usage:
+    entries: int
+    bytes: int
+
+
+class Cache:
+    """With `enabled` off, nothing is read or written."""
+
+    def __init__(self, folder: str | Path | None = None, *, enabled: bool = True) -> None:
+        self.folder = Path(folder or os.environ.get("R3DG_CACHE_DIR") or user_cache_path("r3dg-pipeline")) / "r3dg-results"
+        self.enabled, self.warned = enabled, False
+        size = os.environ.get("R3DG_CACHE_GB", str(DEFAULT_GB))
+        if not re.fullmatch(r"\d*\.?\d+", size):
+            raise UsageError(f"R3DG_CACHE_GB is {size!r}. Set it to a number, such as 20.")
+        self.cap = float(size) * 1e9
+
+    def _path(self, key: str) -> Path:
+        return self.folder / key[:2] / f"{key}.safetensors"
+
+    def get(self, key: str) -> Arrays | None:
+        if not self.enabled:
+            return None
+        try:
+            arrays = load(self._path(key).read_bytes())
+            if arrays.pop("checksum").tolist() != [_checksum(arrays)]:
+                return None
+        except (OSError, SafetensorError, KeyError):
+            return None
+        with suppress(OSError):
+            os.utime(self._path(key))
+        return arrays
+
+    def put(self, key: str, arrays: Arrays) -> None:
+        if not self.enabled:
+            return
+        arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+        content = save(arrays | {"checksum": np.array([_checksum(arrays)])})
+        try:
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._path(key).parent.mkdir(mode=0o700, exist_ok=True)
+            with replacing(self._path(key)) as scratch:
+                scratch.touch(mode=0o600)
+                scratch.write_bytes(content)
+        except OSError as error:
+            if not self.warned:
+                progress.log.warning("Cannot cache in %s: %s. The work goes on without.", self.folder, first_line(error))
+            self.warned = True
+        # Keys are random, so this prunes in step with the bytes written, with no ledger for processes to share.
+        if int(key[-8:], 16) / 2**32 * self.cap < len(content) * PRUNES_PER_FILL:
+            self.prune()
+
+    def fetch(self, key: str, make: Callable[[], Arrays]) -> Arrays:
+        if (arrays := self.get(key)) is None:
+            self.put(key, arrays := make())
+        return arrays
+
+    def content(self, path: Path) -> str:
+        """The file's digest, remembered by its size and times."""
+        mark = stamp(path)
+        if time.time() - mark[-1] / 1e9 < SETTLED_SECONDS:
+            return content_digest(path)
+        return unpack(self.fetch(digest("content", mark), lambda: pack(content_digest(path))))
+
+    def _files(self) -> Iterator[tuple[float, int, Path]]:
+        """Only what the cache wrote: anything else in its folder is left alone."""
+        for path in self.folder.glob("[0-9a-f][0-9a-f]/*"):
+            if OWN_FILE.fullmatch(path.name) and not path.parent.is_symlink():
+                with suppress(FileNotFoundError):
+                    stat = path.lstat()
+                    yield stat.st_mtime, stat.st_size, path
+
+    def usage(self) -> Usage:
+        sizes = [size for _, size, _ in self._files()]
+        return Usage(len(sizes), sum(sizes))
+
+    def prune(self, cap: float | None = None) -> Usage:
+        """Shrinks the cache to `cap` bytes, by default its own, and returns what was removed."""
+        room, count, freed = self.cap if cap is None else cap, 0, 0
+        for used, size, path in sorted(self._files(), reverse=True):
+            if path.suffix == PARTIAL_SUFFIX:
+                remove = time.time() - used > ABANDONED_SECONDS
+            else:
+                room -= size
+                remove = room < 0
+            if remove:
+                with suppress(OSError):
+                    path.unlink()
+                    count, freed = count + 1, freed + size
+        return Usage(count, freed)

@@ -1,0 +1,1 @@
+"""Users' tables and corpora coming in, and datasets going out."""

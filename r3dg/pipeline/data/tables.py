@@ -1,0 +1,130 @@
+"""Text files and tables, as people and spreadsheets save them."""
+
+import csv
+import io
+import math
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import TextIO
+
+from r3dg.errors import DataError, first_line
+
+TABLE_SUFFIXES = (".csv", ".tsv")
+TITLE_ROWS = 20  # the header is looked for this far down
+FORMULA = re.compile(r"'*[=+\-@\t\r]")  # what a spreadsheet would run, and what would look like our guard against it
+MODES = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("valid", "validation", "val", "dev"), "valid"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+
+
+def read_text(path: Path) -> str:
+    from charset_normalizer import from_bytes
+
+    try:
+        text = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    except OSError as error:
+        raise DataError(f"Cannot read {path}: {first_line(error)}. Check the path.") from error
+    if text is None:
+        raise DataError(f"{path} is not text in a known encoding. Save it as UTF-8.")
+    return unicodedata.normalize("NFC", str(text))
+
+
+@dataclass(frozen=True)
+class Row:
+    """A table's row. Column names are in lower case, and an absent column reads as an empty cell."""
+
+    path: Path
+    line: int
+    cells: dict[str, str]
+    comma_separated: bool
+
+    def __getitem__(self, column: str) -> str:
+        return self.cells.get(column, "")
+
+    def error(self, problem: str) -> DataError:
+        return DataError(f"{self.path}, line {self.line}: {problem}.")
+
+    def number(self, text: str) -> float | None:
+        text = text.replace("−", "-")
+        if self.comma_separated and re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", text):
+            raise self.error(f"{text!r} could have a decimal comma or a thousands comma. Use a decimal point")
+        plain = re.fullmatch(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?", text)
+        return number if plain and math.isfinite(number := float(text.replace(",", "."))) else None
+
+    def seconds(self, column: str) -> float | None:
+        """A time written as seconds, m:ss or h:mm:ss."""
+        if not self[column]:
+            return None
+        parts = [self.number(part) for part in self[column].split(":")]
+        if len(parts) > 3 or None in parts or self[column].startswith(("-", "−")):
+            raise self.error(f"{column} is {self[column]!r}, which is not a time. Use seconds or h:mm:ss")
+        return sum((part or 0) * 60**place for place, part in enumerate(reversed(parts)))
+
+    def label(self, column: str = "label") -> float | str | None:
+        number = self.number(self[column])
+        return self[column] or None if number is None else number
+
+    def mode(self) -> str | None:
+        text = self["mode"] or self["split"]
+        if text and text.lower() not in MODES:
+            raise self.error(f"mode is {text!r}. Use train, valid or test")
+        return MODES.get(text.lower())
+
+
+def read_table(path: Path, *layouts: Sequence[str]) -> list[Row]:
+    """The rows below the first line that has all the columns of one of the layouts."""
+    text = read_text(path)
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
+    for delimiter in ",;\t|":
+        reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
+        for cells in islice(reader, TITLE_ROWS):
+            names = [re.sub(r"[\s-]+", "_", cell.strip().lower()) for cell in cells]
+            if any(set(layout) <= set(names) for layout in layouts):
+                return _body(path, ((reader.line_num, cells) for cells in reader), names, delimiter)
+    wanted = " or ".join(", ".join(layout) for layout in layouts)
+    raise DataError(f"{path} has no header row with the columns {wanted}. Add one.")
+
+
+def _body(path: Path, lines: Iterable[tuple[int, list[str]]], names: list[str], delimiter: str) -> list[Row]:
+    if repeated := [name for name in names if name and names.count(name) > 1]:
+        raise DataError(f"{path} has two columns named {repeated[0]}. Rename one.")
+    rows = []
+    for line, cells in lines:
+        cells = [cell.strip() for cell in cells]
+        if not any(cells) or [cell.lower() for cell in cells] == names:
+            continue
+        values = [cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell for cell in cells]
+        row = Row(path, line, dict(zip(names, values, strict=False)), delimiter == ",")
+        if any(cells[len(names) :]):
+            raise row.error(f"more cells than the header's {len(names)}. Put quotes around text with {delimiter!r}")
+        if any(cell.count("\n") and cell.count(delimiter) >= len(names) for cell in cells[-1:]) and len(cells) < len(names):
+            raise row.error("a quote opened above is never closed, and swallows the rows after it")
+        rows.append(row)
+    if not rows:
+        raise DataError(f"{path} has a header but no rows.")
+    return rows
+
+
+def read_labels(rows: Sequence[Row], column: str = "label") -> list[float | str | None]:
+    """All numbers or all class names; a mixture is a typing mistake."""
+    labels = [row.label(column) for row in rows]
+    numeric = [row for row, label in zip(rows, labels, strict=True) if isinstance(label, float)]
+    named = [row for row, label in zip(rows, labels, strict=True) if isinstance(label, str)]
+    if numeric and named:
+        odd = min(named, numeric, key=len)[0]
+        raise odd.error(f"{column} is {odd[column]!r}, but labels must be all numbers or all names. Empty it if unknown")
+    spellings: dict[str, str] = {}
+    return [spellings.setdefault(label.lower(), label) if isinstance(label, str) else label for label in labels]
+
+
+def write_rows(file: TextIO, rows: Iterable[Sequence[object]]) -> None:
+    """CSV in which a spreadsheet takes text as text. `read_table` removes the guarding apostrophe."""
+    csv.writer(file).writerows(
+        [f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell for cell in row] for row in rows
+    )

@@ -1,0 +1,24 @@
+"""An utterance with its feature sequences, as datasets store them and models read them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from r3dg.models.config import STREAMS
+from r3dg.models.samples import Sample
+from r3dg.pipeline.results import Utterance
+
+# For each stream: its rows (steps, width), which rows are real (steps,), and each row's start and end (steps, 2).
+TENSORS = tuple(f"{stream}{part}" for stream in STREAMS for part in ("", "_mask", "_spans"))
+
+
+@dataclass(frozen=True)
+class Features:
+    utterance: Utterance
+    tensors: dict[str, np.ndarray]
+
+
+def to_sample(text: str, tensors: Mapping[str, np.ndarray]) -> Sample:
+    audio, face = (tensors[name][mask] if (mask := tensors[f"{name}_mask"]).any() else None for name in STREAMS)
+    return Sample(text, audio, face)

@@ -1,0 +1,67 @@
+"""Every setting that gives features their meaning. Datasets and checkpoints store theirs."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from r3dg import hub, progress
+from r3dg.errors import UsageError
+from r3dg.settings import Settings, option_name, setting
+
+# Raise one when its stage's results change. A change in what features mean is a new setting instead.
+STAGE_VERSIONS = {
+    "speech": 1,
+    "transcript": 1,
+    "audio": 1,
+    "tracks": 1,
+    "faces": 1,
+    "mouths": 1,
+    "utterances": 1,
+    "scores": 1,
+}
+
+WHISPER_SIZES = ("tiny", "base", "small", "medium")
+WHISPER_NAMES = {
+    **{name: name for name in (*WHISPER_SIZES, *(f"{size}.en" for size in WHISPER_SIZES))},
+    **{"large-v1": "large", "large-v2": "large-v2", "large-v3": "large-v3", "large": "large-v3"},
+    **{"turbo": "large-v3-turbo", "large-v3-turbo": "large-v3-turbo"},
+}
+WAV2VEC2 = "facebook/wav2vec2-base-960h"
+KEYWORDS = ("none", "prosody", "ferplus")  # values that name no model
+
+
+@dataclass(frozen=True)
+class Recipe(Settings):
+    whisper: str = setting("base", "Whisper size (tiny ... turbo), hub name or folder.")
+    aligner: str = setting(WAV2VEC2, "wav2vec2 CTC model that times the words, or 'none' to estimate times.")
+    audio_model: str = setting(WAV2VEC2, "wav2vec2 model for audio features, or 'prosody'.")
+    audio_layer: int = setting(6, "Its transformer layer, counted from 1.", low=1)
+    audio_rate: float = setting(10.0, "Audio feature steps a second.", low=0.5, high=50)
+    face_weights: str = setting("ferplus", "ResNet18 weights: 'ferplus', 'imagenet' or a safetensors file.")
+    face_rate: float = setting(5.0, "Face crops a second.", low=0.5, high=30)
+    align: Literal["none", "word"] = setting("none", "'word' averages audio and face features over each word.")
+    text_model: str = setting("FacebookAI/roberta-base", "Text encoder that `train` and `export` start from.")
+
+    def pinned(self) -> "Recipe":
+        """With each model at a fixed revision, so that it means the same next year."""
+        whisper = f"openai/whisper-{WHISPER_NAMES[self.whisper]}" if self.whisper in WHISPER_NAMES else self.whisper
+        faces = "timm/resnet18.a1_in1k" if self.face_weights == "imagenet" else self.face_weights
+        names = {"whisper": whisper, "face_weights": faces}
+        names |= {field: getattr(self, field) for field in ("aligner", "audio_model", "text_model")}
+        pins: dict[str, Any] = {field: name if name in KEYWORDS else hub.pin(name) for field, name in names.items()}
+        return replace(self, audio_rate=float(self.audio_rate), face_rate=float(self.face_rate), **pins)
+
+    def check_fits(self, other: "Recipe", owner: str) -> None:
+        """Refuses features that mean something else than those `owner` has. Words may come from any Whisper."""
+        for field in ("audio_model", "audio_layer", "audio_rate", "face_weights", "face_rate", "align"):
+            if (own := getattr(self, field)) != (theirs := getattr(other, field)):
+                raise UsageError(f"{option_name(field)} {theirs} conflicts with {owner}, which has {own}.")
+
+    def stored(self) -> dict[str, Any]:
+        return self.to_dict() | {"versions": STAGE_VERSIONS}
+
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any], owner: object) -> "Recipe":
+        changed = [stage for stage, version in stored["versions"].items() if STAGE_VERSIONS.get(stage) != version]
+        if changed:
+            progress.log.warning("%s was made with another version of: %s. Today's is used.", owner, ", ".join(changed))
+        return cls().updated(stored)

@@ -1,0 +1,144 @@
+"""One recording's costly stages. Each works on a window and is cached, so an interrupted file resumes."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import astuple, dataclass
+from pathlib import Path
+
+import numpy as np
+
+from r3dg import hub
+from r3dg.errors import MediaError
+from r3dg.extractors import mouth
+from r3dg.extractors.faces import FEATURES
+from r3dg.extractors.frames import FrameReader
+from r3dg.extractors.media import probe
+from r3dg.extractors.people import Tracks
+from r3dg.extractors.sound import read_sound, slices
+from r3dg.extractors.speaker import MOUTH_RATE, Mouths
+from r3dg.extractors.timing import Window, ticks
+from r3dg.extractors.tracking import Tracker, crops_at
+from r3dg.extractors.words import Request, Transcript
+from r3dg.files import digest, stamp
+from r3dg.pipeline.cache import Arrays, Cache, pack, unpack
+from r3dg.pipeline.recipe import STAGE_VERSIONS
+from r3dg.pipeline.toolbox import Toolbox
+
+
+@dataclass(frozen=True)
+class Faces:
+    """A window's tracks, with two more values for each of their rows."""
+
+    tracks: Tracks
+    activity: np.ndarray
+    features: np.ndarray
+
+
+class Stages:
+    def __init__(self, path: Path, content: str, tools: Toolbox, cache: Cache) -> None:
+        self.tools, self.cache, self.stamp = tools, cache, stamp(path)
+        self.media = probe(path, tools.options.audio_track)
+        self.source = content, self.media.audio_track, STAGE_VERSIONS["speech"]
+        self.face_frames, self.mouth_frames = (FrameReader(self.media, tools.compute.decoding_threads) for _ in range(2))
+        self.picture_size: list[int] | None = None
+        self.video_lane = ThreadPoolExecutor(1, "r3dg-video")  # pictures are read in order
+
+    def close(self) -> None:
+        self.video_lane.shutdown(cancel_futures=True)
+        self.face_frames.close()
+        self.mouth_frames.close()
+
+    def check_unchanged(self) -> None:
+        """Results of new content must not be stored under the old content's key."""
+        if not self.media.path.exists() or stamp(self.media.path)[:3] != self.stamp[:3]:
+            raise MediaError(f"{self.media.path} changed while it was read. Run again when it is complete.")
+
+    def _key(self, stage: str, *parts: object) -> str:
+        return digest(stage, STAGE_VERSIONS[stage], self.source, parts)
+
+    def _fetch(self, key: str, make: Callable[[], Arrays]) -> Arrays:
+        def checked() -> Arrays:
+            arrays = make()
+            self.check_unchanged()
+            return arrays
+
+        return self.cache.fetch(key, checked)
+
+    def windows(self) -> Iterator[tuple[Window, np.ndarray]]:
+        key = self._key("speech")
+        if known := self.cache.get(key):
+            yield from slices(read_sound(self.media), [Window(*window) for window in unpack(known)])
+            return
+        found = []
+        for window, samples in self.tools.speech().windows(read_sound(self.media)):
+            found.append(astuple(window))
+            yield window, samples
+        self._fetch(key, lambda: pack(found))
+
+    def transcript(self, window: Window, samples: np.ndarray, request: Request) -> Transcript:
+        def key(request: Request) -> str:
+            return self._key("transcript", window, hub.identity(self.tools.recipe.whisper), request, self.tools.compute.key)
+
+        # An earlier run's words come with the language, which is all that a given text needs.
+        earlier = self.cache.get(key(Request(request.language, request.expected))) if not request.words else None
+        arrays = earlier or self._fetch(
+            key(request), lambda: pack(astuple(self.tools.whisper()(samples, window.voiced_seconds, request)))
+        )
+        text, language, guessed, flags = unpack(arrays)
+        return Transcript(text, language, guessed, tuple(flags)) if request.words else Transcript(
+            "", language, guessed, tuple(flag for flag in flags if flag == "language_uncertain")
+        )
+
+    def sound(self, window: Window, samples: np.ndarray) -> Arrays:
+        """`features`, and `letters` if the recipe has an aligner."""
+        arrays: Arrays = {}
+        for run in self.tools.sound_passes:
+            key = self._key("audio", window, run.identity, self.tools.compute.key)
+            arrays |= self._fetch(key, lambda run=run: _finite(run.model()(samples)))  # type: ignore[misc]
+        return arrays
+
+    def _tracks_key(self, window: Window) -> str:
+        return self._key("tracks", window, self.tools.recipe.face_rate, self.tools.detector_identity())
+
+    def faces(self, window: Window) -> Faces:
+        rate = self.tools.recipe.face_rate
+        times = ticks(window.start, window.end, rate) if self.media.video_stream is not None else np.zeros(0)
+        fresh: list[np.ndarray] = []  # crops are never stored
+
+        def track() -> Arrays:
+            tracks, crops = Tracker(self.tools.detector()).run(times, self.face_frames.pictures(times, rate))
+            fresh.append(crops)
+            return vars(tracks) | {"activity": mouth.activity(tracks, crops)}
+
+        arrays = dict(self._fetch(self._tracks_key(window), track))
+        activity, tracks = arrays.pop("activity"), Tracks(**arrays)
+        if tracks.picture_size.any():
+            self.picture_size = tracks.picture_size.tolist()
+        if not len(tracks.times):
+            return Faces(tracks, activity, np.zeros((0, FEATURES), np.float16))
+
+        def encode() -> Arrays:
+            return _finite({"features": self.tools.face_encoder()(fresh[0] if fresh else self._crops(tracks, times))})
+
+        weights = hub.identity(self.tools.recipe.face_weights)
+        key = self._key("faces", self._tracks_key(window), weights, self.tools.compute.key)
+        return Faces(tracks, activity, self._fetch(key, encode)["features"])
+
+    def _crops(self, tracks: Tracks, times: np.ndarray) -> np.ndarray:
+        crops = {}
+        for time, picture in zip(times, self.face_frames.pictures(times, self.tools.recipe.face_rate), strict=True):
+            rows = np.flatnonzero(tracks.times == time)
+            if picture and len(rows):
+                crops.update(zip(rows, crops_at(picture, tracks.boxes[rows]), strict=True))
+        return np.stack([crops[row] for row in range(len(tracks.times))])
+
+    def mouths(self, window: Window, samples: np.ndarray, tracks: Tracks) -> Mouths:
+        def watch() -> Arrays:
+            times = ticks(window.start, window.end, MOUTH_RATE)
+            return vars(mouth.watch(tracks, times, self.mouth_frames.pictures(times, MOUTH_RATE), samples, window.start))
+
+        return Mouths(**self._fetch(self._key("mouths", self._tracks_key(window)), watch))
+
+
+def _finite(arrays: Arrays) -> Arrays:
+    return {name: np.nan_to_num(array) for name, array in arrays.items()}

@@ -1,0 +1,77 @@
+"""Progress bars and notices, on standard error. Bars show only in a terminal."""
+
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from threading import Lock
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.progress import Progress
+
+log = logging.getLogger("r3dg")
+bars_allowed = True  # off under --quiet, and in workers, whose parent draws the bar
+_lock = Lock()
+
+
+@cache
+def console() -> "Console":
+    from rich.console import Console
+
+    return Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+@cache
+def _display() -> "Progress":
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
+    return Progress(*columns, console=console(), transient=True, redirect_stdout=False)
+
+
+def shown() -> bool:
+    return bars_allowed and sys.stderr.isatty()
+
+
+class Bar:
+    """A line of the display; `advance` moves it on."""
+
+    def __init__(self, description: str, total: float | None) -> None:
+        self.task = _display().add_task(description, total=total) if shown() else None
+
+    def advance(self, amount: float = 1) -> None:
+        if self.task is not None:
+            _display().advance(self.task, amount)
+
+
+@contextmanager
+def bar(description: str, total: float | None = None) -> Iterator[Bar]:
+    with _lock:
+        line = Bar(description, total)
+        if line.task is not None:
+            _display().start()
+    try:
+        yield line
+    finally:
+        with _lock:
+            if line.task is not None:
+                _display().remove_task(line.task)
+                if not _display().tasks:
+                    _display().stop()
+
+
+@contextmanager
+def paused() -> Iterator[None]:
+    """Take the bars down while results are printed to the same terminal."""
+    with _lock:
+        live = shown() and bool(_display().tasks)
+        if live:
+            _display().stop()
+        try:
+            yield
+        finally:
+            if live:
+                _display().start()
