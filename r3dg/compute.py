@@ -47,7 +47,7 @@ class Compute:
     @property
     def lanes(self) -> int:
         """Network calls in flight at once. On CUDA they wait together and form batches."""
-        return 64 if self.cuda else min(max(2, cores() // self.share), 4)
+        return 128 if self.cuda else min(max(2, cores() // self.share), 4)
 
     @property
     def threads(self) -> int:

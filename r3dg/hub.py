@@ -3,8 +3,11 @@
 A reference is a hub name, `name@revision` or a local folder.
 """
 
+import logging
 import os
+import sys
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -51,37 +54,49 @@ def identity(reference: str) -> object:
     return [stamp(file) for file in (sorted(path.iterdir()) if path.is_dir() else [path]) if file.is_file()]
 
 
-def fetch(reference: str) -> Path:
-    """The folder that holds a model's weights, configuration and tokenizer."""
-    if is_local(reference):
-        return Path(reference)
+def _snapshot(reference: str, weights: str, *, local: bool) -> Path | None:
     from huggingface_hub import snapshot_download
 
     name, _, revision = reference.partition("@")
-    problem = "it has no PyTorch weights"
-    for local in (True, False):
-        for weights in WEIGHTS:
-            try:
-                with progress.paused():  # the hub draws its own bars
-                    folder = Path(
-                        snapshot_download(
-                            name,
-                            revision=revision or REVISIONS.get(name),
-                            allow_patterns=[*SMALL_FILES, weights],
-                            local_files_only=local,
-                        )
-                    )
-            except Exception as error:  # the hub's errors and its HTTP client's share no base
-                if local:
-                    continue
-                problem = first_line(error).partition(". ")[0]
-                break
-            if any(folder.glob(weights)):
+    patterns = [*SMALL_FILES, weights]
+    folder = Path(
+        snapshot_download(
+            name, revision=revision or REVISIONS.get(name), allow_patterns=patterns, local_files_only=local
+        )
+    )
+    return folder if any(folder.glob(weights)) else None
+
+
+def on_disk(reference: str) -> Path | None:
+    if is_local(reference):
+        return Path(reference)
+    for weights in WEIGHTS:
+        with suppress(OSError, ValueError):
+            if folder := _snapshot(reference, weights, local=True):
                 return folder
+    return None
+
+
+def fetch(reference: str) -> Path:
+    """The folder that holds a model's weights, configuration and tokenizer."""
+    if folder := on_disk(reference):
+        return folder
+    from huggingface_hub.utils import disable_progress_bars
+
+    name, problem = reference.partition("@")[0], "it has no PyTorch weights"
+    if not sys.stderr.isatty() or not progress.log.isEnabledFor(logging.WARNING):
+        disable_progress_bars()
+    try:
+        with progress.paused():  # the hub draws its own bars
+            for weights in WEIGHTS:
+                if folder := _snapshot(reference, weights, local=False):
+                    return folder
+    except Exception as error:  # the hub's errors and its HTTP client's share no base
+        problem = first_line(error).partition(". ")[0]
     raise ModelError(f"Cannot get the model {name}: {problem}. Check its name and the connection, or give a folder.")
 
 
-def pretrained(kind: str, reference: str, **options: Any) -> Any:
+def pretrained(kind: str, reference: str) -> Any:
     """`transformers.<kind>.from_pretrained`, quietly, and never with a weight left untrained."""
     import transformers
 
@@ -93,7 +108,7 @@ def pretrained(kind: str, reference: str, **options: Any) -> Any:
         if kind in ("AutoTokenizer", "AutoConfig"):
             return loader.from_pretrained(folder, trust_remote_code=False)
         model, report = loader.from_pretrained(
-            folder, dtype="float32", output_loading_info=True, trust_remote_code=False, **options
+            folder, dtype="float32", output_loading_info=True, trust_remote_code=False
         )
     except Exception as error:  # a damaged or foreign folder fails in many ways
         raise ModelError(f"Cannot load the model {reference}: {first_line(error)}.") from error

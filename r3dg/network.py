@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from torch import nn
 
 EXPORT_VERSION = 1  # raise it when any exported module, or the export itself, changes
+ROW_STEP = 128
+SLOW_FUSIONS = ["SkipLayerNormFusion"]  # the fused kernel is not vectorised
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ def onnx_session(path: Path, threads: int) -> Any:
     options.log_severity_level = 3
     options.enable_mem_pattern = False  # it keeps a plan for every input length that it has seen
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"], disabled_optimizers=SLOW_FUSIONS)
 
 
 class OnnxNetwork:
@@ -57,7 +59,7 @@ class OnnxNetwork:
         int8 = compute.dtype == "int8" and not blueprint.exact
 
         def convert(folder: Path) -> None:
-            from r3dg.export import export
+            from r3dg.onnx_export import export
 
             export(blueprint, folder / "model.onnx", int8=int8)
 
@@ -81,6 +83,7 @@ class TorchNetwork:
         self.device = torch.device(compute.device)
         self.dtype = torch.float32 if blueprint.exact else getattr(torch, compute.dtype)
         self.module = blueprint.build().eval().to(self.device, self.dtype)
+        self.by_rows = 0 in blueprint.free_axes[0]
         # Its own stream lets this network's copies and kernels overlap with the others'.
         self.stream = own_stream(self.device)
         self.batcher = Batcher(self.run, lambda arrays: sum(array.size for array in arrays), blueprint.budget)
@@ -91,12 +94,14 @@ class TorchNetwork:
     def run(self, calls: Sequence[Sequence[np.ndarray]]) -> list[list[np.ndarray]]:
         import torch
 
+        edges = np.cumsum([len(arrays[0]) for arrays in calls])
+        if self.by_rows:  # cuDNN plans anew for every batch size, so keep to a few
+            calls = [*calls, [np.zeros((-edges[-1] % ROW_STEP, *array.shape[1:]), array.dtype) for array in calls[0]]]
         with torch.inference_mode(), torch.cuda.stream(self.stream):
             outputs = self.module(*(upload(pad(arrays), self.device) for arrays in zip(*calls, strict=True)))
             outputs = [outputs] if isinstance(outputs, torch.Tensor) else outputs
             on_host = [output.cpu().numpy() for output in outputs]
-        edges = np.cumsum([len(arrays[0]) for arrays in calls])[:-1]
-        return [list(parts) for parts in zip(*(np.split(output, edges) for output in on_host), strict=True)]
+        return [list(parts) for parts in zip(*(np.split(output, edges)[:-1] for output in on_host), strict=True)]
 
 
 def own_stream(device: Any) -> Any:
@@ -105,6 +110,7 @@ def own_stream(device: Any) -> Any:
 
     if device.type != "cuda":
         return None
+    torch.backends.cuda.enable_cudnn_sdp(False)  # it plans anew for every length, which made all 3 times slower
     torch.cuda.synchronize(device)
     return torch.cuda.Stream(device)
 

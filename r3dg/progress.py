@@ -1,20 +1,23 @@
 """Progress bars and notices, on standard error. Bars show only in a terminal."""
 
 import logging
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from threading import Lock
+from threading import RLock
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from rich.console import Console
     from rich.progress import Progress
 
+CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
 log = logging.getLogger("r3dg")
 bars_allowed = True  # off under --quiet, and in workers, whose parent draws the bar
-_lock = Lock()
+_lock = RLock()
 
 
 @cache
@@ -40,7 +43,7 @@ class Bar:
     """A line of the display; `advance` moves it on."""
 
     def __init__(self, description: str, total: float | None) -> None:
-        self.task = _display().add_task(description, total=total) if shown() else None
+        self.task = _display().add_task(printable(description), total=total) if shown() else None
 
     def advance(self, amount: float = 1) -> None:
         if self.task is not None:
@@ -67,7 +70,7 @@ def bar(description: str, total: float | None = None) -> Iterator[Bar]:
 def paused() -> Iterator[None]:
     """Take the bars down while results are printed to the same terminal."""
     with _lock:
-        live = shown() and bool(_display().tasks)
+        live = shown() and _display().live.is_started
         if live:
             _display().stop()
         try:
@@ -75,3 +78,16 @@ def paused() -> Iterator[None]:
         finally:
             if live:
                 _display().start()
+
+
+def printable(text: str) -> str:
+    """Without characters that would steer a terminal or break XML."""
+    return CONTROL.sub(lambda match: " " if match[0] in "\t\n\r" else "\ufffd", text)
+
+
+class Notices(logging.Handler):
+    """Prints each notice as one plain line, above any bars."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        with paused():
+            print(printable(record.getMessage()), file=sys.stderr, flush=True)

@@ -1,6 +1,62 @@
-import click, logging
-from r3dg.cli import learn
-@click.group()
-def main():
-    logging.basicConfig(format="%(asctime)s %(message)s"); logging.getLogger("r3dg").setLevel("INFO")
-main.add_command(learn.train)
+"""The command line: each command parses, calls the API and prints."""
+
+import os
+import sys
+from typing import Any
+
+import click
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # before NumPy loads: its products are small, and the cores are taken
+
+from r3dg import progress
+from r3dg.cli import datasets, learn, machine, options, run
+from r3dg.errors import R3DGError, UsageError, first_line
+
+EXIT_FAILED, EXIT_USAGE, EXIT_INTERRUPTED = 1, 2, 130
+
+
+class Commands(click.Group):
+    """Turns what a user can mend into one line, without a traceback."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            progress.log.warning("Interrupted. The same command continues from here.")
+            progress.console().show_cursor()
+            os._exit(EXIT_INTERRUPTED)  # an ordinary exit would wait for the windows that are still in a network
+        except BrokenPipeError:  # the reader, such as `head`, has seen enough
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            ctx.exit(0)
+        except (R3DGError, OSError) as error:
+            if ctx.meta.get("verbose"):
+                raise
+            where = f"{error.filename}: " if isinstance(error, OSError) and error.filename else ""
+            remedy = "" if isinstance(error, R3DGError) else ". Check the path, its permissions and the free space."
+            progress.log.error("Error: %s", f"{where}{first_line(error)}{remedy}" if remedy else error)
+            ctx.exit(EXIT_USAGE if isinstance(error, UsageError) else EXIT_FAILED)
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="r3dg-pipeline", prog_name="r3dg-pipeline")
+@options.verbosity
+def main() -> None:
+    """Raw video in, a sentiment or emotion score per utterance out.
+
+    \b
+      r3dg-pipeline run clip.mp4
+      r3dg-pipeline run recordings/ -o scores.csv
+      r3dg-pipeline extract recordings/ -o my-dataset
+      r3dg-pipeline train my-dataset -o model.safetensors
+    """
+    options.show_notices()
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+
+
+for command in (
+    *(run.run, datasets.extract, datasets.summary, datasets.labels, datasets.export),
+    *(learn.train, learn.evaluate, learn.ablate, machine.cache, machine.doctor, machine.completion),
+):
+    for leaf in getattr(command, "commands", {"": command}).values():
+        options.verbosity(leaf)
+    main.add_command(command)

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from r3dg.cli import options
+from r3dg.cli import options, printing
 from r3dg.models.config import PRESETS, ModelConfig, TrainConfig
 
 training = options.together(
@@ -37,3 +37,77 @@ def train(datasets: tuple[Path, ...], output: Path, **settings: Any) -> None:
     from r3dg.pipeline import learning
 
     learning.train(datasets, output, **options.given(settings))
+
+
+@click.command()
+@click.argument("datasets", nargs=-1, required=True, type=options.PATH)
+@click.option(
+    "--model",
+    "models",
+    multiple=True,
+    default=["sentiment"],
+    help="A model; repeat it for folds.  [default: sentiment]",
+)
+@click.option("--split", type=click.Choice(["train", "valid", "test", "all"]), help="[default: test]")
+@click.option("--control", type=click.Choice(["text-only", "shuffled"]), help="Remove or shuffle audio and face.")
+@click.option("--scale", type=click.Choice(["mosi", "sims"]), help="Labels in -3..3, or in -1..1.  [default: mosi]")
+@click.option("--plot", type=options.PATH, help="Draw a confusion matrix or a scatter plot to this file.")
+@options.relabel
+@options.compute
+@options.as_json
+def evaluate(
+    datasets: tuple[Path, ...], models: tuple[str, ...], plot: Path | None, as_json: bool, **settings: Any
+) -> None:
+    """Measure a model on datasets, MMSA pickles or tables of text, with 95% intervals.
+
+    \b
+      r3dg-pipeline evaluate my-dataset --model model.safetensors
+      r3dg-pipeline evaluate my-dataset --model emotion --plot confusion.png
+    """
+    from r3dg.pipeline import evaluation
+
+    result = evaluation.evaluate(datasets, models, **options.given(settings))
+    if as_json:
+        printing.as_json(
+            {"utterances": len(result.true), "metrics": {k: v._asdict() for k, v in result.metrics.items()}}
+        )
+    else:
+        rows = [
+            (name, f"{value:.4f}", f"{low:.4f} to {high:.4f}") for name, (value, low, high) in result.metrics.items()
+        ]
+        printing.columns([(f"{len(result.true)} utterances", "value", "95% interval"), *rows])
+    if plot:
+        from r3dg.pipeline import plots
+
+        plots.save(result.plot(), plot)
+
+
+@click.command()
+@click.option("--seeds", type=int, help="Trainings of each variant.  [default: 3]")
+@click.option("--only", type=options.Several(click.STRING), help="These variants, such as full,random.")
+@click.option("--plot", type=options.PATH, help="Draw how often the first variant selects each window.")
+@options.as_json
+@training
+def ablate(datasets: tuple[Path, ...], plot: Path | None, as_json: bool, **settings: Any) -> None:
+    """Train and test the paper's ablations. Other options describe the full model, as for `train`.
+
+    \b
+      r3dg-pipeline ablate my-dataset --tuning frozen --plot selections.png
+    """
+    from r3dg.pipeline import ablation, plots
+
+    table = ablation.ablate(datasets, **options.given(settings))
+    if as_json:
+        printing.as_json([vars(row) for row in table])
+    else:
+        names = [name for name in ("mae", "corr", "non0_acc2", "accuracy", "weighted_f1") if name in table[0].metrics]
+        rows = [
+            (
+                *(row.name, f"{row.parameters:,}", f"{row.seconds:.1f}", f"{row.validation_loss:.3f}"),
+                *("{:.3f} ± {:.3f}".format(*row.metrics[name]) if name in row.metrics else "-" for name in names),
+            )
+            for row in table
+        ]
+        printing.columns([("variant", "parameters", "seconds", "validation loss", *names), *rows])
+    if plot and table[0].selections:
+        plots.save(plots.selections(table[0].selections, table[0].granularities), plot)

@@ -1,12 +1,14 @@
 """Options that several commands share, and options made from settings classes."""
 
 import dataclasses
+import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 import click
 
+from r3dg import progress
 from r3dg.settings import Settings, option_name
 
 Decorator = Callable[[Any], Any]
@@ -45,15 +47,17 @@ def _type(annotation: Any) -> click.ParamType:
     return {int: click.INT, float: click.FLOAT, bool: click.BOOL}.get(annotation, click.STRING)
 
 
-def settings_options(kind: type[Settings], *only: str) -> Decorator:
+def settings_options(kind: type[Settings], shown: tuple[str, ...] | None = None) -> Decorator:
+    """An option for each setting. Those not `shown` stay out of the help."""
     options = []
     for field in dataclasses.fields(kind):
-        if field.metadata and (field.name in only or not only):
+        if field.metadata:
             name = option_name(field.name)
             default = ",".join(map(str, field.default)) if isinstance(field.default, tuple) else field.default
             text = field.metadata["help"] + (f"  [default: {default}]" if default else "")
             flags = f"{name}/--no-{name[2:]}" if field.type is bool else name
-            options.append(click.option(flags, type=_type(field.type), default=None, help=text))
+            hidden = shown is not None and field.name not in shown
+            options.append(click.option(flags, type=_type(field.type), default=None, help=text, hidden=hidden))
     return together(*options)
 
 
@@ -67,6 +71,45 @@ compute = together(
     click.option("--device", metavar="auto|cpu|cuda[:N]", help="Where networks run.  [default: auto]"),
     click.option("--precision", type=click.Choice(["auto", "float32"]), help="float32 is the slow reference."),
 )
-relabel = click.option("--relabel", type=Several(click.STRING), metavar="OLD=NEW,...", callback=_pairs, help="Rename labels.")
+relabel = click.option(
+    "--relabel", type=Several(click.STRING), metavar="OLD=NEW,...", callback=_pairs, help="Rename labels."
+)
 cache_dir = click.option("--cache-dir", type=PATH, help="Where results are cached.  [default: your user cache]")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of a table.")
+inputs = click.argument("inputs", nargs=-1, required=True, type=PATH)
+processing = together(
+    click.option(
+        "--segment", type=click.Choice(["auto", "whole"]), default="auto", help="whole: one utterance a file."
+    ),
+    click.option("--language", metavar="CODE", help="The spoken language, such as en or zh.  [default: detected]"),
+    click.option("--translate", is_flag=True, help="Use Whisper's translation into English."),
+    click.option("--audio-track", type=int, metavar="N", help="Counted from 0.  [default: the file's default]"),
+    click.option("--face-detector", type=PATH, help="YuNet's ONNX file, if the hub is out of reach."),
+    compute,
+    cache_dir,
+    click.option("--no-cache", "cache", flag_value=False, default=True, help="Neither read nor write cached results."),
+    click.option("--ray-address", metavar="ADDRESS", help="Spread the files over a running Ray cluster."),
+)
+
+
+def _set_level(ctx: click.Context, param: click.Parameter, chosen: bool) -> None:
+    if chosen:
+        ctx.meta["verbose"] = param.name == "verbose"
+        progress.log.setLevel(logging.DEBUG if ctx.meta["verbose"] else logging.ERROR)
+        progress.bars_allowed = ctx.meta["verbose"]
+
+
+def show_notices() -> None:
+    progress.log.handlers = [progress.Notices()]
+    progress.log.propagate = False
+    progress.log.setLevel(progress.log.level or logging.INFO)
+
+
+verbosity = together(
+    click.option(
+        "-q", "--quiet", is_flag=True, expose_value=False, callback=_set_level, help="Print only results and errors."
+    ),
+    click.option(
+        "-v", "--verbose", is_flag=True, expose_value=False, callback=_set_level, help="Print stages and tracebacks."
+    ),
+)

@@ -36,7 +36,10 @@ class Alphabet:
 def align(words: Sequence[str], times: np.ndarray, letters: np.ndarray, alphabet: Alphabet) -> list[Word]:
     """`letters` (steps, alphabet) are log chances at `times`, which may skip silences. Times come out in order."""
     spellings = [alphabet.spell(word) for word in words]
-    if not any(spellings) or sum(not s and plain(w).isalpha() for w, s in zip(words, spellings, strict=True)) > len(words) / 2:
+    if (
+        not any(spellings)
+        or sum(not s and plain(w).isalpha() for w, s in zip(words, spellings, strict=True)) > len(words) / 2
+    ):
         return estimate(words, times)
     tokens, owners = [], []
     for index, spelling in enumerate(spellings):

@@ -19,7 +19,7 @@ PIECE_STEPS = 25
 OVERLAP = 80  # samples: a step sees 400
 FIRST_KERNEL, FIRST_STRIDE = 10, 5
 CUDA_SECONDS = 240  # of sound in a batch
-FAMILIES = ("wav2vec2", "hubert", "wavlm")
+FAMILIES = ("wav2vec2", "hubert")
 
 
 @cache
@@ -29,7 +29,7 @@ def describe(reference: str) -> dict[str, Any]:
     def save(folder: Path) -> None:
         config, source = hub.pretrained("AutoConfig", reference), hub.fetch(reference)
         if config.model_type not in FAMILIES or math.prod(config.conv_stride) != STEP_SAMPLES:
-            raise ModelError(f"{reference} is not a wav2vec2, HuBERT or WavLM model of 16 kHz sound. Choose another.")
+            raise ModelError(f"{reference} is not a wav2vec2 or HuBERT model of 16 kHz sound. Choose another.")
         vocabulary, processor = (
             json.loads(file.read_bytes()) if file.exists() else {}
             for file in (source / "vocab.json", source / "preprocessor_config.json")
@@ -70,8 +70,8 @@ class Wav2Vec2:
         def encoder() -> Any:
             from r3dg.extractors.wav2vec2_network import Encoder
 
-            kind, attention = "AutoModelForCTC" if letters else "AutoModel", None if compute.cuda else "eager"
-            return Encoder(hub.pretrained(kind, reference, attn_implementation=attention), layer, letters=letters)
+            model = hub.pretrained("AutoModelForCTC" if letters else "AutoModel", reference)
+            return Encoder(model, layer, letters=letters, padded=compute.cuda)
 
         identity = hub.identity(reference)
         example = _front_inputs(np.zeros(STEP_SAMPLES, np.float32))
@@ -90,7 +90,11 @@ class Wav2Vec2:
         (pieces,) = self.front(*_front_inputs(samples))
         outputs = self.encoder(pieces.reshape(1, -1, pieces.shape[-1])[:, :steps], np.array([steps]))
         named = dict(zip(("features", "letters"), outputs, strict=False))
-        return {name: value[0, :steps].astype(np.float16) for name, value in named.items() if self.layer or name == "letters"}
+        return {
+            name: value[0, :steps].astype(np.float16)
+            for name, value in named.items()
+            if self.layer or name == "letters"
+        }
 
 
 def _front_inputs(samples: np.ndarray) -> list[np.ndarray]:

@@ -27,7 +27,9 @@ class FaceEncoder:
             except ModelError:
                 raise
             except Exception as error:  # a foreign file fails in many ways
-                raise ModelError(f"{weights} holds no ResNet18 ({first_line(error)}). Change --face-weights.") from error
+                raise ModelError(
+                    f"{weights} holds no ResNet18 ({first_line(error)}). Change --face-weights."
+                ) from error
 
         example = [np.zeros((CPU_BATCH, CROP, CROP), np.uint8)]
         blueprint = network.Blueprint("face", hub.identity(weights), build, example, [(0,)], CUDA_BATCH * CROP**2)

@@ -50,7 +50,9 @@ def packets(container: InputContainer, *streams: Any) -> Iterator[av.Packet]:
 def probe(path: Path, audio_track: int | None = None) -> Media:
     """Reads every packet's time, but decodes nothing."""
     with open_container(path) as container:
-        videos = [s for s in container.streams.video if s.codec_context and not s.disposition & Disposition.attached_pic]
+        videos = [
+            s for s in container.streams.video if s.codec_context and not s.disposition & Disposition.attached_pic
+        ]
         audios = list(container.streams.audio)
         if not (videos or audios):
             raise MediaError(f"{path} has neither sound nor picture. Copy or export it again.")
@@ -62,7 +64,9 @@ def probe(path: Path, audio_track: int | None = None) -> Media:
             raise MediaError(f"{path} has sound in an unknown codec. Export it again with AAC or PCM.")
         video = max(videos, key=lambda s: (*_preference(s), s.width * s.height), default=None)
         if video and max(video.width, video.height) > MAX_SIDE:
-            raise MediaError(f"{path} is {video.width}×{video.height}; the limit is {MAX_SIDE} px a side. Scale it down.")
+            raise MediaError(
+                f"{path} is {video.width}×{video.height}; the limit is {MAX_SIDE} px a side. Scale it down."
+            )
 
         origin = (container.start_time or 0) / av.time_base
         declared = (container.duration or 0) / av.time_base
@@ -71,7 +75,10 @@ def probe(path: Path, audio_track: int | None = None) -> Media:
         clocks = {stream.index: Clock(origin, container) for stream in (*audios, *videos)}
         duration, cut_short = 0.0, False
         for packet in packets(container):
-            if packet.stream_index in clocks and (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
+            if (
+                packet.stream_index in clocks
+                and (stamp := packet.dts if packet.pts is None else packet.pts) is not None
+            ):
                 unit = packet.time_base.numerator / packet.time_base.denominator
                 end = clocks[packet.stream_index].shown((stamp + (packet.duration or 0)) * unit)
                 if not trusted or end < declared + 60:  # else the timestamp is damaged

@@ -70,7 +70,9 @@ def watch(
     tracks: Tracks, times: np.ndarray, pictures: Iterable["Picture | None"], samples: np.ndarray, start: float
 ) -> Mouths:
     """Every track's mouth at `times`, which are closer together than its boxes. `samples` begin at `start`."""
-    known = [(tracks.times[rows], tracks.boxes[rows]) for rows in tracks.owners == np.arange(len(tracks.looks))[:, None]]
+    known = [
+        (tracks.times[rows], tracks.boxes[rows]) for rows in tracks.owners == np.arange(len(tracks.looks))[:, None]
+    ]
     seen: list[list[tuple[float, np.ndarray]]] = [[] for _ in known]
     for time, picture in zip(times, pictures, strict=True):
         boxes = {}

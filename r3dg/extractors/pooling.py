@@ -17,7 +17,9 @@ def pool(
         if first < past:
             pooled[index], mask[index] = exact[first:past].mean(axis=0), True
         elif len(times):
-            nearest = min({max(first - 1, 0), min(first, len(times) - 1)}, key=lambda i: abs(times[i] - (start + end) / 2))
+            nearest = min(
+                {max(first - 1, 0), min(first, len(times) - 1)}, key=lambda i: abs(times[i] - (start + end) / 2)
+            )
             if max(start - times[nearest], times[nearest] - end) < reach:
                 pooled[index], mask[index] = values[nearest], True
     return pooled, mask

@@ -109,7 +109,9 @@ class Tracker:
     def _detect(self, time: float, picture: "Picture") -> list[tuple[np.ndarray, np.ndarray, float]]:
         """Each face's box, look and confidence."""
         smallest = min((track.box[3] for track in self.visible), default=0) / max(picture.width, picture.height)
-        side = next((side for side in FOLLOW_SIDES if side * smallest >= CLEAR_PIXELS), SEARCH_SIDE if smallest else 320)
+        side = next(
+            (side for side in FOLLOW_SIDES if side * smallest >= CLEAR_PIXELS), SEARCH_SIDE if smallest else 320
+        )
         bgr, scale = picture.image(side, "bgr24")
         before, self.thumbnail = self.thumbnail, cv2.resize(bgr[..., 1], (16, 16), interpolation=cv2.INTER_AREA)
         search = cv2.absdiff(before, self.thumbnail).mean() > SHOT_CHANGE
@@ -130,7 +132,8 @@ class Tracker:
             for track in self.tracks
             if time - track.time <= LOST_SECONDS
             for index, (box, colours, _) in enumerate(found)
-            if (near := overlap(track.box, box)) > 0.15 and (alike := likeness(track.look, colours)) > SAME_PLACE_LIKENESS
+            if (near := overlap(track.box, box)) > 0.15
+            and (alike := likeness(track.look, colours)) > SAME_PLACE_LIKENESS
         ]
         pairs: list[_Track | None] = [None] * len(found)
         for _, index, track in sorted(options, key=lambda option: -option[0]):

@@ -33,7 +33,9 @@ def _shortened(words: list[Word]) -> list[list[Word]]:
         return [words]
 
     def clarity(index: int) -> float:
-        pause = words[index].start - words[index - 1].end + CLAUSE_BONUS * bool(CLAUSE_END.search(words[index - 1].word))
+        pause = (
+            words[index].start - words[index - 1].end + CLAUSE_BONUS * bool(CLAUSE_END.search(words[index - 1].word))
+        )
         place = (words[index].start - words[0].start) / length
         return (pause + 0.05) * place * (1 - place)
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from transformers import AttentionInterface
 
 
 class Front(nn.Module):
@@ -43,8 +44,12 @@ class Front(nn.Module):
 class Encoder(nn.Module):
     """Convolution features (B, T, C) and lengths (B,) to one layer's states (B, T, D), then letters' log chances."""
 
-    def __init__(self, model: Any, layer: int | None, *, letters: bool) -> None:
+    def __init__(self, model: Any, layer: int | None, *, letters: bool, padded: bool) -> None:
         super().__init__()
+        self.padded = padded
+        if not padded:  # when exporting, transformers would build a mask that hides nothing, and rule out the fast kernel
+            AttentionInterface.register("unmasked", _unmasked_attention)
+            model.set_attn_implementation("unmasked")
         self.projection, self.encoder = model.base_model.feature_projection, model.base_model.encoder
         self.head = model.lm_head if letters else None
         self.layer = layer
@@ -58,9 +63,13 @@ class Encoder(nn.Module):
         with self.encoder.layers[(self.layer or 1) - 1].register_forward_hook(
             lambda _module, _inputs, output: outputs.append(_first(output))
         ):
-            last = self.encoder(_first(self.projection(features)), attention_mask=real if len(real) > 1 else None)[0]
+            last = self.encoder(_first(self.projection(features)), attention_mask=real if self.padded else None)[0]
         letters = [self.head(last).float().log_softmax(dim=-1)] if self.head else []
         return outputs[0], *letters
+
+
+def _unmasked_attention(_module: nn.Module, query: Tensor, key: Tensor, value: Tensor, *_: Any, **__: Any) -> tuple[Tensor, None]:
+    return nn.functional.scaled_dot_product_attention(query, key, value).transpose(1, 2), None
 
 
 def _first(output: Tensor | tuple[Tensor, ...]) -> Tensor:

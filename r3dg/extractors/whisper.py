@@ -34,7 +34,9 @@ class Whisper:
     def __call__(self, samples: np.ndarray, voiced_seconds: float, request: Request) -> Transcript:
         known = self.vocabulary.languages or {"en": 0}
         if request.language and request.language not in known:
-            raise UsageError(f"This Whisper does not know the language {request.language!r}. Use a code such as en or zh.")
+            raise UsageError(
+                f"This Whisper does not know the language {request.language!r}. Use a code such as en or zh."
+            )
         encoded = self._encode(samples, cut=self.cuts_windows)
         heard = Transcript("", request.language or "en")
         if not request.language and self.vocabulary.languages:
@@ -47,10 +49,14 @@ class Whisper:
             prompt[1:1] = known[heard.language], self.vocabulary.tasks["translate" if translated else "transcribe"]
         rate = TOKENS_PER_SECOND * (1 if heard.language == "en" else 2)
         text, looped = self._text(samples, encoded, prompt, rate, cut=self.cuts_windows)
-        return replace(heard, text=text, flags=heard.flags + ("translated",) * translated + ("transcript_doubtful",) * looped)
+        return replace(
+            heard, text=text, flags=heard.flags + ("translated",) * translated + ("transcript_doubtful",) * looped
+        )
 
     def _encode(self, samples: np.ndarray, *, cut: bool) -> Any:
-        seconds = max(SHORTEST_SECONDS, math.ceil(len(samples) / SAMPLE_RATE + SILENCE_SECONDS)) if cut else FULL_SECONDS
+        seconds = (
+            max(SHORTEST_SECONDS, math.ceil(len(samples) / SAMPLE_RATE + SILENCE_SECONDS)) if cut else FULL_SECONDS
+        )
         return self.engine.encode(log_mel(samples, self.vocabulary.mel_bands, seconds * MEL_RATE))
 
     def _text(self, samples: np.ndarray, encoded: Any, prompt: list[int], rate: int, *, cut: bool) -> tuple[str, bool]:

@@ -14,7 +14,7 @@ from r3dg.compute import Compute
 from r3dg.errors import ModelError
 from r3dg.network import own_stream, upload
 
-CUDA_BATCH = 64  # windows
+CUDA_BATCH = 128  # windows
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,11 @@ class TorchEngine:
     def __init__(self, model: Any, vocabulary: Vocabulary, compute: Compute) -> None:
         import torch
 
-        self.device, self.dtype, self.vocabulary = torch.device(compute.device), getattr(torch, compute.dtype), vocabulary
+        self.device, self.dtype, self.vocabulary = (
+            torch.device(compute.device),
+            getattr(torch, compute.dtype),
+            vocabulary,
+        )
         self.model = model.eval().to(self.device, self.dtype)
         self.suppressed = torch.tensor(vocabulary.suppressed, device=self.device)
         self.streams = own_stream(self.device), own_stream(self.device)
@@ -143,10 +147,18 @@ class TorchEngine:
             room = torch.tensor(limits, device=self.device)
             total, live, cache, written = torch.zeros(len(calls), device=self.device), room > 0, None, []
             for step in range(max(limits)):
-                output = self.model(encoder_outputs=encoded, decoder_input_ids=ids, past_key_values=cache, use_cache=True)
+                output = self.model(
+                    encoder_outputs=encoded, decoder_input_ids=ids, past_key_values=cache, use_cache=True
+                )
                 if step == 0:
                     no_speech = output.logits[:, 0].float().softmax(dim=-1)[:, self.vocabulary.no_speech]
-                best = output.logits[:, -1].float().index_fill(1, self.suppressed, -torch.inf).log_softmax(dim=-1).max(dim=-1)
+                best = (
+                    output.logits[:, -1]
+                    .float()
+                    .index_fill(1, self.suppressed, -torch.inf)
+                    .log_softmax(dim=-1)
+                    .max(dim=-1)
+                )
                 total += best.values * live
                 written.append(best.indices.masked_fill(~live, end))
                 live &= (best.indices != end) & (step + 1 < room)

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
+from itertools import pairwise
 
 import numpy as np
 
@@ -91,4 +92,4 @@ def anchor(text: str, heard: Sequence[str]) -> list[str]:
         matches.append((len(spoken), len(words)))
         edges = np.interp(np.cumsum([0, *map(len, by_window)]), *zip(*matches, strict=True))
     cuts = [0, *edges[1:-1].round().astype(int), len(words)]
-    return [join_words(words[first:past]) for first, past in zip(cuts, cuts[1:], strict=False)]
+    return [join_words(words[first:past]) for first, past in pairwise(cuts)]

@@ -49,7 +49,9 @@ def sentiment(predicted: np.ndarray, true: np.ndarray) -> dict[str, float]:
     scores = _errors(predicted, true) | _binary("has0_", predicted >= 0, true >= 0)
     scores |= _binary("non0_", predicted[true != 0] > 0, true[true != 0] > 0)
     for limit in (2, 3):
-        scores[f"acc{2 * limit + 1}"] = np.mean(predicted.clip(-limit, limit).round() == true.clip(-limit, limit).round())
+        scores[f"acc{2 * limit + 1}"] = np.mean(
+            predicted.clip(-limit, limit).round() == true.clip(-limit, limit).round()
+        )
     return scores
 
 
@@ -65,7 +67,10 @@ def sims(predicted: np.ndarray, true: np.ndarray) -> dict[str, float]:
 def with_intervals(metrics: Metrics, predicted: np.ndarray, true: np.ndarray) -> dict[str, Estimate]:
     """Percentile intervals over resampled utterances. A metric that the data leaves undefined is left out."""
     random = np.random.default_rng(0)
-    draws = [metrics(predicted[rows], true[rows]) for rows in (random.integers(len(true), size=len(true)) for _ in range(RESAMPLES))]
+    draws = [
+        metrics(predicted[rows], true[rows])
+        for rows in (random.integers(len(true), size=len(true)) for _ in range(RESAMPLES))
+    ]
     return {
         name: Estimate(float(value), *np.nanpercentile([draw[name] for draw in draws], [2.5, 97.5]).tolist())
         for name, value in metrics(predicted, true).items()

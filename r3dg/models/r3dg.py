@@ -67,7 +67,13 @@ class R3DG(nn.Module):
                     nn.init.normal_(layer.weight, std=0.02)
 
     def forward(
-        self, text: Tensor, text_lengths: Tensor, audio: Tensor, audio_lengths: Tensor, face: Tensor, face_lengths: Tensor
+        self,
+        text: Tensor,
+        text_lengths: Tensor,
+        audio: Tensor,
+        audio_lengths: Tensor,
+        face: Tensor,
+        face_lengths: Tensor,
     ) -> Output:
         query = None
         if "text" in self.config.modalities:

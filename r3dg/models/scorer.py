@@ -52,13 +52,17 @@ class Scorer:
             for name, selection in zip(STREAMS, selections, strict=True):
                 if name in chosen and part.stream(name) is not None:
                     chosen[name].append(selection[0, :, 1:] + offsets[name])
-        return Prediction(np.mean(logits, axis=0), {name: np.concatenate(rows) for name, rows in chosen.items() if rows})
+        return Prediction(
+            np.mean(logits, axis=0), {name: np.concatenate(rows) for name, rows in chosen.items() if rows}
+        )
 
     def _part_count(self, sample: Sample) -> int:
         config = self.config
         if not config.mask_padding or config.context:  # these cut long input, as the paper does
             return 1
-        shares = [len(r) / getattr(config, f"{s}_length") for s in config.streams if (r := sample.stream(s)) is not None]
+        shares = [
+            len(r) / getattr(config, f"{s}_length") for s in config.streams if (r := sample.stream(s)) is not None
+        ]
         if config.reads_words:
             shares.append(len(self.tokens().pieces(sample.text)) / self.tokens().room)
         return math.ceil(max([1, *shares]))

@@ -20,7 +20,9 @@ class TextEncoder(nn.Module):
             from peft import LoraConfig, get_peft_model
 
             rank = config.adapter_rank
-            self.encoder = get_peft_model(self.encoder, LoraConfig(r=rank, lora_alpha=2 * rank, target_modules="all-linear"))
+            self.encoder = get_peft_model(
+                self.encoder, LoraConfig(r=rank, lora_alpha=2 * rank, target_modules="all-linear")
+            )
         elif self.tuning == "frozen":
             self.encoder.requires_grad_(False)
 

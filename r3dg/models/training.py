@@ -121,7 +121,10 @@ def _batches(samples: Sequence[Sample], batch_size: int, random: np.random.Gener
     order, pool = random.permutation(len(samples)).tolist(), batch_size * BATCHES_SORTED_TOGETHER
     for start in range(0, len(order), pool):
         # The blur keeps a small dataset from forming the same batches in every epoch.
-        blurred = {index: tuple(np.multiply(size(samples[index]), random.uniform(1, 1.3))) for index in order[start : start + pool]}
+        blurred = {
+            index: tuple(np.multiply(size(samples[index]), random.uniform(1, 1.3)))
+            for index in order[start : start + pool]
+        }
         order[start : start + pool] = sorted(blurred, key=blurred.__getitem__)
     for start in random.permutation(range(0, len(order), batch_size)):
         yield [samples[index] for index in order[start : start + batch_size]]
@@ -152,7 +155,9 @@ def _loss(learner: Learner, batch: list[Sample], settings: TrainConfig) -> Tenso
 
 def _validation_loss(learner: Learner, valid: Sequence[Sample]) -> float:
     logits, targets = learner.predict(valid).logits, _targets(valid, learner.config.classes)
-    return float(F.cross_entropy(logits, targets) if learner.config.classes else F.mse_loss(logits[:, 0], targets.float()))
+    return float(
+        F.cross_entropy(logits, targets) if learner.config.classes else F.mse_loss(logits[:, 0], targets.float())
+    )
 
 
 def _check(loss: float, what: str, settings: TrainConfig) -> None:

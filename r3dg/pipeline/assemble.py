@@ -23,7 +23,9 @@ EPSILON = 1e-4  # seconds: keeps a step that starts on a span's edge on its own 
 
 def assemble(segment: Segment, stages: Stages) -> Features:
     recipe, media, words, scenes = stages.tools.recipe, stages.media, segment.words, segment.scenes
-    start, end = (words[0].start - MARGIN_SECONDS, words[-1].end + MARGIN_SECONDS) if words else (segment.start, segment.end)
+    start, end = (
+        (words[0].start - MARGIN_SECONDS, words[-1].end + MARGIN_SECONDS) if words else (segment.start, segment.end)
+    )
     start, end = (max(start, scenes[0].window.start), min(end, scenes[-1].window.end)) if scenes else (0, 0)
 
     person, face_flags = _speaker(scenes, start, end)
@@ -41,14 +43,20 @@ def assemble(segment: Segment, stages: Stages) -> Features:
         ("face", face_rows, face_times, recipe.face_rate, 1 / recipe.face_rate),
     ):
         by_word = recipe.align == "word"
-        spans = np.array([(w.start, w.end) for w in words]) if by_word else ticks(start, end, rate)[:, None] + (0, 1 / rate)
+        spans = (
+            np.array([(w.start, w.end) for w in words]) if by_word else ticks(start, end, rate)[:, None] + (0, 1 / rate)
+        )
         spans = spans.reshape(-1, 2)
         tensors[name], tensors[f"{name}_mask"] = pool(rows, times + EPSILON, spans, reach=interval if by_word else 0)
         tensors[f"{name}_spans"] = spans
     tensors["audio_mask"] &= media.audio_track is not None
 
     seen = dict(zip(face_times.tolist(), boxes.round().astype(int).tolist(), strict=True))
-    grid = [time for s in scenes for time in ticks(max(start, s.window.start), min(end, s.window.end), recipe.face_rate).tolist()]
+    grid = [
+        time
+        for s in scenes
+        for time in ticks(max(start, s.window.start), min(end, s.window.end), recipe.face_rate).tolist()
+    ]
     frames = tuple(FaceFrame(round(time, 3), Box(*seen[time]) if time in seen else None) for time in grid)
     heard = confidence(words)
     raised = {
@@ -99,7 +107,9 @@ def _speaker(scenes: Sequence[Scene], start: float, end: float) -> tuple[int | N
 
     watched = [scene for scene in scenes if len(scene.people)]
     people = np.concatenate([scene.people[scene.mouths.owners] for scene in watched])
-    times, motion, sound = (np.concatenate([getattr(s.mouths, name) for s in watched]) for name in ("times", "motion", "sound"))
+    times, motion, sound = (
+        np.concatenate([getattr(s.mouths, name) for s in watched]) for name in ("times", "motion", "sound")
+    )
     match, evidence = scenes[0].stages.tools.lip_match(), {}
     for person in candidates:
         rows = (people == person) & _during(times, start, end)

@@ -11,10 +11,10 @@ from r3dg.compute import cores
 from r3dg.pipeline.engine import Engine, Outcome
 from r3dg.pipeline.jobs import Job
 from r3dg.pipeline.results import Recording
-from r3dg.pipeline.worker import LocalWorker, WorkerDied
+from r3dg.pipeline.worker import CUDA_GROUP, LocalWorker, WorkerDied
 
 MAX_WORKERS = 8  # each holds its own models
-CUDA_GROUP, CORES_PER_CUDA_WORKER = 16, 4
+CORES_PER_CUDA_WORKER = 4
 RETRIES = 2
 AHEAD = 256  # files that may be done while an earlier one is not
 
@@ -26,10 +26,19 @@ class Worker(Protocol):
     def close(self) -> None: ...
 
 
-def local_workers(engine: Engine) -> list[Worker]:
+def start_workers(engine: Engine, ray_address: str | None) -> list[Worker]:
+    if ray_address is not None:
+        from r3dg.pipeline.cluster import ray_workers
+
+        return list(ray_workers(ray_address, engine.setup))
     cuda = engine.compute.cuda
     count = max(1, min(MAX_WORKERS, cores() // (CORES_PER_CUDA_WORKER if cuda else 1)))
     return [LocalWorker(engine.setup, count, CUDA_GROUP if cuda else 1) for _ in range(count)]
+
+
+def close_all(workers: Sequence[Worker]) -> None:
+    for worker in workers:
+        worker.close()
 
 
 def outcomes(jobs: Sequence[Job], engine: Engine, workers: Sequence[Worker]) -> Iterator[Outcome]:
@@ -75,6 +84,5 @@ def outcomes(jobs: Sequence[Job], engine: Engine, workers: Sequence[Worker]) -> 
         except BaseException:
             stopped = True
             threads.shutdown(wait=False, cancel_futures=True)
-            for worker in workers:
-                worker.close()
+            close_all(workers)
             raise

@@ -53,7 +53,9 @@ class Cache:
     """With `enabled` off, nothing is read or written."""
 
     def __init__(self, folder: str | Path | None = None, *, enabled: bool = True) -> None:
-        self.folder = Path(folder or os.environ.get("R3DG_CACHE_DIR") or user_cache_path("r3dg-pipeline")) / "r3dg-results"
+        self.folder = (
+            Path(folder or os.environ.get("R3DG_CACHE_DIR") or user_cache_path("r3dg-pipeline")) / "r3dg-results"
+        )
         self.enabled, self.warned = enabled, False
         size = os.environ.get("R3DG_CACHE_GB", str(DEFAULT_GB))
         if not re.fullmatch(r"\d*\.?\d+", size):
@@ -89,7 +91,9 @@ class Cache:
                 scratch.write_bytes(content)
         except OSError as error:
             if not self.warned:
-                progress.log.warning("Cannot cache in %s: %s. The work goes on without.", self.folder, first_line(error))
+                progress.log.warning(
+                    "Cannot cache in %s: %s. The work goes on without.", self.folder, first_line(error)
+                )
             self.warned = True
         # Keys are random, so this prunes in step with the bytes written, with no ledger for processes to share.
         if int(key[-8:], 16) / 2**32 * self.cap < len(content) * PRUNES_PER_FILL:

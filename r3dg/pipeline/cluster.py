@@ -8,10 +8,9 @@ from typing import Any
 from r3dg import progress
 from r3dg.compute import cores
 from r3dg.errors import R3DGError, UsageError, first_line
-from r3dg.pipeline.batch import CUDA_GROUP, Worker
 from r3dg.pipeline.engine import Engine, Outcome, Setup
 from r3dg.pipeline.jobs import Job
-from r3dg.pipeline.worker import WorkerDied, work_on
+from r3dg.pipeline.worker import CUDA_GROUP, WorkerDied, work_on
 
 CORES_PER_ACTOR = 2
 
@@ -56,7 +55,7 @@ def _as_named(outcome: Outcome, video: str) -> Outcome:
     return replace(outcome, recording=replace(outcome.recording, video=video, utterances=utterances))
 
 
-def ray_workers(address: str, setup: Setup) -> list[Worker]:
+def ray_workers(address: str, setup: Setup) -> list[RayWorker]:
     """Every node needs this package, and must see the inputs and outputs at the same paths."""
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     try:

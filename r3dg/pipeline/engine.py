@@ -67,7 +67,9 @@ class Engine:
     def content(self, job: Job) -> str:
         try:
             if not job.path.is_file():
-                raise MediaError(f"{job.path} {'is not a file' if job.path.exists() else 'does not exist'}. Check the path.")
+                raise MediaError(
+                    f"{job.path} {'is not a file' if job.path.exists() else 'does not exist'}. Check the path."
+                )
             if not job.path.stat().st_size:
                 raise MediaError(f"{job.path} is empty. Copy or export it again.")
             return self.cache.content(job.path)
@@ -85,7 +87,7 @@ class Engine:
             return Outcome(Recording(str(job.path), error=str(error)))
         if self.setup.dataset:
             stored = shards.read_index(self.setup.dataset, key)
-            return stored and Outcome(_recording(job, stored | {"rows": []}), key, content, len(stored["rows"]))
+            return Outcome(_recording(job, stored | {"rows": []}), key, content) if stored else None
         entry = self.cache.get(key)
         return Outcome(_recording(job, unpack(entry))) if entry else None
 
@@ -120,7 +122,7 @@ class Engine:
             rows = shards.write_tensors(dataset, key, extracted)
             facts = _facts(stages, len(rows))
         shards.write_index(dataset, key, facts | {"rows": rows})
-        return Outcome(replace(_recording(job, facts | {"rows": []}), cached=False), key, content, len(rows))
+        return Outcome(replace(_recording(job, facts | {"rows": []}), cached=False), key, content)
 
     @contextmanager
     def _opened(self, job: Job, content: str) -> Iterator[tuple["Stages", Iterator[Features]]]:
@@ -145,10 +147,8 @@ class Engine:
 @dataclass(frozen=True)
 class Outcome:
     recording: Recording
-    # For a dataset: where its rows are stored, the file's digest, and how many rows there are.
-    key: str = ""
-    content: str = ""
-    rows: int = 0
+    key: str = ""  # under which a dataset stores its rows
+    content: str = ""  # the file's digest
 
 
 def _facts(stages: "Stages", utterances: int) -> dict[str, Any]:
@@ -159,10 +159,17 @@ def _facts(stages: "Stages", utterances: int) -> dict[str, Any]:
         notes.append("It has no sound.")
     elif not utterances:
         notes.append("No speech was found.")
-    return {"duration": round(media.duration, 3), "size": stages.picture_size, "track": media.audio_track, "notes": notes}
+    return {
+        "duration": round(media.duration, 3),
+        "size": stages.picture_size,
+        "track": media.audio_track,
+        "notes": notes,
+    }
 
 
 def _recording(job: Job, stored: dict[str, Any]) -> Recording:
     video, size = str(job.path), stored["size"]
     rows = tuple(Utterance.from_dict(row | {"video": video}) for row in stored["rows"])
-    return Recording(video, rows, stored["duration"], size and tuple(size), stored["track"], tuple(stored["notes"]), cached=True)
+    return Recording(
+        video, rows, stored["duration"], size and tuple(size), stored["track"], tuple(stored["notes"]), cached=True
+    )

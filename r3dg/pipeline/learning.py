@@ -14,6 +14,7 @@ from r3dg.models.config import PRESETS, STREAMS, ModelConfig, TrainConfig
 from r3dg.models.samples import Sample
 from r3dg.pipeline.data.labelled import Labelled, class_name, load
 from r3dg.pipeline.data.splits import deal
+from r3dg.pipeline.inputs import Inputs, as_paths
 from r3dg.pipeline.recipe import Recipe
 from r3dg.settings import option_name
 
@@ -78,7 +79,7 @@ class Plan:
         groups = [example.group for example in self.data.examples]
         if not 3 <= count <= len(set(groups)):
             raise UsageError(f"--folds must lie between 3 and the data's {len(set(groups))} speakers or videos.")
-        folds = deal(groups, dict.fromkeys(range(count), 1.0), seed=0)
+        folds = deal(groups, dict.fromkeys(range(count), 1.0))
         modes = {index: "test", (index + 1) % count: "valid"}
         examples = [replace(example, mode=modes.get(folds[example.group], "train")) for example in self.data.examples]
         return replace(self, data=replace(self.data, examples=examples))
@@ -94,17 +95,32 @@ class Plan:
             )
         return fit(train, valid, self.config, self.settings, compute, init=self.init, state_file=state_file)
 
+    def with_text_states(self, compute: Compute) -> "Plan":
+        """Runs a frozen text encoder once, for all the trainings that follow."""
+        from r3dg.models.learner import Learner
+
+        examples = self.data.examples
+        learner = Learner(self.config, compute, self.init, self.settings.freeze)
+        samples = learner.with_text_states([example.sample for example in examples])
+        examples = [replace(example, sample=sample) for example, sample in zip(examples, samples, strict=True)]
+        return replace(self, data=replace(self.data, examples=examples))
+
     def key(self) -> str:
         """Tells an interrupted run's state from that of other data or settings."""
         rows = [
-            (e.mode, e.sample.text, e.sample.label, [(rows := e.sample.stream(s)) is None or rows[0, :8].tolist() for s in STREAMS])
+            (
+                e.mode,
+                e.sample.text,
+                e.sample.label,
+                [(rows := e.sample.stream(s)) is None or rows[0, :8].tolist() for s in STREAMS],
+            )
             for e in self.data.examples
         ]
         return digest(self.config, self.settings, self.data.recipe, self.init and self.init.digest, rows)
 
 
 def train(
-    datasets: str | Path | Sequence[str | Path],
+    datasets: Inputs,
     output: str | Path,
     *,
     folds: int | None = None,
@@ -120,9 +136,10 @@ def train(
     compute, output = Compute.choose(device, precision), Path(output)
     if output.is_dir():
         raise UsageError(f"{output} is a folder. Name a file, such as {output / 'model.safetensors'}.")
-    whole = Plan.make([datasets] if isinstance(datasets, str | Path) else datasets, **options)
+    whole = Plan.make(as_paths(datasets), **options)
     plans = {output: whole}
     if folds is not None:
+        whole = whole.with_text_states(compute)
         plans = {output.with_stem(f"{output.stem}.fold{i + 1}"): whole.fold(i, folds) for i in range(max(folds, 1))}
     states = {path: path.with_name(f".{path.name}.{plan.key()}.resume") for path, plan in plans.items()}
     for path, plan in plans.items():

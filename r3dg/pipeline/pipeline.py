@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from r3dg.errors import MediaError, ModelError, UsageError
 from r3dg.models.checkpoint import Checkpoint
-from r3dg.pipeline.batch import Worker, local_workers, outcomes
+from r3dg.pipeline.batch import Worker, close_all, outcomes, start_workers
 from r3dg.pipeline.engine import Engine, Setup
 from r3dg.pipeline.inputs import Inputs, as_paths, find_entries, to_jobs, with_transcript
 from r3dg.pipeline.jobs import Job
@@ -25,14 +25,6 @@ def split_settings(settings: dict[str, Any], recipe: Recipe) -> tuple[Recipe, Op
     return recipe.updated(settings), Options(**{name: settings[name] for name in names & settings.keys()})
 
 
-def start_workers(engine: Engine, ray_address: str | None) -> list[Worker]:
-    if ray_address is None:
-        return local_workers(engine)
-    from r3dg.pipeline.cluster import ray_workers
-
-    return ray_workers(ray_address, engine.setup)
-
-
 class Pipeline:
     """Keeps its models loaded from call to call.
 
@@ -46,7 +38,9 @@ class Pipeline:
     ) -> None:
         checkpoint = Checkpoint.open(model)
         if checkpoint.recipe is None:
-            raise ModelError(f"{model} was trained on another tool's features, so it cannot score video. Use `evaluate`.")
+            raise ModelError(
+                f"{model} was trained on another tool's features, so it cannot score video. Use `evaluate`."
+            )
         own = Recipe.from_stored(checkpoint.recipe, model)
         recipe, options = split_settings(settings, own)
         recipe = recipe.pinned()
@@ -55,7 +49,7 @@ class Pipeline:
         self._engine = Engine(self._setup, remote=ray_address is not None)
         self._ray_address = ray_address
         self._workers: list[Worker] = []
-        weakref.finalize(self, _close_all, self._workers)
+        weakref.finalize(self, close_all, self._workers)
 
     def run(self, inputs: Inputs, *, segment: Segment = "auto", transcript: str | Path | None = None) -> Results:
         """Scores files, folders or tables. A single file that fails raises; a batch lists `failures`."""
@@ -104,18 +98,13 @@ class Pipeline:
 
     def close(self) -> None:
         """Stops the workers of batches. They also stop when the pipeline is collected, or Python exits."""
-        _close_all(self._workers)
+        close_all(self._workers)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-
-def _close_all(workers: Sequence[Worker]) -> None:
-    for worker in workers:
-        worker.close()
 
 
 def run(

@@ -39,7 +39,7 @@ class Recipe(Settings):
     face_weights: str = setting("ferplus", "ResNet18 weights: 'ferplus', 'imagenet' or a safetensors file.")
     face_rate: float = setting(5.0, "Face crops a second.", low=0.5, high=30)
     align: Literal["none", "word"] = setting("none", "'word' averages audio and face features over each word.")
-    text_model: str = setting("FacebookAI/roberta-base", "Text encoder that `train` and `export` start from.")
+    text_model: str = setting("FacebookAI/roberta-base", "Text encoder that `train` starts from.")
 
     def pinned(self) -> "Recipe":
         """With each model at a fixed revision, so that it means the same next year."""

@@ -32,7 +32,9 @@ class Scene:
     def __init__(self, window: Window, samples: np.ndarray, stages: Stages, memory: Memory) -> None:
         self.window, self.samples, self.stages, self.memory = window, samples, stages, memory
         pool, options = stages.tools.pool, stages.tools.options
-        self.requests = {words: Request(options.language, "en", options.translate and words, words) for words in (True, False)}
+        self.requests = {
+            words: Request(options.language, "en", options.translate and words, words) for words in (True, False)
+        }
         self.heard = {w: Later(pool, partial(stages.transcript, window, samples, r)) for w, r in self.requests.items()}
         self.sound = Later(pool, partial(stages.sound, window, samples))
         self.faces = Later(stages.video_lane, partial(stages.faces, window))

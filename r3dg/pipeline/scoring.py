@@ -56,7 +56,9 @@ def _polarity(score: float) -> str:
     return "neutral" if abs(score) <= NEUTRAL_BAND else "positive" if score > 0 else "negative"
 
 
-def _windows(prediction: Prediction, features: Features, sample: Sample, scorer: Scorer) -> dict[str, list[tuple[float, float]]]:
+def _windows(
+    prediction: Prediction, features: Features, sample: Sample, scorer: Scorer
+) -> dict[str, list[tuple[float, float]]]:
     if sample.context or not scorer.config.mask_padding:  # rows then count context or padding too
         return {}
     windows = {}

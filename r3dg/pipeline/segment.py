@@ -36,7 +36,9 @@ def segments(stages: Stages, job: Job) -> Iterator[Segment]:
     return _sentences(stages, job.text) if job.cuts is None else _given(stages, job.cuts)
 
 
-def _timed(text: str, within: Sequence[Scene], start: float = 0, end: float = np.inf, *, spoken: bool = True) -> list[Word]:
+def _timed(
+    text: str, within: Sequence[Scene], start: float = 0, end: float = np.inf, *, spoken: bool = True
+) -> list[Word]:
     """The words of a text that is said between `start` and `end`. A translation is not `spoken`."""
     times = np.concatenate([scene.window.step_times for scene in within])
     first = min(int(np.searchsorted(times, start)), len(times) - 1)
@@ -57,7 +59,9 @@ def _overlaps(window: Window, start: float, end: float) -> bool:
     return window.start < max(end, start + 1e-6) and start < window.end
 
 
-def _segment(index: int, start: float, end: float, words: Sequence[Word], within: Sequence[Scene], given: str | None) -> Segment:
+def _segment(
+    index: int, start: float, end: float, words: Sequence[Word], within: Sequence[Scene], given: str | None
+) -> Segment:
     transcripts = [scene.transcript(words=given is None) for scene in within]
     seconds = Counter[str]()
     for scene, transcript in zip(within, transcripts, strict=True):
@@ -85,7 +89,9 @@ def _sentences(stages: Stages, text: str | None) -> Iterator[Segment]:
                 waiting = []
             if spoken:
                 held = [earlier for earlier in held if waiting and earlier.window.end > waiting[0].start] + [scene]
-                found = cut_utterances(waiting + (_heard(scene) if shares is None else _timed(shares[scene.window], [scene])))
+                found = cut_utterances(
+                    waiting + (_heard(scene) if shares is None else _timed(shares[scene.window], [scene]))
+                )
                 waiting = found.pop() if found and not ends_sentence(found[-1][-1].word) else []
                 yield from ((words, held) for words in found)
         if waiting:
@@ -103,8 +109,8 @@ def _given(stages: Stages, cuts: Sequence[Cut]) -> Iterator[Segment]:
     ends = np.array([max(cut.start, duration) if cut.end is None else cut.end for cut in cuts])
     if (longest := (ends.clip(max=duration) - starts).max()) > MAX_CUT_MINUTES * 60:
         raise MediaError(
-            f"{stages.media.path} would be one utterance of {longest / 60:.0f} minutes; the limit is {MAX_CUT_MINUTES}. "
-            "Use --segment auto, or shorter cuts."
+            f"{stages.media.path} would be one utterance of {longest / 60:.0f} minutes; "
+            f"the limit is {MAX_CUT_MINUTES}. Use --segment auto, or shorter cuts."
         )
     needs_words = np.array([cut.text is None for cut in cuts]) | (ends - starts > DIRECT_SECONDS)
 

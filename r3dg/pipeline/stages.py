@@ -4,10 +4,12 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import astuple, dataclass
 from pathlib import Path
+from time import perf_counter
+from typing import NamedTuple
 
 import numpy as np
 
-from r3dg import hub
+from r3dg import hub, progress
 from r3dg.errors import MediaError
 from r3dg.extractors import mouth
 from r3dg.extractors.faces import FEATURES
@@ -25,6 +27,11 @@ from r3dg.pipeline.recipe import STAGE_VERSIONS
 from r3dg.pipeline.toolbox import Toolbox
 
 
+class Key(NamedTuple):
+    stage: str
+    digest: str
+
+
 @dataclass(frozen=True)
 class Faces:
     """A window's tracks, with two more values for each of their rows."""
@@ -39,7 +46,9 @@ class Stages:
         self.tools, self.cache, self.stamp = tools, cache, stamp(path)
         self.media = probe(path, tools.options.audio_track)
         self.source = content, self.media.audio_track, STAGE_VERSIONS["speech"]
-        self.face_frames, self.mouth_frames = (FrameReader(self.media, tools.compute.decoding_threads) for _ in range(2))
+        self.face_frames, self.mouth_frames = (
+            FrameReader(self.media, tools.compute.decoding_threads) for _ in range(2)
+        )
         self.picture_size: list[int] | None = None
         self.video_lane = ThreadPoolExecutor(1, "r3dg-video")  # pictures are read in order
 
@@ -53,20 +62,21 @@ class Stages:
         if not self.media.path.exists() or stamp(self.media.path)[:3] != self.stamp[:3]:
             raise MediaError(f"{self.media.path} changed while it was read. Run again when it is complete.")
 
-    def _key(self, stage: str, *parts: object) -> str:
-        return digest(stage, STAGE_VERSIONS[stage], self.source, parts)
+    def _key(self, stage: str, *parts: object) -> Key:
+        return Key(stage, digest(stage, STAGE_VERSIONS[stage], self.source, parts))
 
-    def _fetch(self, key: str, make: Callable[[], Arrays]) -> Arrays:
+    def _fetch(self, key: Key, make: Callable[[], Arrays]) -> Arrays:
         def checked() -> Arrays:
-            arrays = make()
+            began, arrays = perf_counter(), make()
+            progress.log.debug("%s: %s took %.3f s", self.media.path.name, key.stage, perf_counter() - began)
             self.check_unchanged()
             return arrays
 
-        return self.cache.fetch(key, checked)
+        return self.cache.fetch(key.digest, checked)
 
     def windows(self) -> Iterator[tuple[Window, np.ndarray]]:
         key = self._key("speech")
-        if known := self.cache.get(key):
+        if known := self.cache.get(key.digest):
             yield from slices(read_sound(self.media), [Window(*window) for window in unpack(known)])
             return
         found = []
@@ -76,18 +86,20 @@ class Stages:
         self._fetch(key, lambda: pack(found))
 
     def transcript(self, window: Window, samples: np.ndarray, request: Request) -> Transcript:
-        def key(request: Request) -> str:
-            return self._key("transcript", window, hub.identity(self.tools.recipe.whisper), request, self.tools.compute.key)
+        def key(request: Request) -> Key:
+            return self._key(
+                "transcript", window, hub.identity(self.tools.recipe.whisper), request, self.tools.compute.key
+            )
 
         # An earlier run's words come with the language, which is all that a given text needs.
-        earlier = self.cache.get(key(Request(request.language, request.expected))) if not request.words else None
+        earlier = self.cache.get(key(Request(request.language, request.expected)).digest) if not request.words else None
         arrays = earlier or self._fetch(
             key(request), lambda: pack(astuple(self.tools.whisper()(samples, window.voiced_seconds, request)))
         )
         text, language, guessed, flags = unpack(arrays)
-        return Transcript(text, language, guessed, tuple(flags)) if request.words else Transcript(
-            "", language, guessed, tuple(flag for flag in flags if flag == "language_uncertain")
-        )
+        if not request.words:
+            text, flags = "", [flag for flag in flags if flag == "language_uncertain"]
+        return Transcript(text, language, guessed, tuple(flags))
 
     def sound(self, window: Window, samples: np.ndarray) -> Arrays:
         """`features`, and `letters` if the recipe has an aligner."""
@@ -97,7 +109,7 @@ class Stages:
             arrays |= self._fetch(key, lambda run=run: _finite(run.model()(samples)))  # type: ignore[misc]
         return arrays
 
-    def _tracks_key(self, window: Window) -> str:
+    def _tracks_key(self, window: Window) -> Key:
         return self._key("tracks", window, self.tools.recipe.face_rate, self.tools.detector_identity())
 
     def faces(self, window: Window) -> Faces:
@@ -135,7 +147,9 @@ class Stages:
     def mouths(self, window: Window, samples: np.ndarray, tracks: Tracks) -> Mouths:
         def watch() -> Arrays:
             times = ticks(window.start, window.end, MOUTH_RATE)
-            return vars(mouth.watch(tracks, times, self.mouth_frames.pictures(times, MOUTH_RATE), samples, window.start))
+            return vars(
+                mouth.watch(tracks, times, self.mouth_frames.pictures(times, MOUTH_RATE), samples, window.start)
+            )
 
         return Mouths(**self._fetch(self._key("mouths", self._tracks_key(window)), watch))
 

@@ -1,6 +1,5 @@
 """A process that holds the models and works on files, so that a native crash costs one file and not the batch."""
 
-import logging
 import os
 import pickle
 import subprocess
@@ -16,6 +15,8 @@ from r3dg import progress
 from r3dg.errors import R3DGError
 from r3dg.pipeline.engine import Engine, Outcome, Setup
 from r3dg.pipeline.jobs import Job
+
+CUDA_GROUP = 32  # files that a worker with a GPU takes at once
 
 
 class WorkerDied(Exception):
@@ -44,7 +45,11 @@ class LocalWorker:
             root = str(Path(__file__).parents[2])
             start = f"import sys; sys.path.append({root!r}); from r3dg.pipeline.worker import serve; serve()"
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-c", start], stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
+                [sys.executable, "-P", "-c", start],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                env={"OPENBLAS_NUM_THREADS": "1"} | os.environ,
+                start_new_session=True,
             )
             messages.insert(0, self.greeting)
         process = self.process
@@ -82,7 +87,7 @@ def serve() -> None:
     Thread(target=listen, daemon=True).start()
     setup, share, level = inbox.get()
     progress.bars_allowed = False
-    progress.log.addHandler(logging.StreamHandler())
+    progress.log.addHandler(progress.Notices())
     progress.log.setLevel(level)
     engine = Engine(setup, share)
     while True:

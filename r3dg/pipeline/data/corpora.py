@@ -12,12 +12,18 @@ from r3dg.errors import DataError
 from r3dg.pipeline.data.tables import MODES, TABLE_SUFFIXES, Row, read_labels, read_table, read_text
 from r3dg.pipeline.jobs import Cut
 
-MEDIA_SUFFIXES = frozenset(
-    ".3gp .aac .aif .aiff .asf .avi .flac .flv .m2ts .m4a .m4v .mka .mkv .mov .mp3 .mp4 .mpeg .mpg .mts .mxf "
-    ".oga .ogg .ogv .opus .ts .vob .wav .webm .wma .wmv".split()
+MEDIA_SUFFIX = re.compile(
+    r"\.(3gp|asf|avi|flv|m2ts|m4v|mkv|mov|mp4|mpe?g|mts|mxf|ogv|ts|vob|webm|wmv"
+    r"|aac|aiff?|flac|m4a|mka|mp3|og[ag]|opus|wav|wma)",
+    re.IGNORECASE,
 )
 CORPUS_SUFFIXES = (*TABLE_SUFFIXES, ".json")
-OWN, MMSA, MELD, TEXT = ("path",), ("video_id", "clip_id"), ("dialogue_id", "utterance_id", "utterance"), ("text", "label")
+OWN, MMSA, MELD, TEXT = (
+    ("path",),
+    ("video_id", "clip_id"),
+    ("dialogue_id", "utterance_id", "utterance"),
+    ("text", "label"),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +45,7 @@ class Entry:
 
 
 def is_media(path: Path) -> bool:
-    return path.suffix.lower() in MEDIA_SUFFIXES and not path.name.startswith(".")
+    return bool(MEDIA_SUFFIX.fullmatch(path.suffix)) and not path.name.startswith(".")
 
 
 def read_corpus(path: Path) -> list[Entry]:
@@ -147,7 +153,9 @@ def _mustard(path: Path) -> list[Entry]:
                 Cut(text=item["utterance"]),
                 label="sarcastic" if item["sarcasm"] else "not sarcastic",
                 speaker=item["speaker"],
-                context=Entry("", "", path.parent / "context_final" / f"{name}_c.mp4", Cut(text=" ".join(item["context"]))),
+                context=Entry(
+                    "", "", path.parent / "context_final" / f"{name}_c.mp4", Cut(text=" ".join(item["context"]))
+                ),
             )
             for name, item in json.loads(read_text(path)).items()
         ]

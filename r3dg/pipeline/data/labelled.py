@@ -45,7 +45,11 @@ def load(
             found = [(dataset.sample(row), row["mode"], row["speaker"] or row["video_id"]) for row in dataset.rows]
         elif path.suffix.lower() in CORPUS_SUFFIXES:
             found = [
-                (Sample(e.text, context=e.context and Sample(e.context.text), label=e.label), e.mode, e.speaker or e.video_id)
+                (
+                    Sample(e.text, context=e.context and Sample(e.context.text), label=e.label),
+                    e.mode,
+                    e.speaker or e.video_id,
+                )
                 for e in read_corpus(path)
             ]
             if not all(sample.text for sample, _, _ in found if sample.label is not None):
@@ -58,7 +62,7 @@ def load(
         if not found:
             raise DataError(f"{path} has no labels. Add a label column, or use `labels sheet` on a dataset.")
         rows += found
-    modes = fill_modes([mode for _, mode, _ in rows], [group for _, _, group in rows], seed=0)
+    modes = fill_modes([mode for _, mode, _ in rows], [group for _, _, group in rows])
     examples = [
         Example(replace(sample, label=_renamed(sample.label, relabel or {})), mode, group)
         for (sample, _, group), mode in zip(rows, modes, strict=True)

@@ -1,6 +1,7 @@
 """A dataset's tensors. Each file's utterances go to their own shards, and an index written last marks it done."""
 
 import json
+import re
 from collections.abc import Iterable
 from itertools import count, islice
 from pathlib import Path
@@ -9,11 +10,12 @@ from typing import Any
 import numpy as np
 from safetensors.numpy import save
 
-from r3dg.files import replacing
+from r3dg.files import PARTIAL_SUFFIX, replacing
 from r3dg.pipeline.features import Features
 
 FOLDER = "shards"
 SHARD_ROWS = 128
+OWN_FILE = re.compile(r"([0-9a-f]{32})(-\d+\.safetensors|\.json)")
 
 
 def _write(path: Path, content: bytes) -> None:
@@ -47,3 +49,11 @@ def read_index(dataset: Path, key: str) -> dict[str, Any] | None:
         return index if all((dataset / FOLDER / s).stat().st_size == n for s, n in index["sizes"].items()) else None
     except (OSError, ValueError):
         return None
+
+
+def remove_others(dataset: Path, keys: set[str]) -> None:
+    """Removes what earlier or interrupted runs wrote under other keys, and nothing else."""
+    for path in (dataset / FOLDER).glob("*"):
+        own = OWN_FILE.fullmatch(path.name)
+        if path.suffix == PARTIAL_SUFFIX or (own and own[1] not in keys):
+            path.unlink(missing_ok=True)

@@ -103,7 +103,9 @@ def _body(path: Path, lines: Iterable[tuple[int, list[str]]], names: list[str], 
         row = Row(path, line, dict(zip(names, values, strict=False)), delimiter == ",")
         if any(cells[len(names) :]):
             raise row.error(f"more cells than the header's {len(names)}. Put quotes around text with {delimiter!r}")
-        if any(cell.count("\n") and cell.count(delimiter) >= len(names) for cell in cells[-1:]) and len(cells) < len(names):
+        if any(cell.count("\n") and cell.count(delimiter) >= len(names) for cell in cells[-1:]) and len(cells) < len(
+            names
+        ):
             raise row.error("a quote opened above is never closed, and swallows the rows after it")
         rows.append(row)
     if not rows:
@@ -118,7 +120,9 @@ def read_labels(rows: Sequence[Row], column: str = "label") -> list[float | str 
     named = [row for row, label in zip(rows, labels, strict=True) if isinstance(label, str)]
     if numeric and named:
         odd = min(named, numeric, key=len)[0]
-        raise odd.error(f"{column} is {odd[column]!r}, but labels must be all numbers or all names. Empty it if unknown")
+        raise odd.error(
+            f"{column} is {odd[column]!r}, but labels must be all numbers or all names. Empty it if unknown"
+        )
     spellings: dict[str, str] = {}
     return [spellings.setdefault(label.lower(), label) if isinstance(label, str) else label for label in labels]
 

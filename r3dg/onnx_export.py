@@ -39,7 +39,7 @@ def export(blueprint: Blueprint, path: Path, *, int8: bool) -> None:
             tuple(torch.from_numpy(array) for array in blueprint.example),
             dynamic_shapes=tuple(dict.fromkeys(axes, torch.export.Dim.AUTO) for axes in blueprint.free_axes),
             input_names=[f"input{index}" for index in range(len(blueprint.example))],
-            opset_version=21,
+            opset_version=23,
             verbose=False,
         )
         assert program is not None

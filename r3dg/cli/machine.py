@@ -1,0 +1,78 @@
+"""`cache`, `doctor` and `completion`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from r3dg.cli import options, printing
+from r3dg.models.checkpoint import BUNDLED, Checkpoint
+from r3dg.pipeline.cache import Cache
+
+
+@click.group()
+def cache() -> None:
+    """Inspect or shrink the cache of results. Models and other files are never touched."""
+
+
+@cache.command()
+@options.cache_dir
+def info(cache_dir: Path | None) -> None:
+    """Show where the cache is and how full."""
+    store = Cache(cache_dir)
+    usage = store.usage()
+    size = f"{usage.bytes / 1e6:.1f} MB of {store.cap / 1e9:g} GB (set by R3DG_CACHE_GB)"
+    printing.outline({"folder": store.folder, "entries": usage.entries, "size": size})
+
+
+def _shrink(folder: Path | None, cap: float | None) -> None:
+    removed = Cache(folder).prune(cap)
+    click.echo(f"Removed {removed.entries} entries, {removed.bytes / 1e6:.1f} MB.")
+
+
+@cache.command()
+@options.cache_dir
+@click.option("--max-gb", type=click.FloatRange(0), help="Size to shrink to.  [default: the cache's cap]")
+def prune(cache_dir: Path | None, max_gb: float | None) -> None:
+    """Remove the least recently used entries."""
+    _shrink(cache_dir, None if max_gb is None else max_gb * 1e9)
+
+
+@cache.command()
+@options.cache_dir
+def clear(cache_dir: Path | None) -> None:
+    """Remove every entry."""
+    _shrink(cache_dir, 0)
+
+
+@click.command()
+@click.option("--fetch", is_flag=True, help="Download and prepare the models, so that later runs work offline.")
+@click.option("--model", "models", multiple=True, default=BUNDLED, show_default=True, help="Whose models to check.")
+@options.compute
+@options.cache_dir
+@options.as_json
+def doctor(fetch: bool, models: tuple[str, ...], as_json: bool, **settings: Any) -> None:
+    """Show the device, precision, models and cache that a run would use."""
+    from r3dg.pipeline import doctor
+    from r3dg.pipeline.toolbox import Options
+
+    checkpoints, chosen = [Checkpoint.open(model) for model in models], Options(**options.given(settings))
+    if fetch:
+        doctor.fetch(checkpoints, chosen)
+    (printing.as_json if as_json else printing.outline)(doctor.examine(checkpoints, chosen))
+
+
+@click.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+@click.pass_context
+def completion(ctx: click.Context, shell: str) -> None:
+    """Print a shell's completion script.
+
+    \b
+      eval "$(r3dg-pipeline completion bash)"
+    """
+    from click.shell_completion import get_completion_class
+
+    script = get_completion_class(shell)
+    assert script
+    click.echo(script(ctx.find_root().command, {}, "r3dg-pipeline", "_R3DG_PIPELINE_COMPLETE").source())
