@@ -62,7 +62,9 @@ def join(clips: Sequence[Path], target: Path, size: tuple[int, int] | None = Non
         sounds = [sound_of(clip) for clip in clips]
         edges = np.round(np.cumsum([0, *map(len, sounds)]) / RATE * fps)
         frames = size and (
-            fitted(image, *size) for clip, count in zip(clips, np.diff(edges), strict=True) for image in frames_of(clip, count / fps, fps)
+            fitted(image, *size)
+            for clip, count in zip(clips, np.diff(edges), strict=True)
+            for image in frames_of(clip, count / fps, fps)
         )
         write(target.with_stem("unfinished"), frames, np.concatenate(sounds), fps=fps, audio_rate=44100).rename(target)
     return target
@@ -80,7 +82,11 @@ def repeat(source: Path, target: Path, minutes: float) -> Path:
                     for packet in again.demux():
                         if packet.size and offset + packet.dts * packet.time_base < minutes * 60:
                             shift = round(offset / packet.time_base)
-                            packet.pts, packet.dts, packet.stream = packet.pts + shift, packet.dts + shift, streams[packet.stream_index]
+                            packet.pts, packet.dts, packet.stream = (
+                                packet.pts + shift,
+                                packet.dts + shift,
+                                streams[packet.stream_index],
+                            )
                             output.mux(packet)
     return target
 

@@ -59,7 +59,10 @@ def main() -> None:
 
     def clips(count: int) -> list[Clip]:
         return [
-            (random.standard_normal(int(s * SAMPLE_RATE), np.float32), random.integers(256, size=(int(s * 5), CROP, CROP), dtype=np.uint8))
+            (
+                random.standard_normal(int(s * SAMPLE_RATE), np.float32),
+                random.integers(256, size=(int(s * 5), CROP, CROP), dtype=np.uint8),
+            )
             for s in random.uniform(2, 8, count)
         ]
 
@@ -79,7 +82,9 @@ def main() -> None:
                 scores = list(threads.map(batched, work))
                 slow, fast = (middle - began) / len(reference), (time.perf_counter() - middle) / len(work)
                 gap = np.abs(np.subtract(scores[: len(reference)], reference))
-                print(f"ms a clip: {slow * 1e3:.1f} plain, {fast * 1e3:.1f} batched; score gap mean {gap.mean():.4f}, largest {gap.max():.4f}")
+                print(
+                    f"ms a clip: {slow * 1e3:.1f} plain, {fast * 1e3:.1f} batched; score gap mean {gap.mean():.4f}, largest {gap.max():.4f}"
+                )
                 ratios.append(slow / fast)
     memory = torch.cuda.max_memory_allocated() / 1e9
     print(f"{median(ratios[1:]):.1f}× on {torch.cuda.get_device_name()}, with {memory:.1f} GB of its memory")

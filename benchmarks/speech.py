@@ -35,7 +35,10 @@ def word_times(data: Path, work: Path) -> None:
     with (data / "timit" / "words.csv").open() as file:
         sentences = {name: list(words) for name, words in groupby(csv.DictReader(file), lambda row: row["file"])}
     with (table := work / "timit.csv").open("w", newline="") as file:
-        lines = [((data / "timit" / f"{name}.flac").resolve(), " ".join(w["word"] for w in words)) for name, words in sentences.items()]
+        lines = [
+            ((data / "timit" / f"{name}.flac").resolve(), " ".join(w["word"] for w in words))
+            for name, words in sentences.items()
+        ]
         write_rows(file, [("path", "text"), *lines])
     errors = [
         word[edge] - float(truth[f"{edge}_s"])
@@ -59,7 +62,9 @@ def invented(data: Path, work: Path) -> None:
     sound = np.concatenate([silence(200), hiss, rumble, music(200)])
     files = [write(work / "no-speech.m4a", None, sound), data / "media" / "tears_of_steel_70s.webm"]
     found = [row["text"] for row in rows(files, work / "no-speech")]
-    print(f"10 minutes of silence, noise and synthetic music, and 70 s of a film's music: {len(found)} utterances {found}")
+    print(
+        f"10 minutes of silence, noise and synthetic music, and 70 s of a film's music: {len(found)} utterances {found}"
+    )
 
 
 if __name__ == "__main__":

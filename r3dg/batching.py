@@ -28,7 +28,9 @@ class Batcher(Generic[Item, Answer]):
     A batch costs its item count times its largest `size`, up to `budget`, which halves when memory runs out.
     """
 
-    def __init__(self, run: Callable[[list[Item]], Sequence[Answer]], size: Callable[[Item], float], budget: float) -> None:
+    def __init__(
+        self, run: Callable[[list[Item]], Sequence[Answer]], size: Callable[[Item], float], budget: float
+    ) -> None:
         self.run, self.size, self.budget = run, size, budget
         self.waiting: list[tuple[Item, Future[Answer]]] = []
         self.queue_lock, self.turn = Lock(), Lock()

@@ -51,7 +51,9 @@ def onnx_session(path: Path, threads: int) -> Any:
     options.log_severity_level = 3
     options.enable_mem_pattern = False  # it keeps a plan for every input length that it has seen
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"], disabled_optimizers=SLOW_FUSIONS)
+    return onnxruntime.InferenceSession(
+        path, options, providers=["CPUExecutionProvider"], disabled_optimizers=SLOW_FUSIONS
+    )
 
 
 class OnnxNetwork:

@@ -22,10 +22,18 @@ FPS = 25
 def captioned(frame: np.ndarray) -> np.ndarray:
     frame = cv2.resize(frame, (640, 480), interpolation=cv2.INTER_CUBIC)
     frame[:34] = 0
-    cv2.putText(frame, "SYNTHETIC: computer voice, animated photograph", (12, 23), cv2.FONT_HERSHEY_SIMPLEX, 0.6, (255,) * 3)
+    cv2.putText(
+        frame, "SYNTHETIC: computer voice, animated photograph", (12, 23), cv2.FONT_HERSHEY_SIMPLEX, 0.6, (255,) * 3
+    )
     return frame
 
 
 if __name__ == "__main__":
     sound = np.concatenate([part for sentence in SENTENCES for part in (silence(0.5), speak(sentence))])
-    write(Path("examples/clip.mp4"), map(captioned, talking(sound, FPS)), sound, fps=FPS, options={"movflags": "faststart"})
+    write(
+        Path("examples/clip.mp4"),
+        map(captioned, talking(sound, FPS)),
+        sound,
+        fps=FPS,
+        options={"movflags": "faststart"},
+    )

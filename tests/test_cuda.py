@@ -56,7 +56,10 @@ def test_wav2vec2_in_a_batch_matches_the_cpu_alone(tmp_path):
 
 
 def test_face_encoder_matches_the_cpu():
-    crops = [np.random.default_rng(n).integers(256, size=(n, 12, 12), dtype=np.uint8).repeat(8, 1).repeat(8, 2) for n in (1, 9, 40)]
+    crops = [
+        np.random.default_rng(n).integers(256, size=(n, 12, 12), dtype=np.uint8).repeat(8, 1).repeat(8, 2)
+        for n in (1, 9, 40)
+    ]
     gpu, cpu = (FaceEncoder(str(WEIGHTS_DIR / "face.safetensors"), compute) for compute in (Compute.choose(), CPU))
     for batch, result in zip(crops, together(gpu, crops), strict=True):
         assert cosine(result, cpu(batch)) > 0.999
@@ -82,13 +85,17 @@ def test_scores_in_a_batch_agree_with_the_cpu_within_002(tmp_path):
     config = ModelConfig(audio_dim=768, face_dim=512, text_model=random_models.text(tmp_path / "text", words="a b c"))
     checkpoint, random = random_models.checkpoint(tmp_path / "model", config), np.random.default_rng(0)
     samples = [
-        Sample(" ".join(random.choice(list("abc"), n)), random.normal(size=(4 * n, 768)), random.normal(size=(n - 1, 512)))
+        Sample(
+            " ".join(random.choice(list("abc"), n)), random.normal(size=(4 * n, 768)), random.normal(size=(n - 1, 512))
+        )
         for n in (1, 2, 5, 9, 30, 60)
     ]
     cpu = Scorer(checkpoint, CPU)
     expected = [cpu(sample).logits[0] for sample in samples]
     assert np.ptp(expected) > 0.1
-    np.testing.assert_allclose([p.logits[0] for p in together(Scorer(checkpoint, Compute.choose()), samples)], expected, atol=0.02)
+    np.testing.assert_allclose(
+        [p.logits[0] for p in together(Scorer(checkpoint, Compute.choose()), samples)], expected, atol=0.02
+    )
 
 
 def test_a_batch_that_does_not_fit_is_split():
@@ -114,7 +121,9 @@ def test_a_batch_that_does_not_fit_is_split():
 @pytest.mark.parametrize("tuning", ["adapter", "full", "frozen"])
 def test_training_learns_in_mixed_precision_and_resumes(tmp_path, tuning):
     random = np.random.default_rng(0)
-    samples = [Sample("a b", random.normal(y, 1, (20, 8)), random.normal(size=(9, 4)), label=y) for y in [-1.0, 1.0] * 100]
+    samples = [
+        Sample("a b", random.normal(y, 1, (20, 8)), random.normal(size=(9, 4)), label=y) for y in [-1.0, 1.0] * 100
+    ]
     text = random_models.text(tmp_path / "text", small=True, words="a b")
     config = ModelConfig(audio_dim=8, face_dim=4, text_model=text, tuning=tuning, width=32)
     arguments = samples[:160], samples[160:], config, TrainConfig(epochs=20, learning_rate=3e-3), Compute.choose()

@@ -6,7 +6,9 @@ from typing import Any
 
 import click
 
-os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # before NumPy loads: its products are small, and the cores are taken
+os.environ.setdefault(
+    "OPENBLAS_NUM_THREADS", "1"
+)  # before NumPy loads: its products are small, and the cores are taken
 
 from r3dg import progress
 from r3dg.cli import datasets, learn, machine, options, run

@@ -47,7 +47,9 @@ class Encoder(nn.Module):
     def __init__(self, model: Any, layer: int | None, *, letters: bool, padded: bool) -> None:
         super().__init__()
         self.padded = padded
-        if not padded:  # when exporting, transformers would build a mask that hides nothing, and rule out the fast kernel
+        if (
+            not padded
+        ):  # when exporting, transformers would build a mask that hides nothing, and rule out the fast kernel
             AttentionInterface.register("unmasked", _unmasked_attention)
             model.set_attn_implementation("unmasked")
         self.projection, self.encoder = model.base_model.feature_projection, model.base_model.encoder
@@ -68,7 +70,9 @@ class Encoder(nn.Module):
         return outputs[0], *letters
 
 
-def _unmasked_attention(_module: nn.Module, query: Tensor, key: Tensor, value: Tensor, *_: Any, **__: Any) -> tuple[Tensor, None]:
+def _unmasked_attention(
+    _module: nn.Module, query: Tensor, key: Tensor, value: Tensor, *_: Any, **__: Any
+) -> tuple[Tensor, None]:
     return nn.functional.scaled_dot_product_attention(query, key, value).transpose(1, 2), None
 
 

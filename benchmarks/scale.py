@@ -1,0 +1,86 @@
+"""Long videos, large folders, and being killed midway.
+
+usage: python -m benchmarks.scale DATA [--only long_video many_clips kills]
+"""
+
+import shutil
+import subprocess
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+import r3dg
+from benchmarks.common import COMMAND, cost, join, mosi, parser, repeat
+from benchmarks.speed import SPEAKER
+from scripts.synthetic import speak, talking, write
+
+KILLS = 20
+
+
+def contents(folder: Path) -> list[tuple[dict, dict]]:
+    """All that a dataset holds, in a form that compares exactly."""
+    dataset = r3dg.Dataset(folder)
+    return [(row, {name: array.tobytes() for name, array in dataset.tensors(row).items()}) for row in dataset.rows]
+
+
+def long_video(data: Path, work: Path) -> None:
+    source = join([entry.path for entry in mosi(data) if entry.video_id == SPEAKER], work / "long.mp4", (1280, 720))
+    for minutes in (6, 60):
+        video = repeat(source, work / f"{minutes}-minutes.mp4", minutes)
+        with TemporaryDirectory() as cache:
+            print(
+                "{} minutes: {:.1f} s, {:.2f} GB".format(minutes, *cost(*COMMAND, "run", video, "--cache-dir", cache)),
+                flush=True,
+            )
+
+
+def many_clips(data: Path, work: Path) -> None:
+    """One spoken word with a small face; a different tail makes each file new to the cache."""
+    sound = speak("Fine.")
+    content = write(
+        work / "word.mp4", (frame[40:200:2, 80:240:2] for frame in talking(sound, 5)), sound, fps=5
+    ).read_bytes()
+    smallest = "--whisper", "tiny", "--aligner", "none", "--audio-layer", 1, "--face-rate", 1, "--language", "en"
+    for count in (2, 1000, 10_000):  # the first converts the models
+        with TemporaryDirectory() as scratch:
+            (folder := Path(scratch, "clips")).mkdir()
+            for number in range(count):
+                (folder / f"{number}.mp4").write_bytes(content + (12).to_bytes(4) + b"free" + number.to_bytes(4))
+            command = *COMMAND, "extract", folder, "-o", Path(scratch, "dataset"), "--cache-dir", scratch, *smallest
+            first, again = cost(*command), cost(*command)
+            print(
+                f"{count} clips: {first.seconds:.1f} s, {first.gigabytes:.2f} GB; again {again.seconds:.2f} s",
+                flush=True,
+            )
+
+
+def kills(data: Path, work: Path) -> None:
+    clips = [entry.path for entry in mosi(data)[:4]]
+    with TemporaryDirectory() as scratch:
+        dataset = Path(scratch, "run", "dataset")
+        command = [*COMMAND, "extract", "-q", *clips, "-o", dataset, "--cache-dir", dataset.parent]
+        seconds, expected = cost(*command).seconds, contents(dataset)
+        equal = redone = kept = 0
+        for moment in np.random.default_rng(0).uniform(0, seconds, KILLS):
+            shutil.rmtree(dataset.parent)
+            with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
+                time.sleep(moment)
+                process.kill()
+                process.communicate()
+            finished = {index: index.stat().st_mtime_ns for index in dataset.glob("shards/*.json")}
+            cost(*command)
+            equal += contents(dataset) == expected
+            kept += len(finished)
+            redone += sum(index.stat().st_mtime_ns != written for index, written in finished.items())
+    print(f"{equal} of {KILLS} killed runs ended equal; {redone} of {kept} finished files were done again")
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (long_video, many_clips, kills)}
+    arguments = parser(__doc__)
+    arguments.add_argument("--only", choices=parts, nargs="+", default=parts)
+    args = arguments.parse_args()
+    for name in args.only:
+        parts[name](args.data, args.work)

@@ -1,0 +1,121 @@
+import logging
+import os
+import sys
+from collections import Counter
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from hypothesis import settings
+
+import r3dg
+from r3dg import progress
+from r3dg.cli import main
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+ROOT = Path(__file__).parents[1]
+EXAMPLE = ROOT / "examples" / "clip.mp4"
+COMMAND = [sys.executable, "-m", "r3dg"]
+GOOD, BAD = "This film is wonderful.", "The ending was terrible and boring."
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    os.environ["R3DG_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def pipeline(own_cache):
+    with r3dg.Pipeline() as shared:
+        yield shared
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = Path(os.environ.get("R3DG_TEST_DATA", ROOT.parent / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("needs the data folder; set R3DG_TEST_DATA")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def speech():
+    from scripts.synthetic import silence, speak
+
+    return np.concatenate([silence(0.4), speak(GOOD), silence(0.3)])
+
+
+@pytest.fixture(scope="session")
+def frames(speech):
+    from scripts.synthetic import talking
+
+    return list(talking(speech, 15))
+
+
+@pytest.fixture(scope="session")
+def clip(tmp_path_factory, speech, frames):
+    from scripts.synthetic import write
+
+    return write(tmp_path_factory.mktemp("clip") / "good.mp4", frames, speech)
+
+
+@pytest.fixture(scope="session")
+def bad_clip(tmp_path_factory):
+    from scripts.synthetic import speak, talking, write
+
+    return write(tmp_path_factory.mktemp("clip") / "bad.mp4", talking(speak(BAD), 15), speak(BAD))
+
+
+@pytest.fixture(scope="session")
+def clean(pipeline, clip):
+    """What every odd copy of `clip` should give too."""
+    (row,) = pipeline.run(clip)
+    return row
+
+
+@pytest.fixture
+def cli():
+    def invoke(*arguments):
+        return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+
+    yield invoke
+    progress.log.handlers, progress.log.propagate, progress.bars_allowed = [], True, True
+    progress.log.setLevel(logging.NOTSET)
+
+
+@pytest.fixture
+def stages_run(capfd):
+    """Call it for the stages that really ran since the last call, here or in a new worker."""
+    handler = progress.Notices()
+    progress.log.addHandler(handler)
+    progress.log.setLevel(logging.DEBUG)
+    yield lambda: Counter(line.split()[-4] for line in capfd.readouterr().err.splitlines() if " took " in line)
+    progress.log.removeHandler(handler)
+    progress.log.setLevel(logging.NOTSET)
+
+
+@pytest.fixture(scope="session")
+def small(tmp_path_factory):
+    """Tiny models with random weights."""
+    from scripts import planted, random_models
+
+    folder = tmp_path_factory.mktemp("small")
+    words = f"{planted.WORDS} good bad film the play ##ing"
+    return SimpleNamespace(
+        text=random_models.text(folder / "text", small=True, words=words),
+        wav2vec2=random_models.wav2vec2(folder / "wav2vec2", small=True),
+    )
+
+
+def letters(text):
+    return "".join(character for character in text.lower() if character.isalnum())
+
+
+def assert_ordered(words):
+    edges = [edge for word in words for edge in (word.start, word.end)]
+    assert np.isfinite(edges).all()
+    assert edges == sorted(edges)

@@ -1,0 +1,122 @@
+"""The command line, the examples and the package's layout."""
+
+import ast
+import json
+import os
+import socket
+import subprocess
+import sys
+
+import pytest
+import torch
+from conftest import COMMAND, EXAMPLE, ROOT
+
+import r3dg
+
+ALLOWED = {"cli": {"pipeline", "models"}, "pipeline": {"extractors", "models"}, "extractors": set(), "models": set()}
+
+
+def run(*arguments, **environment):
+    return subprocess.run(
+        [*COMMAND, *map(str, arguments)], capture_output=True, text=True, env=os.environ | environment
+    )
+
+
+@pytest.fixture
+def no_hub():
+    """An address on this machine at which nothing listens."""
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{unused.getsockname()[1]}"
+
+
+def test_a_warm_run_is_quiet_and_needs_no_hub(clean, clip, no_hub, tmp_path):
+    result = run("run", clip, "--no-cache", "--format", "json", HF_ENDPOINT=no_hub)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert json.loads(result.stdout) == json.loads(json.dumps([clean.to_dict()]))
+
+
+def test_an_unreachable_model_gets_one_line(clip, no_hub, tmp_path):
+    result = run(
+        "run", clip, "-q", "--no-cache", HF_ENDPOINT=no_hub, HF_HOME=str(tmp_path), R3DG_MODELS_DIR=str(tmp_path)
+    )
+    (line,) = result.stderr.splitlines()
+    assert result.returncode == 1
+    assert "Cannot get" in line
+
+
+@pytest.mark.parametrize(
+    ("options", "status", "message"),
+    [
+        (["--device", f"cuda:{torch.cuda.device_count()}"], 2, "--device cpu"),
+        (["--device", "tpu"], 2, "Unknown device"),
+        (["--model", "joy"], 1, "No model 'joy'"),
+        (["--audio-layer", "3"], 2, "--audio-layer 3 conflicts"),
+        (["--format", "parquet"], 2, "needs a file"),
+        (["-o", EXAMPLE], 2, "would be overwritten"),
+        (["--transcript", "missing.txt"], 1, "Cannot read missing.txt"),
+        (["-o", ROOT / "LICENSE" / "out.csv"], 1, "LICENSE"),
+    ],
+)
+def test_mistakes_get_one_line(cli, options, status, message):
+    result = cli("run", EXAMPLE, *options)
+    (line,) = result.stderr.splitlines()
+    assert (result.exit_code, result.stdout) == (status, "")
+    assert message in line
+
+
+def test_a_failed_run_keeps_the_old_output(cli, tmp_path):
+    (output := tmp_path / "scores.json").write_text("old")
+    assert cli("run", tmp_path / "typo.mp4", "-o", output).exit_code == 1
+    assert output.read_text() == "old"
+
+
+def test_a_closed_pipe_is_no_error(clean, clip):
+    for format in ("table", "jsonl", "srt"):
+        with subprocess.Popen([*COMMAND, "run", clip, "--format", format], stdout=-1, stderr=-1) as process:
+            process.stdout.close()
+            assert (process.stderr.read(), process.wait()) == (b"", 0)
+
+
+def test_colour_follows_no_color(clean, clip):
+    assert "\x1b[94m" in run("run", clip, FORCE_COLOR="1", TERM="xterm", NO_COLOR="").stdout
+    assert "\x1b[94m" not in run("run", clip, FORCE_COLOR="1", TERM="xterm", NO_COLOR="1").stdout
+
+
+def test_doctor_version_and_completion(cli, clean):
+    report = json.loads(cli("doctor", "--json", "--model", "sentiment", "--device", "cpu").stdout)
+    assert (report["device"], report["precision"], set(report["models"].values())) == ("cpu", "int8", {"on disk"})
+    assert report["versions"]["r3dg-pipeline"] in cli("--version").stdout
+    assert "_R3DG_PIPELINE_COMPLETE" in cli("completion", "bash").stdout
+    assert (
+        "plain,extract"
+        in run(_R3DG_PIPELINE_COMPLETE="bash_complete", COMP_WORDS="r3dg-pipeline ext", COMP_CWORD="1").stdout
+    )
+
+
+def test_the_examples_run(tmp_path):
+    expected = {
+        "clip": "negative",
+        "folder": "clip.mp4",
+        "dataset": "4 utterances",
+        "training": "wonderful",
+        "own_model": "loss",
+    }
+    scripts = sorted((ROOT / "examples").glob("*.py"))
+    assert [script.stem[2:] for script in scripts] == list(expected)
+    for script, text in zip(scripts, expected.values(), strict=True):
+        assert text in subprocess.check_output([sys.executable, script], cwd=tmp_path, text=True)
+
+
+def test_every_public_name_exists():
+    assert [getattr(r3dg, name).__name__ for name in r3dg.__all__] == r3dg.__all__
+
+
+def test_imports_run_one_way():
+    for path in (ROOT / "r3dg").rglob("*.py"):
+        layer = path.relative_to(ROOT).parts[1]
+        modules = [
+            node.module for node in ast.walk(ast.parse(path.read_text("utf-8"))) if isinstance(node, ast.ImportFrom)
+        ]
+        used = {module.split(".")[1] for module in modules if module.startswith("r3dg.")} & ALLOWED.keys()
+        assert used <= ALLOWED.get(layer, set()) | {layer} or layer.startswith("__"), path

@@ -1,0 +1,197 @@
+"""`extract`, labels, reading a dataset back and exporting it."""
+
+import csv
+import json
+import pickle
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from conftest import BAD, EXAMPLE, GOOD, ROOT
+
+import r3dg
+from r3dg.pipeline.data.labelled import load
+from scripts.synthetic import silence, write
+
+STORED = ROOT / "tests" / "stored"
+
+
+@pytest.fixture(scope="module")
+def table(tmp_path_factory, clip, bad_clip):
+    folder = tmp_path_factory.mktemp("table")
+    mute = write(folder / "black.mp4", [np.zeros((64, 64, 3), np.uint8)] * 15, silence(1))
+    with (path := folder / "table.csv").open("w", newline="") as file:
+        csv.writer(file).writerows(
+            [
+                ("path", "start", "end", "text", "label", "speaker", "mode", "context", "context_path"),
+                (clip, "", "", "This film is playing wonderful.", 2, "a", "train", "", ""),
+                (EXAMPLE, 4.3, 8, "", -2, "b", "valid", GOOD, clip),
+                (EXAMPLE, 0, 4.2, "", 2.5, "b", "", "Only words", ""),
+                (bad_clip, "", "", "Bring me a cup of hot soup.", 0, "c", "test", "", ""),
+                (mute, 0.5, 0.5, "Nothing", 0, "a", "train", "", ""),
+            ]
+        )
+    return path
+
+
+@pytest.fixture(scope="module")
+def datasets(table):
+    return {
+        align: r3dg.Dataset(r3dg.extract(table, table.with_name(align), align=align).folder)
+        for align in ("none", "word")
+    }
+
+
+def test_rows_follow_the_table(datasets):
+    rows = datasets["none"].rows
+    assert [(row["label"], row["mode"]) for row in rows] == [
+        (2, "train"),
+        (-2, "valid"),
+        (2.5, "valid"),
+        (0, "test"),
+        (0, "train"),
+    ]
+    assert rows[0]["text"] == "This film is playing wonderful."
+    assert rows[1]["text"].startswith("The ending was terrible")
+
+
+def test_features_have_the_recipes_rates_and_are_finite(datasets):
+    plain, aligned = datasets["none"], datasets["word"]
+    tensors = plain.tensors(plain.rows[1])
+    assert (tensors["audio"].shape[1], tensors["face"].shape[1]) == (768, 512)
+    assert np.diff(tensors["audio_spans"]) == pytest.approx(0.1)
+    assert np.diff(tensors["face_spans"]) == pytest.approx(0.2)
+    assert all(np.isfinite(v).all() for d in (plain, aligned) for row in d.rows for v in d.tensors(row).values())
+
+    by_word, words = aligned.tensors(aligned.rows[1]), aligned.rows[1]["words"]
+    assert len(by_word["audio"]) == len(by_word["face"]) == len(words)
+    within = (tensors["face_spans"][:, 0] >= words[3]["start"]) & (tensors["face_spans"][:, 0] < words[3]["end"])
+    np.testing.assert_allclose(by_word["face"][3], tensors["face"][within].mean(axis=0), atol=0.01)
+
+
+def test_context_has_all_three_modalities(datasets):
+    recorded, typed = (datasets["none"].sample(row).context for row in datasets["none"].rows[1:3])
+    assert (recorded.text, recorded.audio.shape[1], recorded.face.shape[1]) == (GOOD, 768, 512)
+    assert (typed.text, typed.recorded) == ("Only words", False)
+
+
+def test_the_summary_lists_suspects(cli, datasets):
+    dataset = datasets["none"]
+    summary = json.loads(cli("summary", dataset.folder, "--json").stdout)
+    assert [suspect["id"] for suspect in summary["suspects"]] == [row["id"] for row in dataset.rows[3:]]
+    assert summary["labels"]["valid"] == {"about -2": 1, "about 2": 1}
+    assert summary["face_coverage"] == pytest.approx(0.8)
+
+
+def test_a_data_loader_pads_and_masks(datasets):
+    dataset = r3dg.UtteranceDataset(datasets["none"].folder, "valid", context=True)
+    (batch,) = torch.utils.data.DataLoader(dataset, batch_size=2, collate_fn=r3dg.collate)
+    assert batch["label"].tolist() == [-2, 2.5]
+    assert batch["audio_mask"].sum(dim=1).tolist() == [len(item["audio"]) for item in dataset]
+    assert batch["audio"].dtype == torch.float32
+    assert not batch["audio"][~batch["audio_mask"]].any()
+    assert batch["context_face_mask"].any(dim=1).tolist() == [True, False]
+
+
+@pytest.mark.parametrize("align", ["none", "word"])
+def test_export(tmp_path, cli, datasets, small, align):
+    dataset = datasets[align]
+    assert (
+        cli("export", dataset.folder, "-o", tmp_path / "f.pkl", "--text-model", small.text, "--max-steps", 20).exit_code
+        == 0
+    )
+    content = pickle.loads((tmp_path / "f.pkl").read_bytes())
+    train, valid, rows = content["train"], content["valid"], dataset.tensors(dataset.rows[0])["audio"]
+    assert valid["id"].tolist() == [row["id"] for row in dataset.rows[1:3]]
+    assert (valid["regression_labels"].tolist(), valid["text"].shape, valid["text_bert"].shape) == (
+        [-2, 2.5],
+        (2, 50, 32),
+        (2, 3, 50),
+    )
+    if align == "word":  # [CLS] This film is play ##ing wonderful . [SEP]
+        assert "audio_lengths" not in train
+        np.testing.assert_array_equal(train["audio"][0, 1:8], rows[[0, 1, 2, 3, 3, 4, 4]])
+        assert not train["audio"][0, [0, 8, 9]].any()
+    else:
+        assert (valid["audio"].shape, valid["audio_lengths"].tolist(), train["vision_lengths"][1]) == (
+            (2, 20, 768),
+            [20, 20],
+            1,
+        )
+    assert [example.sample.label for example in load([tmp_path / "f.pkl"]).examples] == [2, 0, -2, 2.5, 0]
+
+
+def test_a_changed_setting_repeats_only_its_stages(tmp_path, clip, small, stages_run):
+    steps = [
+        ({}, {"speech", "transcript", "audio", "tracks", "faces"}),
+        ({"align": "word", "audio_rate": 25, "text_model": small.text}, set()),
+        ({"whisper": "tiny"}, {"transcript"}),
+        ({"face_rate": 2}, {"tracks", "faces"}),
+        ({"face_weights": "imagenet"}, {"faces"}),
+        ({"audio_model": "prosody", "aligner": "none"}, {"audio"}),
+    ]
+    for number, (recipe, expected) in enumerate(steps):
+        r3dg.extract(clip, tmp_path / str(number), cache_dir=tmp_path / "cache", **recipe)
+        assert stages_run().keys() == expected
+    dataset = r3dg.Dataset(tmp_path / "5")
+    features = dataset.tensors(dataset.rows[0])["audio"]
+    assert features.shape[1] == 23
+    assert 150 < 60 * 2 ** np.median(features[features[:, 20] > 0, 20]) < 300  # a woman's pitch
+    assert "times_estimated" in dataset.rows[0]["flags"]
+
+
+def test_a_model_brings_its_recipe_to_run(tmp_path, table, clip, small):
+    r3dg.extract(table, tmp_path / "d", align="word", audio_model=small.wav2vec2, audio_layer=1, text_model=small.text)
+    (model,) = r3dg.train(tmp_path / "d", tmp_path / "m.safetensors", epochs=1, width=16, context=True)
+    assert [row.score is not None for row in r3dg.run(EXAMPLE, model)] == [True] * 4
+    with pytest.raises(r3dg.UsageError, match="--align none conflicts"):
+        r3dg.run(clip, model, align="none")
+    with pytest.raises(r3dg.UsageError, match=r"--audio-model .* conflicts"):
+        r3dg.evaluate(tmp_path / "d", "sentiment")
+
+
+def test_labels_survive_a_spreadsheet_and_a_larger_extract(tmp_path, cli, bad_clip):
+    folder, dataset, sheet = tmp_path / "videos", tmp_path / "dataset", tmp_path / "sheet.csv"
+    folder.mkdir()
+    shutil.copy(EXAMPLE, folder / "b.mp4")
+    r3dg.extract(folder, dataset)
+    assert cli("labels", "sheet", dataset, "-o", sheet).exit_code == 0
+    rows = list(csv.DictReader(sheet.read_text("utf-8-sig").splitlines()))
+    sheet.write_text(
+        "ID;Label\n"
+        + "".join(f"{row['id']};{label}\n" for row, label in zip(rows, ("2,5", "-2", "", "1"), strict=True))
+    )
+    assert cli("labels", "read", dataset, sheet).exit_code == 0
+    assert cli("labels", "sheet", dataset, "-o", sheet).exit_code == 1
+
+    shutil.copy(bad_clip, folder / "a.mp4")
+    assert [recording.cached for recording in r3dg.extract(folder, dataset).recordings] == [False, True]
+    rows = r3dg.Dataset(dataset).rows
+    assert [row["label"] for row in rows] == [None, 2.5, -2, None, 1]
+    assert (rows[0]["text"], rows[2]["context"]) == (BAD, rows[1]["text"])
+
+
+def test_extract_never_drops_what_a_folder_holds(tmp_path, clip, bad_clip):
+    (tmp_path / "thesis.tex").write_text("keep")
+    with pytest.raises(r3dg.DataError, match="not a dataset"):
+        r3dg.extract(clip, tmp_path)
+    first = shutil.copy(clip, tmp_path)
+    r3dg.extract([first, bad_clip], folder := tmp_path / "dataset")
+    before = {path: path.read_bytes() for path in folder.rglob("*.*")}
+    (tmp_path / clip.name).unlink()
+    for inputs, options in (([first, bad_clip], {"align": "word"}), (bad_clip, {}), ([first, bad_clip], {})):
+        with pytest.raises(r3dg.DataError, match="--overwrite"):
+            r3dg.extract(inputs, folder, **options)
+    assert {path: path.read_bytes() for path in folder.rglob("*.*")} == before
+    assert r3dg.extract(bad_clip, folder, overwrite=True).utterances == 1
+    assert len(list((folder / "shards").iterdir())) == 2
+
+
+def test_format_1_keeps_opening():
+    """These files were written by the first release. Never write them again."""
+    dataset = r3dg.Dataset(STORED / "dataset-1")
+    expected = json.loads((STORED / "expected-1.json").read_text())
+    assert [row["text"] for row in dataset.rows] == expected["texts"]
+    scores = r3dg.evaluate(dataset.folder, STORED / "checkpoint-1.safetensors", split="all").predicted
+    assert scores.tolist() == pytest.approx(expected["scores"], abs=1e-4)

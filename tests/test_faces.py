@@ -1,0 +1,132 @@
+"""Tracks, masks and the choice of speaker."""
+
+import cv2
+import numpy as np
+import pytest
+from conftest import BAD, GOOD
+
+import r3dg
+from benchmarks.common import fitted
+from scripts.synthetic import FACE, portrait, silence, speak, swaying, talking, write
+
+FPS = 15
+
+
+def other(frame):
+    """The portrait as someone else: mirrored, darker-haired, and in other clothes."""
+    frame = frame[:, ::-1].astype(np.float32)
+    frame[:85] *= (0.35, 0.35, 0.45)
+    frame[175:] = frame[175:] * 0.2 + (20, 150, 60)
+    return (frame * (0.8, 0.72, 0.68)).astype(np.uint8)
+
+
+def side_by_side(left, right, zooms=(1, 1)):
+    for pair in zip(left, right, strict=False):
+        yield np.hstack([fitted(image, 320, 240, zoom) for image, zoom in zip(pair, zooms, strict=True)])
+
+
+def is_left(row):
+    return row.face_box.x < 320
+
+
+def test_the_box_is_on_the_face(clean):
+    np.testing.assert_allclose(clean.face_box, FACE, atol=10)
+    assert np.diff([frame.time for frame in clean.face_frames]) == pytest.approx(0.2)
+
+
+def test_opencvs_detector_agrees(data, clip, clean):
+    (row,) = r3dg.run(clip, face_detector=data / "models" / "face_detection_yunet_2023mar.onnx")
+    np.testing.assert_allclose(row.face_box, clean.face_box, atol=6)
+    with pytest.raises(r3dg.ModelError, match="not YuNet"):
+        r3dg.run(clip, face_detector=clip)
+
+
+def test_slides_have_no_face(tmp_path, pipeline, speech, frames):
+    slide = cv2.putText(np.full((240, 320, 3), 255, np.uint8), "Results", (40, 120), 0, 2, (0, 0, 0), 3)
+    (row,) = pipeline.run(write(tmp_path / "slides.mp4", [slide] * len(frames), speech))
+    assert (row.flags, row.face_coverage, row.face_box, row.face_track) == (("no_face",), 0, None, None)
+    assert len(row.face_frames) > 5
+    assert row.score > 1
+
+
+@pytest.mark.parametrize("cover", ["black", "back of the head"])
+def test_a_hidden_second_is_masked_and_the_track_goes_on(tmp_path, pipeline, cover):
+    sound = speak("The ending of this film was terrible and far too long.")
+    frames = list(talking(sound, FPS))
+    frames[15:30] = [
+        portrait() * 0
+        if cover == "black"
+        else cv2.ellipse(portrait().copy(), (160, 115), (60, 75), 0, 0, 360, (130, 105, 60), -1)
+    ] * 15
+    (row,) = pipeline.run(write(tmp_path / "hidden.mp4", frames, sound))
+    assert [frame.time for frame in row.face_frames if not frame.box] == [1.0, 1.2, 1.4, 1.6, 1.8]
+    assert row.face_coverage == pytest.approx(1 - 5 / len(row.face_frames), abs=0.001)
+
+
+@pytest.mark.parametrize("moving", [False, True])
+def test_a_voice_over_gets_no_face(tmp_path, pipeline, speech, moving):
+    frames = swaying(portrait(), 2.5, FPS) if moving else [portrait()] * 36
+    (row,) = pipeline.run(write(tmp_path / "voice-over.mp4", frames, speech))
+    assert (row.flags, row.face_box) == (("no_face", "silent_faces"), None)
+
+
+def test_a_small_talker_beats_a_large_listener(tmp_path, pipeline, speech, frames):
+    both = side_by_side(swaying(other(portrait()), 3, FPS), frames, (1.2, 0.6))
+    (row,) = pipeline.run(write(tmp_path / "call.mp4", both, speech))
+    assert not is_left(row)
+    assert not row.flags
+
+
+@pytest.mark.parametrize("left", [True, False])
+def test_of_two_moving_mouths_the_one_in_time_wins(tmp_path, pipeline, left):
+    heard, unheard = (
+        speak("My brother bought some apples and a loaf of bread."),
+        speak("So, after a while, we all took the last train back home."),
+    )
+    pair = [talking(heard, FPS), map(other, talking(unheard, FPS))][:: 1 if left else -1]
+    (row,) = pipeline.run(write(tmp_path / "call.mp4", side_by_side(*pair), heard))
+    assert (is_left(row), row.flags) == (left, ())
+
+
+def test_two_mouths_in_time_are_flagged(tmp_path, pipeline, speech, frames):
+    (row,) = pipeline.run(write(tmp_path / "chorus.mp4", side_by_side(frames, frames), speech))
+    assert row.flags == ("speaker_uncertain",)
+
+
+@pytest.fixture(scope="module")
+def turns():
+    """A conversation's sound, and each side's share of it."""
+    lines = [np.append(speak(text), silence(pause)) for text, pause in ((GOOD, 1.3), (BAD, 3), (GOOD, 1.3), (BAD, 0))]
+    sides = [np.concatenate([line * (index % 2 == side) for index, line in enumerate(lines)]) for side in (0, 1)]
+    return sides[0] + sides[1], *sides
+
+
+def test_people_keep_their_tracks_as_each_becomes_the_larger(tmp_path, pipeline, turns):
+    sound, first, second = turns
+    frames = (
+        next(side_by_side([a], [other(b)], 0.85 + 0.2 * np.sin(index / 20) * np.array([1, -1])))
+        for index, (a, b) in enumerate(zip(talking(first, FPS), talking(second, FPS), strict=True))
+    )
+    rows = pipeline.run(write(tmp_path / "call.mp4", frames, sound))
+    assert [is_left(row) for row in rows] == [True, False, True, False]
+    assert rows[0].face_track == rows[2].face_track != rows[1].face_track == rows[3].face_track
+
+
+def test_a_shot_cut_does_not_blend_two_people_in_one_place(tmp_path, pipeline, turns):
+    sound, first, second = turns
+    turn = (
+        np.cumsum([0, 1.3 + len(speak(GOOD)) / 16000, 3 + len(speak(BAD)) / 16000, 1.3 + len(speak(GOOD)) / 16000])
+        - 0.5
+    )
+    frames = (
+        a if np.searchsorted(turn, n / FPS) % 2 else other(b)
+        for n, (a, b) in enumerate(zip(talking(first, FPS), talking(second, FPS), strict=True))
+    )
+    rows = pipeline.run(write(tmp_path / "cuts.mp4", frames, sound))
+    assert [row.face_track for row in rows] == [0, 1, 0, 1]
+
+
+def test_a_60_px_face_in_1080p_is_found(tmp_path, pipeline, speech, frames):
+    (row,) = pipeline.run(write(tmp_path / "hall.mp4", (fitted(frame, 1920, 1080, 0.12) for frame in frames), speech))
+    assert row.face_coverage == 1
+    assert row.face_box.height == pytest.approx(60, abs=10)

@@ -1,0 +1,125 @@
+"""R3DG against its specification."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from hypothesis import given
+from hypothesis import strategies as st
+
+from r3dg.errors import UsageError
+from r3dg.models.config import PRESETS, ModelConfig
+from r3dg.models.layers import Rank, retrieve
+from r3dg.models.r3dg import R3DG
+from r3dg.models.samples import Sample, model_inputs
+from r3dg.models.tokens import Tokens
+
+SMALL = {"audio_dim": 6, "face_dim": 4, "text_dim": 5, "width": 16, "heads": 2, "fusion_width": 32}
+
+
+def sample(audio_steps, face_steps):
+    random = np.random.default_rng(audio_steps)
+    return Sample(
+        "", random.normal(size=(audio_steps, 6)), random.normal(size=(face_steps, 4)), random.normal(size=(1, 5))
+    )
+
+
+def forward(model, samples):
+    return model(*map(torch.tensor, model_inputs(samples, model.config)))
+
+
+def size(module):
+    return sum(parameter.numel() for parameter in module.parameters())
+
+
+def test_the_aligned_mosi_preset_has_the_papers_size():
+    config = ModelConfig(audio_dim=74, face_dim=47, text_dim=768).updated(PRESETS["mosi-aligned"])
+    with torch.device("meta"):
+        bert = transformers.BertModel(transformers.BertConfig(), add_pooling_layer=False)
+    assert (size(R3DG(config)), size(bert)) == (3_806_081 + 8 + 5, 108_891_648)
+
+
+@given(st.integers(1, 70), st.integers(0, 9))
+def test_retrieve_takes_each_windows_maximum(steps, padding):
+    states = torch.randn(1, steps + padding, 3, generator=torch.Generator().manual_seed(steps))
+    expected = [
+        states[0, i * steps // g : math.ceil((i + 1) * steps / g)].amax(0) for g in (5, 10, 15, 20) for i in range(g)
+    ]
+    assert torch.equal(retrieve(states, torch.tensor([steps]), ModelConfig())[0][0], torch.stack(expected))
+
+
+def ranked(diversity):
+    rank = Rank(ModelConfig(diversity=diversity), 2)
+    rank.weights.data = torch.tensor([math.log(3), 0])
+    candidates = torch.tensor([[[0.0, 1], [5, 0], [2, 0], [4, 3]]])
+    windows = torch.tensor([[[4, 5], [0, 2], [0, 2], [2, 4]]])
+    blend, chosen = rank(candidates, windows, torch.tensor([5]), torch.tensor([[1.0, 0]]))
+    return blend[0].tolist(), chosen[0].tolist()
+
+
+def test_rank_weighs_unit_vectors_by_rank_and_breaks_ties_by_index():
+    assert ranked(0) == (pytest.approx([1, 0]), [1, 2])
+
+
+def test_diversity_passes_over_a_look_alike():
+    assert ranked(0.5) == (pytest.approx([0.75 + 0.25 * 0.8, 0.25 * 0.6]), [1, 3])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"diversity": 0.5},
+        {"centre": True},
+        {"retrieval": "steps", "k_audio": 40},
+        {"ranking": "random", "rank_weights": "random"},
+        {"ranking": "all"},
+        {"modalities": ("audio", "face")},
+        {"modalities": ("text", "face")},
+        {"text_model": "features"},
+        {"mask_padding": False, "standardize": False, "audio_length": 30, "face_length": 12},
+    ],
+)
+def test_a_score_does_not_depend_on_its_batch(options):
+    torch.manual_seed(0)
+    model = R3DG(ModelConfig(**SMALL, **options)).eval()
+    samples = [sample(1, 3), sample(64, 0), sample(0, 0), sample(13, 31)]
+    alone = torch.cat([forward(model, [one]).logits for one in samples])
+    torch.testing.assert_close(forward(model, samples).logits, alone, atol=1e-5, rtol=1e-4)
+
+
+def test_gradients_reach_rank_weights_but_not_a_missing_modality():
+    torch.manual_seed(0)
+    model = R3DG(ModelConfig(**SMALL))
+    output = forward(model, [sample(30, 0), sample(20, 0)])
+    (output.logits.sum() + output.reconstruction.sum()).backward()
+    assert all(p.grad.any() for p in (model.audio.rank.weights, model.audio.reconstruct.weight))
+    assert not any(p.grad.any() for p in model.face.parameters())
+
+
+def test_the_papers_layout_has_a_zero_row_at_each_end():
+    config = ModelConfig(**SMALL, mask_padding=False, audio_length=6)
+    *_, audio, lengths, _, _ = model_inputs([sample(9, 1), sample(2, 1)], config)
+    assert audio.any(axis=2).tolist() == [[0, 1, 1, 1, 1, 0], [0, 1, 1, 0, 0, 0]]
+    assert lengths.tolist() == [6, 6]
+
+
+def test_context_comes_first_and_its_oldest_part_goes_first(small):
+    both = Sample("bad film", np.full((2, 6), 9), context=Sample("look at the good play", np.arange(24).reshape(4, 6)))
+    encoding = Tokens(small.text, 8, context=True).encode(both)
+    assert encoding.tokens == ["[CLS]", "the", "good", "play", "[SEP]", "bad", "film", "[SEP]"]
+    assert encoding.type_ids == [0] * 5 + [1] * 3
+    assert model_inputs([both], ModelConfig(**SMALL, context=True, audio_length=4))[2][0, :, 0].tolist() == [
+        12,
+        18,
+        9,
+        9,
+    ]
+
+
+@pytest.mark.parametrize("options", [{"k_audio": 51}, {"width": 100}, {"tuning": "some"}, {"granularities": (0,)}])
+def test_impossible_settings_are_refused(options):
+    with pytest.raises(UsageError, match="--"):
+        ModelConfig(**options)

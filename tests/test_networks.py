@@ -1,0 +1,118 @@
+"""The exported and the batched form of each network compute what the original does."""
+
+import numpy as np
+import pytest
+import torch
+from torch._subclasses import FakeTensorMode
+
+from r3dg import hub, network
+from r3dg.batching import Batcher
+from r3dg.compute import Compute
+from r3dg.extractors import audio
+from r3dg.extractors.face_network import FaceNetwork
+from r3dg.extractors.faces import FaceEncoder
+from r3dg.extractors.wav2vec2_network import Encoder, Front
+from r3dg.models.checkpoint import WEIGHTS_DIR, Checkpoint
+from r3dg.models.config import ModelConfig
+from r3dg.models.r3dg import R3DG
+from r3dg.models.samples import Sample, model_inputs
+from r3dg.models.scorer import Scorer
+from r3dg.models.tokens import Tokens
+from r3dg.pipeline.recipe import WAV2VEC2
+from scripts import random_models
+from scripts.synthetic import music
+
+FACE_WEIGHTS = WEIGHTS_DIR / "face.safetensors"
+
+
+def original(reference, sound, layer):
+    wave = torch.tensor((sound - sound.mean()) / sound.std())[None]
+    with torch.no_grad():
+        return hub.pretrained("AutoModel", reference)(wave, output_hidden_states=True).hidden_states[layer][0]
+
+
+def test_8_bit_wav2vec2_stays_close_to_the_original(speech):
+    expected = original(hub.pin(WAV2VEC2), speech, 6)
+    features = audio.Wav2Vec2(hub.pin(WAV2VEC2), Compute("cpu", "int8"), layer=6, letters=True)(speech)["features"]
+    assert torch.cosine_similarity(torch.tensor(features[: len(expected)]).float(), expected).mean() > 0.99
+
+
+@pytest.mark.parametrize(
+    "variant", [{}, {"feat_extract_norm": "layer", "conv_bias": True, "do_stable_layer_norm": True}]
+)
+def test_a_short_clip_beside_a_long_one_keeps_its_features(tmp_path, variant):
+    reference, float32 = random_models.wav2vec2(tmp_path, small=True, **variant), Compute("cpu", "float32")
+    model = hub.pretrained("AutoModelForCTC", reference)
+    front, encoder = (
+        network.TorchNetwork(network.Blueprint("", None, lambda module=module: module, [], [()], 1), float32)
+        for module in (Front(model), Encoder(model, 1, letters=True, padded=True))
+    )
+    sounds = [(sound - sound.mean()) / sound.std() for sound in (music(1.5)[:16080], music(10.5, 1)[:160080])]
+    pieces = front.run([audio._front_inputs(sound) for sound in sounds])
+    steps = [len(sound) // 320 for sound in sounds]
+    batch = encoder.run([(p.reshape(1, -1, 32)[:, :n], np.array([n])) for (p,), n in zip(pieces, steps, strict=True)])
+    for sound, count, (features, _) in zip(sounds, steps, batch, strict=True):
+        np.testing.assert_allclose(features[0, :count], original(reference, sound, 1), atol=2e-3)
+
+
+def test_the_exported_face_encoder_matches(frames):
+    crops = np.stack([frame[70:166, 112:208, 1] for frame in frames[:11]])
+    with torch.no_grad():
+        expected = FaceNetwork(FACE_WEIGHTS, soften=True).eval()(torch.tensor(crops))
+    features = FaceEncoder(str(FACE_WEIGHTS), Compute("cpu", "int8"))(crops)
+    assert torch.cosine_similarity(torch.tensor(features).float(), expected).min() > 0.99
+
+
+def test_the_exported_scorer_matches_at_every_length():
+    checkpoint, random = Checkpoint.open("sentiment"), np.random.default_rng(0)
+    scorer, model, text = Scorer(checkpoint, Compute("cpu", "int8")), checkpoint.r3dg(), checkpoint.text_encoder()
+    for steps in (0, 1, 2, 7, 20, 113):
+        sample = Sample(
+            "I loved it " * (steps // 5 + 1), random.normal(size=(steps, 768)), random.random((steps // 2, 512))
+        )
+        inputs = list(map(torch.tensor, model_inputs([sample], checkpoint.config)))
+        with torch.no_grad():
+            inputs[0] = text(*map(torch.tensor, Tokens(checkpoint.config.text_model, 128)([sample])))
+            assert scorer(sample).logits[0] == pytest.approx(model(*inputs).logits.item(), abs=0.05)
+
+
+def test_a_long_utterance_is_scored_to_its_end():
+    scorer = Scorer(Checkpoint.open("sentiment"), Compute("cpu", "int8"))
+    assert scorer(Sample("It was fine. " * 35 + "It was a truly awful film, and I hated it. " * 60)).logits[0] < -1
+
+
+def test_no_network_leaves_a_tensor_on_the_cpu(small):
+    """Fake tensors refuse to mix devices, as CUDA does."""
+    model = hub.pretrained("AutoModelForCTC", small.wav2vec2)
+    sequence, lengths = torch.zeros(2, 9, 32), torch.tensor([9, 4])
+    cases = [
+        (Front(model), [torch.zeros(2, 8080), torch.zeros(2, 10), torch.zeros(2, 10, 10)]),
+        (Encoder(model, 1, letters=True, padded=True), [sequence, lengths]),
+        (FaceNetwork(FACE_WEIGHTS, soften=True), [torch.zeros(2, 96, 96, dtype=torch.uint8)]),
+    ]
+    for options in ({"diversity": 0.5}, {"retrieval": "steps"}, {"ranking": "random", "text_model": "features"}):
+        cases.append((R3DG(ModelConfig(audio_dim=32, face_dim=32, text_dim=32, **options)), [sequence, lengths] * 3))
+    for module, inputs in cases:
+        module.eval().to("meta")
+        with FakeTensorMode(allow_non_fake_inputs=True), torch.no_grad():
+            outputs = module(*(torch.empty_like(tensor, device="meta") for tensor in inputs))
+            assert {output.device.type for output in outputs} == {"meta"}
+
+
+def test_the_batcher_halves_a_batch_when_memory_runs_out():
+    from concurrent.futures import Future
+
+    sizes = []
+
+    def run(items):
+        sizes.append(len(items))
+        if len(items) > 2:
+            raise torch.OutOfMemoryError
+        return [-item for item in items]
+
+    batcher = Batcher(run, lambda _: 1, 100)
+    batcher.waiting = waiting = [(item, Future()) for item in range(7)]
+    waiting = list(waiting)
+    assert batcher(7) == -7
+    assert [future.result() for _, future in waiting] == [-item for item in range(7)]
+    assert sizes == [8, 4, 2, 2, 2, 2]

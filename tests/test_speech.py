@@ -1,0 +1,187 @@
+"""Transcripts, utterances, languages and given text, with the real models."""
+
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from conftest import BAD, EXAMPLE, GOOD, assert_ordered, letters
+
+import r3dg
+from benchmarks.common import sound_of, word_error_rate
+from r3dg.extractors.utterances import MAX_SECONDS
+from scripts.synthetic import RATE, music, silence, speak, write
+
+STORY = (
+    "We walked along the river in the morning.",
+    "The market was already full of people.",
+    "My brother bought some apples and a loaf of bread.",
+    "Later it began to rain.",
+    "So we took the train back home.",
+)
+
+
+@pytest.fixture
+def wav(tmp_path):
+    return lambda *parts: write(tmp_path / "sound.wav", None, np.concatenate(parts), audio_codec="pcm_s16le")
+
+
+@pytest.fixture
+def given(tmp_path, pipeline):
+    def run(path, text, suffix=".txt", **options):
+        (transcript := tmp_path / f"given{suffix}").write_text(text, "utf-8")
+        return pipeline.run(path, transcript=transcript, **options)
+
+    return run
+
+
+def hiss(seconds):
+    return np.random.default_rng(0).normal(0, 0.03, seconds * RATE)
+
+
+def said(rows):
+    return " ".join(row.text for row in rows)
+
+
+def test_the_example(pipeline):
+    rows = pipeline.run(EXAMPLE)
+    assert [row.label for row in rows] == ["positive", "negative", "neutral", "positive"]
+    assert letters(rows[1].text) == letters("The ending was terrible, boring and far too long.")
+    assert {(row.language, row.face_track, row.face_coverage) for row in rows} == {("en", 0, 1.0)}
+    assert_ordered([word for row in rows for word in row.words])
+
+
+def test_nothing_is_invented_and_real_thanks_survive(pipeline, wav):
+    (row,) = pipeline.run(wav(silence(30), hiss(30), music(30), silence(1), speak("Thank you."), silence(5)))
+    assert letters(row.text) == "thankyou"
+    assert row.start == pytest.approx(91, abs=0.2)
+
+
+def test_whole_gives_one_row_even_without_speech(pipeline, wav):
+    (row,) = pipeline.run(wav(silence(3)), segment="whole")
+    assert (row.start, row.end, row.text, row.score, row.flags[0]) == (0, 3, "", None, "no_speech")
+
+
+def test_speech_after_long_noise_is_kept(pipeline, wav):
+    assert [letters(row.text) for row in pipeline.run(wav(speak(GOOD), hiss(40), speak(BAD)))] == [
+        letters(GOOD),
+        letters(BAD),
+    ]
+
+
+def test_utterances_follow_sentences(pipeline, wav):
+    rows = pipeline.run(wav(*(part for sentence in STORY for part in (speak(sentence), silence(1.6)))))
+    assert [letters(row.text) for row in rows] == [letters(sentence) for sentence in STORY]
+
+
+def test_two_minutes_without_a_pause_lose_and_double_nothing(pipeline, wav):
+    colours = ("red", "green", "blue", "yellow", "white", "black", "brown", "orange", "purple", "silver")
+    things = ("house", "garden", "window", "river", "table")
+    phrases = [f"and then we saw the {colour} {thing} again" for thing in things for colour in colours]
+    text = " ".join(phrases)
+    sound = np.concatenate([speak(" ".join(phrases[i : i + 5]))[: -RATE // 5] for i in range(0, 50, 5)])
+    rows = pipeline.run(wav(sound))
+    assert len(sound) > 110 * RATE
+    assert word_error_rate([text], [said(rows)]) < 3
+    assert max(row.end - row.start for row in rows) <= MAX_SECONDS
+    assert_ordered([word for row in rows for word in row.words])
+
+
+def test_digits_are_timed_and_marked(given, wav):
+    sound = speak("It cost forty three thousand dollars in twenty fourteen, and the cafe isn't cheap.")
+    (row,) = given(wav(sound), "It cost $43,000 in 2014, and the “café” isn’t cheap.")
+    assert [word.word for word in row.words if word.estimated] == ["$43,000", "2014,"]
+    assert row.words[2].end - row.words[2].start > 0.8
+    assert "times_estimated" in row.flags
+    assert "low_alignment" not in row.flags
+    assert_ordered(row.words)
+
+
+@pytest.mark.parametrize(("seconds", "text"), [(0.01, "Hello there"), (1, "incomprehensible " * 9), (2, "1 2 3 4 5")])
+def test_text_that_cannot_be_aligned_gets_estimates(given, wav, seconds, text):
+    (row,) = given(wav(speak(BAD)[: int(seconds * RATE)]), text, segment="whole")
+    assert [word.estimated for word in row.words] == [True] * len(text.split())
+    assert_ordered(row.words)
+
+
+def test_another_clips_transcript_is_flagged(given, clip):
+    assert "low_alignment" in given(clip, "Bring me a cup of hot soup.")[0].flags
+    assert not given(clip, GOOD)[0].flags
+
+
+def test_an_untimed_text_is_anchored_across_half_an_hour(given, wav):
+    path = wav(*(part for sentence in STORY for part in (silence(360), speak(sentence))))
+    corrected = [sentence.replace("brother", "older brother Zbigniew") for sentence in STORY]
+    rows = given(path, "\n".join(corrected))
+    assert [row.text for row in rows] == corrected
+    assert all(360 < later.start - row.start < 365 for row, later in pairwise(rows))
+
+
+def test_a_long_whole_file_with_text_is_aligned_piecewise(given, wav):
+    (row,) = given(wav(speak(GOOD), silence(70), speak(BAD)), f"{GOOD} {BAD}", segment="whole")
+    assert [word.start > 70 for word in row.words] == [False] * 4 + [True] * 6
+    assert min(word.confidence for word in row.words) > 0.4
+
+
+def test_a_corrected_transcript_repeats_no_other_work(tmp_path, stages_run):
+    pipeline = r3dg.Pipeline(cache_dir=tmp_path)
+    first = pipeline.run(EXAMPLE)
+    assert stages_run().keys() == {"speech", "transcript", "audio", "tracks", "faces"}
+    for suffix in ("srt", "vtt", "csv"):
+        first.save(transcript := tmp_path / f"fixed.{suffix}")
+        transcript.write_text(
+            transcript.read_text("utf-8").replace("wonderful", "dreadful").replace("beautiful", "ugly"), "utf-8"
+        )
+        rows = pipeline.run(EXAMPLE, transcript=transcript)
+        assert [(row.start, row.end) for row in rows] == [(row.start, row.end) for row in first]
+        assert [row.text for row in rows[1:]] == [row.text for row in first[1:]]
+        assert [row.label for row in rows] == ["negative", "negative", "neutral", "positive"]
+        assert not stages_run()
+
+
+def test_given_cuts_may_overlap_lack_text_or_miss_the_file(given):
+    rows = given(EXAMPLE, "start,end,text\n4.3,8,\n0,8,\n1,1,film\n99,100,Too late\n", ".csv")
+    assert [(row.start, len(row.words)) for row in rows] == [(0, 18), (1, 1), (4.3, 9), (99, 0)]
+    assert rows[3].score is None
+    assert "outside_recording" in rows[3].flags
+
+
+def test_a_short_clip_is_not_judged_foreign(pipeline, wav):
+    for word in ("Okay.", "No.", "Ciao!"):
+        assert pipeline.run(wav(speak(word)), segment="whole")[0].language == "en"
+
+
+def test_english_after_a_foreign_greeting_is_scored(pipeline, wav):
+    rows = pipeline.run(wav(speak("Bonjour, amigos!"), speak(GOOD), speak(BAD)))
+    assert [(row.language, row.label) for row in rows[-2:]] == [("en", "positive"), ("en", "negative")]
+
+
+def test_a_stated_foreign_language_gets_no_score(clip):
+    (row,) = r3dg.run(clip, language="de-AT", segment="whole")
+    assert (row.language, row.score, row.flags[-1]) == ("de", None, "unsupported_language")
+    with pytest.raises(r3dg.UsageError, match="does not know the language 'klingon'"):
+        r3dg.run(clip, language="klingon")
+
+
+def test_mandarin(data, pipeline, wav):
+    path = data / "media" / "zh_aishell_BAC009S0724W0121.wav"
+    (row,) = pipeline.run(path)
+    assert (row.language, row.score, row.flags[-1]) == ("zh", None, "unsupported_language")
+    assert "分析" in row.text
+    assert len(row.words) == len(letters(row.text))
+    assert pipeline.run(path, transcript=path.with_suffix(".txt"))[0].score is None
+
+    row = r3dg.run(path, translate=True)[0]
+    assert (row.language, row.flags[0], row.text.isascii()) == ("zh", "translated", True)
+    assert -3 <= row.score <= 3
+    assert [r.language for r in pipeline.run(wav(sound_of(path), silence(3), speak(BAD)))] == ["zh", "en"]
+
+
+def test_an_interrupted_file_resumes(tmp_path, wav, stages_run):
+    path = wav(*(part for sentence in STORY * 2 for part in (speak(sentence), silence(3))))
+    stream = r3dg.Pipeline(cache_dir=tmp_path).stream(path)
+    early = [next(stream) for _ in range(3)]
+    stream.close()
+    assert stages_run()["transcript"] < 10
+    rows = r3dg.run(path, cache_dir=tmp_path)
+    assert (rows[:3], len(rows)) == (early, 10)
+    assert stages_run()["transcript"] <= 7

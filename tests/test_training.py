@@ -1,0 +1,198 @@
+"""`train`, `evaluate` and `ablate`, on a planted task with a tiny text model."""
+
+import json
+import os
+import pickle
+
+import numpy as np
+import pytest
+import torch
+from safetensors.numpy import load_file, save_file
+
+import r3dg
+from r3dg.compute import Compute
+from r3dg.models import training
+from r3dg.models.checkpoint import Checkpoint
+from r3dg.pipeline.data.labelled import load
+from r3dg.pipeline.learning import Plan
+from scripts import planted
+
+TINY = {"width": 32, "heads": 2, "layers": 1, "fusion_width": 64, "learning_rate": 3e-3}
+
+
+@pytest.fixture(scope="module")
+def task(tmp_path_factory):
+    return planted.write(tmp_path_factory.mktemp("planted") / "task.pkl")
+
+
+@pytest.fixture
+def table(tmp_path):
+    rows = [f"the {word} film,{label},s{n % 6}" for n in range(48) for word, label in (("good", 2), ("bad", -2))]
+    (path := tmp_path / "text.csv").write_text("\n".join(["text,label,speaker", *rows]))
+    return path
+
+
+def rewritten(task, path, change):
+    content = pickle.loads(task.read_bytes())
+    for mode in planted.SIZES:
+        content[mode] = change({key: value[:64] for key, value in content[mode].items()})
+    path.write_bytes(pickle.dumps(content))
+    return path
+
+
+@pytest.mark.parametrize("removed", [None, "audio", "face"])
+def test_the_planted_task_needs_the_modality_that_counts(task, small, removed):
+    modalities = [name for name in ("text", "audio", "face") if name != removed]
+    plan = Plan.make(
+        [task],
+        text_model=small.text,
+        tuning="full",
+        modalities=modalities,
+        epochs=12,
+        modality_dropout=0,
+        restyle=0,
+        **TINY,
+    )
+    test = plan.data.split("test")
+    right = plan.fit(Compute.choose()).learner.predict(test).logits.argmax(1).numpy() == [s.label == "up" for s in test]
+    for name, text in zip(("audio", "face"), planted.TEXTS, strict=True):
+        accuracy = right[[s.text == text for s in test]].mean()
+        assert 0.4 < accuracy < 0.6 if name == removed else accuracy >= 0.95
+
+
+def test_train_then_evaluate_on_the_command_line(tmp_path, cli, table, small):
+    model, options = (
+        tmp_path / "model.safetensors",
+        [f"--{name.replace('_', '-')}={value}" for name, value in TINY.items()],
+    )
+    assert (
+        cli(
+            "train", table, "-o", model, "--text-model", small.text, "--tuning", "full", "--epochs", 25, *options
+        ).exit_code
+        == 0
+    )
+    assert Checkpoint.open(model).config.modalities == ("text",)
+    report = json.loads(cli("evaluate", table, "--model", model, "--json", "--plot", tmp_path / "plot.png").stdout)
+    assert (report["utterances"], report["metrics"]["non0_acc2"]["value"]) == (16, 1)
+    assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch, table, small):
+    options = {"text_model": small.text, "epochs": 4, **TINY}
+    (unbroken,) = r3dg.train(table, tmp_path / "a.safetensors", **options)
+    measure, epochs = training._validation_loss, []
+
+    def interrupting(*arguments):
+        epochs.append(1)
+        if len(epochs) == 3:
+            raise KeyboardInterrupt
+        return measure(*arguments)
+
+    monkeypatch.setattr(training, "_validation_loss", interrupting)
+    with pytest.raises(KeyboardInterrupt):
+        r3dg.train(table, tmp_path / "b.safetensors", **options)
+    (resumed,) = r3dg.train(table, tmp_path / "b.safetensors", **options)
+    assert len(epochs) == 5
+    assert resumed.read_bytes() == unbroken.read_bytes()
+    assert not list(tmp_path.glob(".*"))
+
+
+def test_the_best_epoch_is_kept(monkeypatch, table, small):
+    losses, seen = iter([3.0, 1.0, 2.0]), []
+    monkeypatch.setattr(training, "_validation_loss", lambda learner, _: seen.append(learner.weights()) or next(losses))
+    trained = Plan.make([table], text_model=small.text, epochs=3, **TINY).fit(Compute.choose())
+    assert trained.epoch == 2
+    torch.testing.assert_close(trained.learner.weights(), seen[1], rtol=0, atol=0)
+
+
+def test_folds_keep_speakers_apart(tmp_path, table, small):
+    paths = r3dg.train(table, tmp_path / "m.safetensors", folds=3, text_model=small.text, epochs=1, **TINY)
+    assert sorted(s for path in paths for s in Checkpoint.open(path).training["held_out"]) == [
+        f"s{n}" for n in range(6)
+    ]
+    examples = Plan.make([table], text_model=small.text).fold(1, 3).data.examples
+    assert len({(example.group, example.mode) for example in examples}) == 6
+
+
+def test_frozen_parts_keep_the_text_only_score(tmp_path, task, small):
+    numeric = rewritten(task, tmp_path / "numeric.pkl", dict)
+    options = {"relabel": {"up": "2", "down": "-2"}, "epochs": 1}
+    (first,) = r3dg.train(
+        numeric, tmp_path / "a.safetensors", text_model=small.text, modalities=["text"], **options, **TINY
+    )
+    (second,) = r3dg.train(
+        numeric, tmp_path / "b.safetensors", init=first, freeze=["text", "head"], anchor=1, augment=0.3, **options
+    )
+    before, after = load_file(first), load_file(second)
+    assert all(np.array_equal(after[name], value) for name, value in before.items())
+    assert any(name.startswith("r3dg.audio") for name in after)
+    with pytest.raises(r3dg.UsageError, match="--width 64 conflicts"):
+        r3dg.train(numeric, tmp_path / "c.safetensors", init=first, width=64, **options)
+
+
+def test_precomputed_text_with_chermas_preset(tmp_path, task):
+    def as_cherma(split):
+        text, labels = np.ones((64, 9, 12), np.float32), split["regression_labels"]
+        split["audio"][:, 0, 0] = -np.inf
+        return {
+            "text": text * (labels[:, None, None] + 1),
+            "audio": split["audio"],
+            "vision": split["vision"],
+            "classification_labels": labels,
+        }
+
+    features = rewritten(task, tmp_path / "cherma.pkl", as_cherma)
+    (model,) = r3dg.train(features, tmp_path / "m.safetensors", preset="cherma", epochs=15, batch_size=16, **TINY)
+    assert r3dg.evaluate(features, model).metrics["accuracy"].value > 0.9
+    with pytest.raises(r3dg.ModelError, match="cannot score video"):
+        r3dg.Pipeline(model)
+
+
+def test_a_diverging_run_stops_with_its_cause(tmp_path, table, small):
+    with pytest.raises(r3dg.ModelError, match=r"is (nan|inf).*--learning-rate"):
+        r3dg.train(table, tmp_path / "m.safetensors", text_model=small.text, learning_rate=1e30)
+    assert not (tmp_path / "m.safetensors").exists()
+
+
+def test_ablate_runs_every_variant(tmp_path, cli, task, small):
+    data = rewritten(task, tmp_path / "short.pkl", dict)
+    result = cli(
+        "ablate",
+        data,
+        "--text-model",
+        small.text,
+        "--tuning",
+        "frozen",
+        "--epochs",
+        1,
+        "--seeds",
+        1,
+        "--width",
+        16,
+        "--json",
+        "--plot",
+        tmp_path / "s.png",
+    )
+    rows = {row["name"]: row for row in json.loads(result.stdout)}
+    assert len(rows) == 10
+    assert rows["no-audio"]["parameters"] < rows["full"]["parameters"] < rows["all-gran"]["parameters"]
+    assert sum(rows["full"]["selections"]["audio"]) == pytest.approx(8, abs=0.01)
+    assert (tmp_path / "s.png").exists()
+
+
+def test_a_pickle_cannot_run_code(tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    (path := tmp_path / "trap.pkl").write_bytes(pickle.dumps({"train": Trap()}))
+    with pytest.raises(r3dg.DataError, match="mkdir"):
+        load([path])
+    assert not (tmp_path / "ran").exists()
+
+
+def test_foreign_and_newer_checkpoints_are_refused(tmp_path):
+    for metadata, message in ((None, "not an R3DG checkpoint"), ({"r3dg": '{"format_version": 99}'}, "Upgrade")):
+        save_file({"a": np.zeros(1)}, tmp_path / "m.safetensors", metadata)
+        with pytest.raises(r3dg.ModelError, match=message):
+            Checkpoint.open(tmp_path / "m.safetensors")

@@ -1,0 +1,67 @@
+"""Whisper's two engines, and the guards around them."""
+
+import numpy as np
+import pytest
+import transformers
+from conftest import BAD, GOOD, letters
+
+from r3dg import hub
+from r3dg.compute import Compute
+from r3dg.extractors.mel import log_mel
+from r3dg.extractors.whisper import Whisper, choose_language, without_repeats
+from r3dg.extractors.whisper_engines import Decoded, TorchEngine
+from r3dg.extractors.words import Request
+from scripts.synthetic import speak
+
+TINY, FLOAT = hub.pin("openai/whisper-tiny"), Compute("cpu", "float32")
+
+
+@pytest.mark.parametrize("bands", [80, 128])
+def test_mel_matches_transformers(speech, bands):
+    expected = transformers.WhisperFeatureExtractor(feature_size=bands)(speech, sampling_rate=16000).input_features[0]
+    np.testing.assert_allclose(log_mel(speech, bands, 3000), expected, atol=2e-3)
+
+
+def test_the_gpus_engine_batches_and_agrees_with_the_cpus():
+    whisper = Whisper(TINY, FLOAT)
+    engine = TorchEngine(hub.pretrained("WhisperForConditionalGeneration", TINY), whisper.vocabulary, FLOAT)
+    mels, prompt = [log_mel(speak(text), 80, 3000) for text in (GOOD, BAD)], [50258, 50259, 50359, 50363]
+    encoded = engine._encode(mels)
+    for mel, own, decoded in zip(mels, encoded, engine._decode([(e[0], prompt, 40) for e in encoded]), strict=True):
+        reference = whisper.engine.encode(mel)
+        expected = whisper.engine.decode(reference, prompt, 40)
+        assert decoded.tokens == expected.tokens
+        assert decoded[1:] == pytest.approx(expected[1:], abs=0.01)
+        assert engine.languages(own)["en"] == pytest.approx(whisper.engine.languages(reference)["en"], abs=0.01)
+    whisper.engine = engine
+    assert letters(whisper(speak(GOOD), 1.5, Request()).text) == letters(GOOD)
+
+
+@pytest.mark.parametrize(
+    ("decoded", "text", "flags"),
+    [(Decoded([291] * 30, -0.1, 0), "you", ("transcript_doubtful",)), (Decoded([291], -1.5, 0.9), "", ())],
+)
+def test_loops_and_inventions_are_removed(monkeypatch, speech, decoded, text, flags):
+    whisper = Whisper(TINY, Compute("cpu", "int8"))
+    monkeypatch.setattr(whisper.engine, "decode", lambda *_: decoded)
+    transcript = whisper(speech, 1.5, Request("en"))
+    assert (transcript.text, transcript.flags) == (text, flags)
+
+
+def test_only_long_repeats_count_as_loops():
+    assert without_repeats([9, *[1, 2, 3] * 7, 1, 8], times=4, length=16) == [9, 1, 2, 3, 1, 8]
+    assert without_repeats([5, 5, 5, 5, 6], times=4, length=16) == [5, 5, 5, 5, 6]
+
+
+@pytest.mark.parametrize(
+    ("chances", "seconds", "expected", "language"),
+    [
+        ({"cy": 0.8, "en": 0.1}, 1, "en", "en"),
+        ({"cy": 0.8, "en": 0.1}, 20, "en", "cy"),
+        ({"zh": 0.99, "en": 0.001}, 2, "en", "zh"),
+        ({"en": 0.6, "fr": 0.2}, 0.5, "fr", "fr"),
+        ({"nl": 0.45, "de": 0.44, "en": 0.002}, 10, "en", "nl"),
+    ],
+)
+def test_leaving_the_expected_language_takes_evidence(chances, seconds, expected, language):
+    assert choose_language(chances, seconds, expected).language == language
