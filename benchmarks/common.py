@@ -5,7 +5,7 @@ import re
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -31,6 +31,16 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     arguments.add_argument("data", type=Path, help="the data folder that docs/models.md describes")
     arguments.add_argument("--work", type=Path, default=Path("work"), help="for built inputs, which are kept")
     return arguments
+
+
+def run_parts(description: str | None, *parts: Callable[[Path, Path], None]) -> None:
+    """A benchmark's command line. Each part takes the data folder and the work folder."""
+    arguments, names = parser(description), [part.__name__ for part in parts]
+    arguments.add_argument("--only", choices=names, nargs="+", default=names)
+    args = arguments.parse_args()
+    args.work.mkdir(exist_ok=True)
+    for name in args.only:
+        parts[names.index(name)](args.data, args.work)
 
 
 def mosi(data: Path) -> list[Entry]:

@@ -13,7 +13,7 @@ import numpy as np
 from safetensors.numpy import load_file
 
 import r3dg
-from benchmarks.common import fitted, frames_of, mosi, parser, share, sound_of
+from benchmarks.common import fitted, frames_of, mosi, run_parts, share, sound_of
 from r3dg.compute import Compute
 from r3dg.extractors.faces import FaceEncoder
 from r3dg.models.checkpoint import WEIGHTS_DIR
@@ -71,6 +71,4 @@ def speakers(data: Path, work: Path) -> None:
 
 
 if __name__ == "__main__":
-    args = parser(__doc__).parse_args()
-    expressions(args.data, args.work)
-    speakers(args.data, args.work)
+    run_parts(__doc__, expressions, speakers)

@@ -83,7 +83,8 @@ def main() -> None:
                 slow, fast = (middle - began) / len(reference), (time.perf_counter() - middle) / len(work)
                 gap = np.abs(np.subtract(scores[: len(reference)], reference))
                 print(
-                    f"ms a clip: {slow * 1e3:.1f} plain, {fast * 1e3:.1f} batched; score gap mean {gap.mean():.4f}, largest {gap.max():.4f}"
+                    f"ms a clip: {slow * 1e3:.1f} plain, {fast * 1e3:.1f} batched; "
+                    f"score gap mean {gap.mean():.4f}, largest {gap.max():.4f}"
                 )
                 ratios.append(slow / fast)
     memory = torch.cuda.max_memory_allocated() / 1e9

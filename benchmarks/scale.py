@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 import r3dg
-from benchmarks.common import COMMAND, cost, join, mosi, parser, repeat
+from benchmarks.common import COMMAND, cost, join, mosi, repeat, run_parts
 from benchmarks.speed import SPEAKER
 from scripts.synthetic import speak, talking, write
 
@@ -78,9 +78,4 @@ def kills(data: Path, work: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (long_video, many_clips, kills)}
-    arguments = parser(__doc__)
-    arguments.add_argument("--only", choices=parts, nargs="+", default=parts)
-    args = arguments.parse_args()
-    for name in args.only:
-        parts[name](args.data, args.work)
+    run_parts(__doc__, long_video, many_clips, kills)

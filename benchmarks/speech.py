@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import r3dg
-from benchmarks.common import join, mosi, parser, share, word_error_rate
+from benchmarks.common import join, mosi, run_parts, share, word_error_rate
 from r3dg.pipeline.data.tables import write_rows
 from scripts.synthetic import RATE, music, silence, write
 
@@ -68,10 +68,4 @@ def invented(data: Path, work: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (word_errors, word_times, languages, invented)}
-    arguments = parser(__doc__)
-    arguments.add_argument("--only", choices=parts, nargs="+", default=parts)
-    args = arguments.parse_args()
-    args.work.mkdir(exist_ok=True)
-    for name in args.only:
-        parts[name](args.data, args.work)
+    run_parts(__doc__, word_errors, word_times, languages, invented)

@@ -90,4 +90,6 @@ class Notices(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         with paused():
-            print(printable(record.getMessage()), file=sys.stderr, flush=True)
+            message = record.getMessage()
+            lines = message.splitlines() if record.levelno == logging.DEBUG else [message]
+            print(*map(printable, lines), sep="\n", file=sys.stderr, flush=True)

@@ -14,7 +14,7 @@ SENTENCES = (
     "This film is wonderful, and the music is beautiful.",
     "The ending was terrible, boring and far too long.",
     "The next showing starts at seven.",
-    "What a brilliant way to spend an evening!",
+    "It is a brilliant way to spend an evening!",
 )
 FPS = 25
 

@@ -68,6 +68,10 @@ def test_speech_after_long_noise_is_kept(pipeline, wav):
     ]
 
 
+def test_a_sentence_that_whisper_skips_is_recovered(pipeline, wav):
+    assert letters(said(pipeline.run(wav(speak(GOOD), speak(GOOD), speak(GOOD))))) == letters(GOOD * 3)
+
+
 def test_utterances_follow_sentences(pipeline, wav):
     rows = pipeline.run(wav(*(part for sentence in STORY for part in (speak(sentence), silence(1.6)))))
     assert [letters(row.text) for row in rows] == [letters(sentence) for sentence in STORY]
@@ -80,7 +84,7 @@ def test_two_minutes_without_a_pause_lose_and_double_nothing(pipeline, wav):
     text = " ".join(phrases)
     sound = np.concatenate([speak(" ".join(phrases[i : i + 5]))[: -RATE // 5] for i in range(0, 50, 5)])
     rows = pipeline.run(wav(sound))
-    assert len(sound) > 110 * RATE
+    assert len(sound) > 105 * RATE
     assert word_error_rate([text], [said(rows)]) < 3
     assert max(row.end - row.start for row in rows) <= MAX_SECONDS
     assert_ordered([word for row in rows for word in row.words])

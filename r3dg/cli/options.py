@@ -44,7 +44,7 @@ def _type(annotation: Any) -> click.ParamType:
         return Several(_type(get_args(annotation)[0]))
     if get_origin(annotation) is Literal:
         return click.Choice(get_args(annotation))
-    return {int: click.INT, float: click.FLOAT, bool: click.BOOL}.get(annotation, click.STRING)
+    return click.types.convert_type(annotation)
 
 
 def settings_options(kind: type[Settings], shown: tuple[str, ...] | None = None) -> Decorator:

@@ -11,13 +11,15 @@ from r3dg.extractors.words import Word, plain
 # CTC letters fire late and stop early; the corrections are in seconds.
 START_LAG, END_LEAD = 0.05, 0.03
 JOIN_SECONDS = 0.2  # words closer than this meet
-ANYTHING = -1  # stands for a word that the alphabet cannot spell
-ANYTHING_COST = 0.7  # a step, so that it takes only what nothing else explains
+PHRASE_LETTERS = 15
+# Two tokens of our own match any sound, at a cost for each step, so they take only what nothing else explains.
+ANYTHING, ANYTHING_COST = -2, 0.7  # a word that the alphabet cannot spell
+BETWEEN, BETWEEN_COST = -1, 2.0  # the break between words, or speech there that the text leaves out
 
 
 class Alphabet:
     def __init__(self, letters: Mapping[str, int], blank: int) -> None:
-        self.blank, self.separator = blank, letters.get("|")
+        self.blank, self.separator = blank, letters.get("|", blank)
         self.letters = {name.lower(): token for name, token in letters.items() if len(name) == 1 and name != "|"}
 
     def spell(self, word: str) -> list[int] | None:
@@ -41,12 +43,13 @@ def align(words: Sequence[str], times: np.ndarray, letters: np.ndarray, alphabet
         or sum(not s and plain(w).isalpha() for w, s in zip(words, spellings, strict=True)) > len(words) / 2
     ):
         return estimate(words, times)
-    tokens, owners = [], []
+    tokens, owners = [BETWEEN], [-1]
     for index, spelling in enumerate(spellings):
-        gap = [alphabet.separator] if index and alphabet.separator is not None else []
-        tokens += gap + (spelling or [ANYTHING])
-        owners += [-1] * len(gap) + [index] * len(spelling or [ANYTHING])
-    chances = np.column_stack([letters, letters.max(axis=1) - ANYTHING_COST]).astype(np.float32)
+        tokens += [*(spelling or [ANYTHING]), BETWEEN]
+        owners += [index] * len(spelling or [ANYTHING]) + [-1]
+    best = letters.max(axis=1)
+    between = np.maximum(letters[:, alphabet.separator], best - BETWEEN_COST)
+    chances = np.column_stack([letters, best - ANYTHING_COST, between]).astype(np.float32)
     path = best_path(chances, np.array(tokens), alphabet.blank)
     if path is None:
         return estimate(words, times)
@@ -63,6 +66,14 @@ def align(words: Sequence[str], times: np.ndarray, letters: np.ndarray, alphabet
         Word(word, start, end, round(float(confidence), 3) if spelling else 0.0, estimated=not spelling)
         for word, start, end, confidence, spelling in zip(words, starts, ends, confidences, spellings, strict=True)
     ]
+
+
+def missed(words: Sequence[Word], times: np.ndarray, letters: np.ndarray, alphabet: Alphabet) -> list[tuple[float, float]]:
+    """The stretches between words in which a phrase's worth of letters was heard."""
+    best = letters.argmax(axis=1)
+    heard = times[(np.diff(best, prepend=-1) != 0) & np.isin(best, list(alphabet.letters.values()))]
+    gaps = np.reshape([times[0], *(edge for word in words for edge in (word.start, word.end)), times[-1]], (-1, 2))
+    return [(start, end) for start, end in gaps.tolist() if np.count_nonzero((start < heard) & (heard < end)) >= PHRASE_LETTERS]
 
 
 def best_path(chances: np.ndarray, tokens: np.ndarray, blank: int) -> np.ndarray | None:

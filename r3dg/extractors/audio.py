@@ -30,15 +30,15 @@ def describe(reference: str) -> dict[str, Any]:
         config, source = hub.pretrained("AutoConfig", reference), hub.fetch(reference)
         if config.model_type not in FAMILIES or math.prod(config.conv_stride) != STEP_SAMPLES:
             raise ModelError(f"{reference} is not a wav2vec2 or HuBERT model of 16 kHz sound. Choose another.")
-        vocabulary, processor = (
-            json.loads(file.read_bytes()) if file.exists() else {}
-            for file in (source / "vocab.json", source / "preprocessor_config.json")
-        )
+
+        def read(name: str) -> Any:
+            return json.loads((source / name).read_bytes()) if (source / name).exists() else {}
+
         facts = {
             "layers": config.num_hidden_layers,
             "channels": config.conv_dim[-1],
-            "normalise": processor.get("do_normalize", True),
-            "letters": vocabulary,
+            "normalise": read("preprocessor_config.json").get("do_normalize", True),
+            "letters": read("vocab.json"),
             "blank": config.pad_token_id,
         }
         (folder / "facts.json").write_text(json.dumps(facts))

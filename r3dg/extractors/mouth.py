@@ -1,6 +1,7 @@
 """How mouths move, apart from their heads, and how the sound changes at the same moments."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import cv2
@@ -27,15 +28,14 @@ _FIT_UPPER = np.linalg.pinv(_AFFINE[_UPPER].reshape(-1, 3))
 
 
 def motion(crops: Sequence[np.ndarray]) -> np.ndarray:
-    """(crops, 36): each crop's change from the one before, on a 5×3 grid over the lower face.
+    """(crops, 36): each 48 px crop's change from the one before, on a 5×3 grid over the lower face.
 
     The columns are 15 vertical flows, 5 widenings, 15 changes of brightness and the change of the lips' contrast.
     """
     flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
     flow.setFinestScale(0)
-    small = [cv2.resize(crop, (SIZE, SIZE), interpolation=cv2.INTER_AREA) for crop in crops]
-    features = np.zeros((len(small), MOTION_FEATURES), np.float32)
-    for row, before, after in zip(features[1:], small, small[1:], strict=False):
+    features = np.zeros((len(crops), MOTION_FEATURES), np.float32)
+    for row, before, after in zip(features[1:], crops, crops[1:], strict=False):
         moved = flow.calc(before, after, None)  # type: ignore[call-overload]
         head = _AFFINE @ (_FIT_UPPER @ moved[_UPPER].reshape(-1, 2))  # eyes and nose move as one piece
         steadied = cv2.remap(after, _GRID + head, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
@@ -47,12 +47,22 @@ def motion(crops: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def activity(tracks: Tracks, crops: np.ndarray) -> np.ndarray:
-    """For each row, how far the middle of the lower face stretched, in pixels; NaN at a track's first row."""
-    stretch = np.full(len(crops), np.nan, np.float32)
-    for owner in range(len(tracks.looks)):
-        rows = np.flatnonzero(tracks.owners == owner)
-        stretch[rows[1:]] = np.ptp(motion(list(crops[rows]))[1:, 1:12:3], axis=1)
-    return stretch
+    """For each row, how much the mouth changed since the track's row before; NaN where that is unknown."""
+    small = [cv2.GaussianBlur(cv2.resize(crop, (SIZE, SIZE), interpolation=cv2.INTER_AREA).astype(np.float32), (0, 0), 0.8) for crop in crops]
+    changes = np.full(len(crops), np.nan, np.float32)
+    for row in np.flatnonzero(np.diff(tracks.owners) == 0) + 1:
+        with suppress(cv2.error):  # the head moved too far to be laid on its earlier self
+            changes[row] = _mouth_change(small[row - 1], small[row])
+    return changes
+
+
+def _mouth_change(before: np.ndarray, after: np.ndarray) -> float:
+    """What is left at the mouth once the faces are laid on each other, in units of the face's contrast."""
+    face, shift = before[12:46, 10:38], np.array([[1, 0, 10], [0, 1, 12]], np.float32)
+    _, warp = cv2.findTransformECC(face, after, shift, cv2.MOTION_AFFINE, (3, 12, 1e-4), None, 1)  # type: ignore[call-overload]
+    laid = cv2.warpAffine(after, warp, face.shape[::-1], None, cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, cv2.BORDER_REPLICATE)
+    change = (laid - laid.mean()) / (laid.std() + 2) - (face - face.mean()) / (face.std() + 2)
+    return float(change[18:33, 5:23].std() - 0.4 * change[:17, 3:25].std())  # noise shows around the eyes too
 
 
 def sound_changes(samples: np.ndarray, seconds: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """A recording's sound as 16 kHz mono, in which sample n is heard at n / 16000 seconds."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import av
 import numpy as np
@@ -69,7 +70,7 @@ class _Mixer:
     def __init__(self, frame: av.AudioFrame) -> None:
         self.format = _format(frame)
         self.resampler = av.AudioResampler("flt", rate=SAMPLE_RATE)
-        self.pieces: list[av.AudioFrame] = []
+        self.pieces: list[Any] = []
         names = [channel.name for channel in frame.layout.channels]
         # In surround sound the dialogue is in the centre, and the rest is mostly music and effects.
         weights = np.array([{"FC": 4, "LFE": 0.01}.get(name, 1) for name in names], np.float32)
@@ -83,7 +84,9 @@ class _Mixer:
         self.pieces += self.resampler.resample(frame)
 
     def drain(self, *, final: bool = False) -> np.ndarray:
-        pieces, self.pieces = self.pieces + (self.resampler.resample(None) if final else []), []
+        if final:
+            self.pieces += self.resampler.resample(None)
+        pieces, self.pieces = self.pieces, []
         count = len(self.weights)
         values = [np.frombuffer(piece.planes[0], np.float32, piece.samples * count) for piece in pieces]
         channels = np.nan_to_num(np.concatenate([np.zeros(0, np.float32), *values])).clip(-8, 8).reshape(-1, count)

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 MOUTH_RATE = 15.0  # Hz; at the crops' 5 Hz most syllables fall between frames
-STILL_PIXELS = 0.12  # a mouth that stretches less than this, on average, is not talking
+STILL = 0.042  # mean `mouth.activity`: posters and swaying photographs lie below, and talkers mostly far above
 MIN_ROWS = 3  # with fewer, stillness proves nothing
 LAG_DISCOUNT = 0.15  # for a match that needs the picture moved by one frame
+SIZE_WEIGHT = 0.5
 CLEAR_LEAD = 0.5  # in `synchrony`, which spreads by about 0.6 for a face that says something else
 
 
@@ -24,7 +25,7 @@ class Mouths:
 
 def is_still(activity: np.ndarray) -> bool:
     measured = activity[~np.isnan(activity)]
-    return len(measured) >= MIN_ROWS and float(measured.mean()) < STILL_PIXELS
+    return len(measured) >= MIN_ROWS and float(measured.mean()) < STILL
 
 
 def levelled(rows: np.ndarray) -> np.ndarray:
@@ -41,7 +42,8 @@ def synchrony(motion: np.ndarray, sound: np.ndarray, match: np.ndarray) -> float
     return float(max(fits) / np.sqrt(len(motion)))
 
 
-def best_match(evidence: Mapping[int, float]) -> tuple[int, bool]:
-    """The person with the most evidence, and whether that is clearly more than the runner-up's."""
-    first, second = sorted(evidence, key=lambda person: -evidence[person])[:2]
-    return first, evidence[first] - evidence[second] >= CLEAR_LEAD
+def best_match(evidence: Mapping[int, float], heights: Mapping[int, float]) -> tuple[int, bool]:
+    """The likeliest person, and whether the lead is clear. Size only tips a close call: posters are mostly small."""
+    merit = {person: evidence[person] + SIZE_WEIGHT * float(np.log(heights[person])) for person in evidence}
+    first, second = sorted(merit, key=lambda person: -merit[person])[:2]
+    return first, min(merit[first] - merit[second], evidence[first] - evidence[second]) >= CLEAR_LEAD

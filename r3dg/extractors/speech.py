@@ -15,12 +15,14 @@ FRAME, LEAD = 512, 64  # samples that Silero judges at once, and those it sees b
 BLOCK = 320 * FRAME  # judged from a fresh state, because a long noise deafens the old one; a whole number of steps
 WARM_UP = 40 * FRAME
 MAX_GAIN = 20
+LOUD, SLOWDOWN = 0.15, 1.4  # of the loudest step; and of a second hearing
 
 # In steps of 20 ms.
 MAX_WINDOW, MIN_FORCED_WINDOW = 1200, 600
 MARGIN = 20  # kept on both sides of speech
 MAX_PAUSE = 100  # a longer one ends the window
 MIN_SPEECH = 6
+UNEXPLAINED = 15  # loud steps that are not speech, which earn a block its second hearing
 
 
 class SpeechDetector:
@@ -31,16 +33,26 @@ class SpeechDetector:
         self.session = onnx_session(Path(package.origin).parent / "data" / "silero_vad_16k_sequence.onnx", 1)
 
     def chances(self, before: np.ndarray, samples: np.ndarray) -> np.ndarray:
-        """The chance of speech at each step of `samples`. `before` is a whole number of frames."""
+        """The chance of speech at each step of `samples`, which follow `before`."""
         steps = step_count(len(samples))
         if not samples.any():
             return np.zeros(steps, np.float32)
-        sound = np.pad(np.concatenate([before, samples]), (LEAD, FRAME + -len(samples) % FRAME))
-        sound *= np.clip(0.5 / np.abs(sound).max(), 1, MAX_GAIN)
+        sound, centres = np.concatenate([before, samples]), len(before) + (np.arange(steps) + 0.5) * STEP_SAMPLES
+        chances = self._judge(sound, centres)
+        levels = np.add.reduceat(np.abs(samples), np.arange(steps) * STEP_SAMPLES)
+        if np.count_nonzero((levels > LOUD * levels.max()) & (chances < 0.5)) >= UNEXPLAINED:
+            # Silero misses high, excited voices, and hears them when they are slowed down.
+            slowed = np.interp(np.arange(0, len(sound), 1 / SLOWDOWN), np.arange(len(sound)), sound)
+            chances = np.maximum(chances, self._judge(slowed.astype(np.float32), centres * SLOWDOWN))
+        return chances
+
+    def _judge(self, sound: np.ndarray, positions: np.ndarray) -> np.ndarray:
+        sound = np.pad(sound, (LEAD, FRAME + -len(sound) % FRAME))
+        sound *= np.clip(0.5 / max(np.abs(sound).max(), 1e-9), 1, MAX_GAIN)
         frames = np.ascontiguousarray(sliding_window_view(sound, LEAD + FRAME)[::FRAME])
         state = np.zeros((1, 1, 128), np.float32)
         chances = self.session.run(["speech_probs"], {"input": frames, "h": state, "c": state})[0].ravel()
-        return chances[(len(before) + np.arange(steps) * STEP_SAMPLES + STEP_SAMPLES // 2) // FRAME]
+        return chances[positions.astype(int) // FRAME]
 
     def windows(self, blocks: Iterable[np.ndarray]) -> Iterator[tuple[Window, np.ndarray]]:
         """Every window, spoken or not, with its samples."""

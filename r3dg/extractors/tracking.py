@@ -75,7 +75,7 @@ class Tracker:
         self.tracks: list[_Track] = []
         self.visible: list[_Track] = []
         self.detected = self.searched = -np.inf
-        self.thumbnail = np.zeros((16, 16), np.uint8)
+        self.thumbnail: np.ndarray = np.zeros((16, 16), np.uint8)
 
     def run(self, times: np.ndarray, pictures: Iterable["Picture | None"]) -> tuple[Tracks, np.ndarray]:
         """The tracks, and a crop for each of their rows."""

@@ -20,38 +20,56 @@ SHORTEST_SECONDS, SILENCE_SECONDS = 10, 2  # a cut window's least length, and th
 MAX_TOKENS = 220
 TOKENS_PER_SECOND = 10  # in English; other scripts take up to twice as many
 MIN_SPLIT_SECONDS = 4
+SURE_SECONDS, TRIAL_TOKENS = 5, 24  # with less speech, a foreign language is checked on this many tokens
 
 
 class Whisper:
-    def __init__(self, reference: str, compute: Compute, engine: Engine | None = None) -> None:
+    def __init__(self, reference: str, compute: Compute) -> None:
         self.vocabulary, tokenizer = Vocabulary.load(reference)
         self.tokenizer = Tokenizer.from_file(str(tokenizer))
         self.cuts_windows = compute.dtype == "int8"
-        if engine is None and compute.cuda:
-            engine = TorchEngine(hub.pretrained("WhisperForConditionalGeneration", reference), self.vocabulary, compute)
-        self.engine = engine or CTranslate2Engine(reference, self.vocabulary, compute)
+        self.engine: Engine
+        if compute.cuda:
+            model = hub.pretrained("WhisperForConditionalGeneration", reference)
+            self.engine = TorchEngine(model, self.vocabulary, compute)
+        else:
+            self.engine = CTranslate2Engine(reference, self.vocabulary, compute)
 
     def __call__(self, samples: np.ndarray, voiced_seconds: float, request: Request) -> Transcript:
-        known = self.vocabulary.languages or {"en": 0}
-        if request.language and request.language not in known:
+        if request.language and request.language not in (self.vocabulary.languages or ["en"]):
             raise UsageError(
                 f"This Whisper does not know the language {request.language!r}. Use a code such as en or zh."
             )
-        encoded = self._encode(samples, cut=self.cuts_windows)
-        heard = Transcript("", request.language or "en")
+        cut = self.cuts_windows
+        encoded, heard = self._encode(samples, cut=cut), Transcript("", request.language or "en")
         if not request.language and self.vocabulary.languages:
             heard = choose_language(self.engine.languages(encoded), voiced_seconds, request.expected)
+            if heard.language != request.expected and voiced_seconds < SURE_SECONDS:
+                encoded, cut = self._encode(samples, cut=False) if cut else encoded, False
+                heard = self._second_opinion(encoded, voiced_seconds, request.expected)
         if not request.words:
             return heard
         translated = request.translate and heard.language != "en"
-        prompt = [self.vocabulary.start, self.vocabulary.no_timestamps]
-        if self.vocabulary.languages:
-            prompt[1:1] = known[heard.language], self.vocabulary.tasks["translate" if translated else "transcribe"]
+        prompt = self._prompt(heard.language, "translate" if translated else "transcribe")
         rate = TOKENS_PER_SECOND * (1 if heard.language == "en" else 2)
-        text, looped = self._text(samples, encoded, prompt, rate, cut=self.cuts_windows)
-        return replace(
-            heard, text=text, flags=heard.flags + ("translated",) * translated + ("transcript_doubtful",) * looped
+        text, looped = self._text(samples, encoded, prompt, rate, cut=cut)
+        flags = heard.flags + ("translated",) * translated + ("transcript_doubtful",) * looped
+        return replace(heard, text=text, flags=flags)
+
+    def _prompt(self, language: str, task: str) -> list[int]:
+        ids = self.vocabulary
+        return [ids.start, *([ids.languages[language], ids.tasks[task]] if ids.languages else []), ids.no_timestamps]
+
+    def _second_opinion(self, full_window: Any, voiced_seconds: float, expected: str) -> Transcript:
+        """A short clip is foreign only if the full window says so too, and it reads better in that language."""
+        heard = choose_language(self.engine.languages(full_window), voiced_seconds, expected)
+        if heard.language == expected:
+            return heard
+        foreign, usual = (
+            self.engine.decode(full_window, self._prompt(language, "transcribe"), TRIAL_TOKENS).log_probability
+            for language in (heard.language, expected)
         )
+        return heard if foreign > usual else Transcript("", expected, guessed=True, flags=("language_uncertain",))
 
     def _encode(self, samples: np.ndarray, *, cut: bool) -> Any:
         seconds = (
@@ -85,8 +103,8 @@ class Whisper:
 def choose_language(chances: dict[str, float], voiced_seconds: float, expected: str) -> Transcript:
     """The less speech there is, the better the odds must be to leave the expected language."""
     best = max(chances, key=chances.__getitem__)
-    needed = 2 + 200 / max(voiced_seconds, 0.5) ** 2
-    if chances[best] > max(0.5, needed * chances[expected]):
+    needed = 2 + 40 / max(voiced_seconds, 0.5) ** 2
+    if chances[best] > needed * chances[expected]:
         return Transcript("", best)
     doubted = chances[expected] < 0.2
     return Transcript("", expected, guessed=best != expected or doubted, flags=("language_uncertain",) * doubted)

@@ -147,9 +147,8 @@ class TorchEngine:
             room = torch.tensor(limits, device=self.device)
             total, live, cache, written = torch.zeros(len(calls), device=self.device), room > 0, None, []
             for step in range(max(limits)):
-                output = self.model(
-                    encoder_outputs=encoded, decoder_input_ids=ids, past_key_values=cache, use_cache=True
-                )
+                # By position, because transformers is renaming the cache argument.
+                output = self.model(None, None, ids, None, encoded, cache, use_cache=True)
                 if step == 0:
                     no_speech = output.logits[:, 0].float().softmax(dim=-1)[:, self.vocabulary.no_speech]
                 best = (
@@ -164,7 +163,7 @@ class TorchEngine:
                 live &= (best.indices != end) & (step + 1 < room)
                 if not live.any():
                     break
-                ids, cache = written[-1][:, None], output.past_key_values
+                ids, cache = written[-1][:, None], output[1]
             rows = [[token for token in row if token != end] for row in torch.stack(written, dim=1).tolist()]
             return [
                 Decoded(row, score / (len(row) + 1), silent)

@@ -90,6 +90,6 @@ def anchor(text: str, heard: Sequence[str]) -> list[str]:
                 if size >= 2:
                     matches += [(start + a, offset + b), (start + a + size, offset + b + size)]
         matches.append((len(spoken), len(words)))
-        edges = np.interp(np.cumsum([0, *map(len, by_window)]), *zip(*matches, strict=True))
+        edges = np.interp(np.cumsum([0, *map(len, by_window)]), *np.transpose(matches))
     cuts = [0, *edges[1:-1].round().astype(int), len(words)]
     return [join_words(words[first:past]) for first, past in pairwise(cuts)]

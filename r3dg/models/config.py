@@ -7,7 +7,7 @@ from r3dg.errors import UsageError
 from r3dg.settings import Settings, setting
 
 Modality = Literal["text", "audio", "face"]
-STREAMS: tuple[Literal["audio", "face"], ...] = ("audio", "face")
+STREAMS: tuple[str, ...] = ("audio", "face")
 
 
 @dataclass(frozen=True)
@@ -73,6 +73,7 @@ class TrainConfig(Settings):
     weight_decay: float = setting(0.01, "On matrices only.")
     schedule: Literal["decay", "constant"] = setting("decay", "'decay' warms up, falls linearly and clips gradients.")
     alpha: float = setting(0.1, "Weight of the reconstruction loss.")
+    label_smoothing: float = setting(0.0, "Share of each class label that is spread over all classes.", high=1)
     probe: float = setting(1.0, "Weight of a linear head on the text's state, which gets a new encoder learning.")
     seed: int = setting(0, "Seed of every random choice.")
     freeze: tuple[Literal["text", "head"], ...] = setting((), "With --init, keep the text encoder or the last fusion.")

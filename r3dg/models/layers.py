@@ -26,7 +26,7 @@ class Block(nn.Module):
 
     def attend(self, x: Tensor, keys: Tensor | None) -> Tensor:
         q, k, v = self.qkv(x).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        mask = None if keys is None else keys[:, None, None]
+        mask = None if keys is None else keys[:, None, None].expand(-1, 1, x.shape[1], -1)
         mixed = F.scaled_dot_product_attention(q, k, v, mask, self.attention_dropout * self.training)
         return self.out(torch.cat(mixed.unbind(dim=1), dim=-1))
 

@@ -140,7 +140,9 @@ def _loss(learner: Learner, batch: list[Sample], settings: TrainConfig) -> Tenso
     targets = _targets(batch, classes).to(learner.device)
 
     def task_loss(logits: Tensor) -> Tensor:
-        return F.cross_entropy(logits, targets) if classes else F.l1_loss(logits[:, 0], targets.float())
+        if classes:
+            return F.cross_entropy(logits, targets, label_smoothing=settings.label_smoothing)
+        return F.l1_loss(logits[:, 0], targets.float())
 
     loss = task_loss(output.logits) + settings.alpha * output.reconstruction.mean()
     if probed is not None:

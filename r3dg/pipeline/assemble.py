@@ -114,7 +114,8 @@ def _speaker(scenes: Sequence[Scene], start: float, end: float) -> tuple[int | N
     for person in candidates:
         rows = (people == person) & _during(times, start, end)
         evidence[person] = synchrony(motion[rows], sound[rows], match)
-    person, clear = best_match(evidence)
+    heights = {person: float(np.median(_rows_of(person, scenes, start, end)[1][:, 3])) for person in candidates}
+    person, clear = best_match(evidence, heights)
     return person, () if clear else ("speaker_uncertain",)
 
 

@@ -23,8 +23,10 @@ def fetch(checkpoints: list[Checkpoint], options: Options) -> None:
     for checkpoint in checkpoints:
         engine = Engine(Setup(_recipe(checkpoint), options, checkpoint))
         tools = engine.tools
-        for load in (tools.whisper, tools.alphabet, tools.face_encoder, *(run.model for run in tools.sound_passes)):
-            load()
+        tools.whisper()
+        tools.face_encoder()
+        for run in tools.sound_passes:
+            run.model()
         engine.scorer().load()
 
 

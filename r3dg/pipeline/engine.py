@@ -1,12 +1,13 @@
 """The work on one file. A clip, a folder, a dataset and a cluster all come through here."""
 
-from collections.abc import Generator, Iterator
+import traceback
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from r3dg import hub
+from r3dg import hub, progress
 from r3dg.compute import Compute
 from r3dg.errors import MediaError, R3DGError, first_line
 from r3dg.files import digest
@@ -130,18 +131,16 @@ class Engine:
         from r3dg.pipeline.segment import segments
         from r3dg.pipeline.stages import Stages
 
-        def extracted(stages: Stages) -> Generator[Features, None, None]:
-            try:
-                yield from (assemble(segment, stages) for segment in segments(stages, job))
-            except (R3DGError, OSError):
-                raise
-            except Exception as error:  # one odd file must not end a night's batch
-                cause = f"{type(error).__name__}: {first_line(error)}"
-                raise MediaError(f"Cannot process {job.path} ({cause}). Export it again, or report this.") from error
-            stages.check_unchanged()
-
-        with closing(Stages(job.path, content, self.tools, self.cache)) as stages, closing(extracted(stages)) as stream:
-            yield stages, stream
+        try:
+            with closing(Stages(job.path, content, self.tools, self.cache)) as stages:
+                yield stages, (assemble(segment, stages) for segment in segments(stages, job))
+                stages.check_unchanged()
+        except (R3DGError, OSError):
+            raise
+        except Exception as error:  # one odd file must not end a night's batch
+            progress.log.debug("%s", traceback.format_exc())
+            cause = f"{type(error).__name__}: {first_line(error)}"
+            raise MediaError(f"Cannot process {job.path} ({cause}). Export it again, or report this.") from error
 
 
 @dataclass(frozen=True)

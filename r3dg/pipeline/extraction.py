@@ -122,7 +122,7 @@ def _finish(
         )
     added = read_added(folder)
     # Two passes over the rows, so that they are never all in memory.
-    brief = [
+    brief: list[tuple[Any, ...]] = [
         (row["label"], row["mode"], row["speaker"] or row["video_id"], label_key(row) in added)
         for row in _rows(folder, entries, done, added)
     ]

@@ -154,7 +154,9 @@ def train(
         # A model of words alone can score any recording; one of other tools' features cannot.
         reads_only_words = plan.config.reads_words and not plan.config.streams
         recipe = plan.data.recipe or (Recipe().pinned() if reads_only_words else None)
-        Checkpoint(path, trained.learner.config, recipe and recipe.stored(), record).write(trained.learner.weights())
+        Checkpoint(path, trained.learner.config, recipe.stored() if recipe else None, record).write(
+            trained.learner.weights()
+        )
         progress.log.info("Wrote %s, from epoch %d.", path, trained.epoch)
     for state in states.values():
         state.unlink()

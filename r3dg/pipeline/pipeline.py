@@ -93,8 +93,7 @@ class Pipeline:
                 yield Recording(str(jobs[0].path), error=str(error))
             return
         for outcome in done:
-            yield from outcome.recording.utterances
-            yield outcome.recording
+            yield from outcome.recording.events()
 
     def close(self) -> None:
         """Stops the workers of batches. They also stop when the pipeline is collected, or Python exits."""

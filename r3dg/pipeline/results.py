@@ -87,7 +87,7 @@ class Utterance:
     def from_dict(cls, row: dict[str, Any]) -> "Utterance":
         """The inverse of `to_dict(full=True)`, after a trip through JSON."""
         details = row["details"]
-        typed = {
+        typed: dict[str, Any] = {
             "words": tuple(Word(**word) for word in row["words"]),
             "face_box": row["face_box"] and Box(*row["face_box"]),
             "flags": tuple(row["flags"]),
@@ -110,6 +110,11 @@ class Recording:
     notes: tuple[str, ...] = ()  # such as why it has no utterances
     error: str | None = None  # why it failed
     cached: bool = False
+
+    def events(self) -> Iterator["Utterance | Recording"]:
+        """In the order of a live run: the utterances, then the recording."""
+        yield from self.utterances
+        yield self
 
 
 @dataclass(frozen=True)
@@ -147,7 +152,7 @@ class Results(Sequence[Utterance]):
         from r3dg.pipeline.formats import Output
 
         Output.choose(Path(path), format, [Path(recording.video) for recording in self.recordings]).write(
-            event for recording in self.recordings for event in (*recording.utterances, recording)
+            event for recording in self.recordings for event in recording.events()
         )
 
     def to_pandas(self) -> "pandas.DataFrame":

@@ -10,7 +10,7 @@ import numpy as np
 from r3dg import progress
 from r3dg.extractors.people import People
 from r3dg.extractors.speaker import Mouths
-from r3dg.extractors.timing import Window
+from r3dg.extractors.timing import SAMPLE_RATE, Window
 from r3dg.extractors.words import Request, Transcript
 from r3dg.lazy import Later
 from r3dg.pipeline.stages import Stages
@@ -47,8 +47,10 @@ class Scene:
         self.faces.start()
 
     def cancel(self) -> None:
-        for work in (*self.heard.values(), self.sound, self.faces):
+        for work in self.heard.values():
             work.cancel()
+        self.sound.cancel()
+        self.faces.cancel()
 
     def transcript(self, *, words: bool = True) -> Transcript:
         """Without `words`, only the language."""
@@ -65,6 +67,12 @@ class Scene:
             self.settled[words] = transcript
         return self.settled[words]
 
+    def phrase(self, start: float, end: float) -> str:
+        """What Whisper hears in a part of the window alone."""
+        part = Window(round(start * SAMPLE_RATE), round(end * SAMPLE_RATE), end - start)
+        samples = self.samples[part.first - self.window.first : part.past - self.window.first]
+        return self.stages.transcript(part, samples, Request(self.transcript().language)).text
+
     @cached_property
     def people(self) -> np.ndarray:
         """The person of each of its tracks."""
@@ -75,7 +83,7 @@ class Scene:
         return self.stages.mouths(self.window, self.samples, self.faces().tracks)
 
 
-def scenes(stages: Stages, prepare: Callable[[Scene], None]) -> Iterator[Scene]:
+def scenes(stages: Stages, prepare: Callable[[Scene], object]) -> Iterator[Scene]:
     """`prepare` sees each spoken scene early, and starts the stages that will be needed."""
     memory, ahead = Memory(), deque[Scene]()
     with progress.bar(stages.media.path.name, stages.media.duration) as bar:

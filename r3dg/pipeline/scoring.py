@@ -37,7 +37,9 @@ def scored(features: Features, before: Features | None, scorer: Scorer, *, detai
         signed = scorer.checkpoint.training["label_range"][0] < 0
         utterance = replace(utterance, score=values[0], label=_polarity(values[0]) if signed else None)
     if details:
-        without = {name: _values(scorer(sample.without(name)), scorer)[best] for name in usable if len(usable) > 1}
+        without: dict[str, float] = {
+            name: _values(scorer(sample.without(name)), scorer)[best] for name in usable if len(usable) > 1
+        }
         utterance = replace(utterance, details=Details(without, _windows(prediction, features, sample, scorer)))
     return utterance
 

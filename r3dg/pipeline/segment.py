@@ -7,15 +7,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from r3dg.errors import MediaError
-from r3dg.extractors.alignment import align, estimate
+from r3dg.extractors.alignment import align, estimate, missed
 from r3dg.extractors.timing import STEP_RATE, Window
 from r3dg.extractors.utterances import cut_utterances, ends_sentence
-from r3dg.extractors.words import Word, anchor, join_words, split_words
+from r3dg.extractors.words import Word, anchor, confidence, join_words, split_words
 from r3dg.pipeline.jobs import Cut, Job
 from r3dg.pipeline.scenes import Scene, scenes
 from r3dg.pipeline.stages import Stages
 
 MAX_CUT_MINUTES = 20
+TRUSTED_CONFIDENCE = 0.5
 DIRECT_SECONDS = 60  # a given text over more sound than this is anchored to windows first: alignment is quadratic
 
 
@@ -51,8 +52,16 @@ def _timed(
 
 
 def _heard(scene: Scene) -> list[Word]:
-    transcript = scene.transcript()
-    return _timed(transcript.text, [scene], spoken="translated" not in transcript.flags)
+    """Whisper's words. It sometimes skips a phrase, so one that the aligner hears is transcribed by itself."""
+    transcript, alphabet = scene.transcript(), scene.stages.tools.alphabet()
+    words = _timed(transcript.text, [scene], spoken="translated" not in transcript.flags)
+    if not alphabet or (confidence(words) or 0) < TRUSTED_CONFIDENCE:
+        return words
+    for start, end in missed(words, scene.window.step_times, scene.sound()["letters"], alphabet):
+        found = _timed(scene.phrase(start, end), [scene], start, end)
+        if (confidence(found) or 0) >= TRUSTED_CONFIDENCE:
+            words += found
+    return sorted(words, key=lambda word: word.start)
 
 
 def _overlaps(window: Window, start: float, end: float) -> bool:

@@ -137,7 +137,7 @@ class Stages:
         return Faces(tracks, activity, self._fetch(key, encode)["features"])
 
     def _crops(self, tracks: Tracks, times: np.ndarray) -> np.ndarray:
-        crops = {}
+        crops: dict[int, np.ndarray] = {}
         for time, picture in zip(times, self.face_frames.pictures(times, self.tools.recipe.face_rate), strict=True):
             rows = np.flatnonzero(tracks.times == time)
             if picture and len(rows):

@@ -46,7 +46,7 @@ def load(
         elif path.suffix.lower() in CORPUS_SUFFIXES:
             found = [
                 (
-                    Sample(e.text, context=e.context and Sample(e.context.text), label=e.label),
+                    Sample(e.text, context=Sample(e.context.text) if e.context else None, label=e.label),
                     e.mode,
                     e.speaker or e.video_id,
                 )

@@ -183,5 +183,5 @@ def _by_piece(values: np.ndarray, row: dict[str, Any], encoding: Any) -> np.ndar
     for index, ((_, past), special) in enumerate(zip(encoding.offsets, encoding.special_tokens_mask, strict=True)):
         if not special and len(values):
             letters = len("".join(row["text"][:past].split()))
-            pieces[index] = values[min(np.searchsorted(word_ends, letters), len(values) - 1)]
+            pieces[index] = values[min(int(np.searchsorted(word_ends, letters)), len(values) - 1)]
     return pieces

@@ -27,7 +27,7 @@ def write_tensors(dataset: Path, key: str, extracted: Iterable[Features]) -> lis
     """Returns the utterances' rows, each with its `shard` and its `slot` there."""
     rows, source = [], iter(extracted)
     for number in count():
-        shard, tensors = f"{key}-{number}.safetensors", {}
+        shard, tensors = f"{key}-{number}.safetensors", dict[str, np.ndarray]()
         for slot, features in enumerate(islice(source, SHARD_ROWS)):
             tensors |= {f"{slot}.{name}": np.ascontiguousarray(value) for name, value in features.tensors.items()}
             rows.append(features.utterance.to_dict() | {"shard": shard, "slot": slot})

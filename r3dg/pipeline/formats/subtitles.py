@@ -2,6 +2,7 @@
 
 import html
 import re
+from itertools import takewhile
 from pathlib import Path
 
 from r3dg.errors import DataError
@@ -13,7 +14,8 @@ from r3dg.progress import printable
 
 JOINER = "\u2060"  # invisible; SRT has no escapes, so it keeps a player from reading text as a tag or a time
 OUR_SCORE = re.compile(r"^\[(no score|[+-]\d+\.\d\d|\d+%)[^\]]*\]$", re.MULTILINE)
-TAG = re.compile(r"</?(?:[biuscv]|font|lang|ruby|rt)(?:[ .][^>]*)?>|<[\d:.]+>|\{\\[^}]*\}", re.IGNORECASE)
+TAG = re.compile(r"</?(?:[biuscv]|font|lang|ruby|rt)(?:[ .][^>]*)?>|<[\d:.]+>", re.IGNORECASE)
+STYLE = re.compile(r"\{\\[^}]*\}")
 TIME = r"(?:(\d+):)?(\d\d?):(\d\d?)(?:[.,](\d+))?"
 TIMING = re.compile(rf"\s*{TIME}\s*-->\s*{TIME}(?:\s.*)?")
 
@@ -47,14 +49,13 @@ def read_cues(path: Path) -> list[Cut]:
         if end < start:
             raise DataError(f"{path}, line {first + 1}: the cue ends before it starts. Correct its times.")
         body = [line.strip() for line in lines[first + 1 : following]]
-        if following and body and body[-1].isdigit() and (len(body) > 1):
+        if following and len(body) > 1 and body[-1].isdigit():
             body.pop()  # the next cue's number
-        text = "\n".join(body).strip()
-        if path.suffix.lower() == ".vtt":
-            text = (
-                "\n".join(body).partition("\n\n")[0] if body and body[0] else ""
-            )  # notes and cue names follow a blank line
-        text = OUR_SCORE.sub("", html.unescape(TAG.sub("", text)).replace(JOINER, ""))
+        if path.suffix.lower() == ".vtt":  # notes and cue names follow a blank line
+            text = html.unescape(TAG.sub("", "\n".join(takewhile(bool, body))))
+        else:
+            text = STYLE.sub("", TAG.sub("", "\n".join(body))).replace(JOINER, "")
+        text = OUR_SCORE.sub("", text)
         cuts.append(Cut(start, end, " ".join(text.split()) or None))
     return cuts
 
