@@ -3,7 +3,7 @@
 Neither task has more than two sentences, so the text encoder is a tiny BERT that learns from scratch. Each variant
 trains on one core.
 
-usage: python -m benchmarks.ablations [RAVDESS_DATASET]
+usage: python -m benchmarks.ablations RAVDESS_DATASET
 """
 
 import argparse
@@ -36,15 +36,20 @@ def row(arguments: list[object], variant: str) -> str:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("ravdess", nargs="?")
+    parser.add_argument("ravdess")
     args = parser.parse_args()
     with TemporaryDirectory() as scratch, ThreadPoolExecutor(cores()) as threads:
         text = random_models.text(Path(scratch, "text"), small=True, words=f"{planted.WORDS} {RAVDESS_WORDS}")
         shared = ["--text-model", text, *SMALL.split()]
         tasks = {
-            "ravdess-clips": [args.ravdess, "--relabel", "calm=neutral", "--epochs", 20, "--augment", 0.5],
-            "planted": [planted.write(Path(scratch, "planted.pkl")), "--epochs", 12, "--modality-dropout", 0],
+            "ravdess-clips": [args.ravdess, "--relabel", "calm=neutral", "--epochs", 15, "--keep", "last"],
+            "planted": [planted.write(Path(scratch, "planted.pkl")), "--epochs", 8, "--modality-dropout", 0],
         }
-        for name in tasks if args.ravdess else ["planted"]:
-            rows = threads.map(partial(row, tasks[name] + shared), variants(ModelConfig()))
-            print(f"\n{name}\n| Variant | Parameters | Seconds | Validation loss | Test accuracy |", *rows, sep="\n")
+        tables = {name: threads.map(partial(row, own + shared), variants(ModelConfig())) for name, own in tasks.items()}
+        for name, rows in tables.items():
+            print(
+                f"\n{name}\n| Variant | Parameters | Seconds | Validation loss | Test accuracy |",
+                *rows,
+                sep="\n",
+                flush=True,
+            )

@@ -3,7 +3,7 @@
 It needs no downloads and no PyAV: clips are arrays, and the full-size models have random weights, apart from the
 bundled face encoder. So it leaves out decoding, speech detection, face detection and alignment.
 
-usage: python -m benchmarks.gpu
+usage: OPENBLAS_NUM_THREADS=1 python -m benchmarks.gpu
 """
 
 import argparse
@@ -77,7 +77,7 @@ def main() -> None:
             for run in range(args.runs + 1):  # the first one warms up
                 work = clips(args.clips if run else compute.lanes)
                 began = time.perf_counter()
-                reference = list(map(plain, work[:128]))
+                reference = list(map(plain, work[:48]))
                 middle = time.perf_counter()
                 scores = list(threads.map(batched, work))
                 slow, fast = (middle - began) / len(reference), (time.perf_counter() - middle) / len(work)

@@ -6,9 +6,10 @@ A reference is a hub name, `name@revision` or a local folder.
 import logging
 import os
 import sys
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from threading import RLock
 from typing import Any
 
 from platformdirs import user_cache_path
@@ -25,8 +26,10 @@ REVISIONS = {
     "openai/whisper-tiny": "169d4a4341b33bc18d8881c4b69c2e104e1cc0af",
     "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
 }
+PATIENCE_SECONDS = 60
 SMALL_FILES = ["*.json", "*.txt", "*.model"]
 WEIGHTS = ("model.safetensors", "model-*.safetensors", "pytorch_model.bin")
+loading = RLock()  # transformers imports its parts lazily, which fails when threads do it at once
 
 
 def models_dir() -> Path:
@@ -77,17 +80,26 @@ def on_disk(reference: str) -> Path | None:
     return None
 
 
+@contextmanager
+def downloading(name: str) -> Iterator[None]:
+    """Fails at once if the hub is out of reach, where a download would retry for a minute."""
+    from huggingface_hub import model_info, utils
+
+    utils.logging.set_verbosity_error()
+    if not sys.stderr.isatty() or not progress.log.isEnabledFor(logging.WARNING):
+        utils.disable_progress_bars()
+    model_info(name, revision="main", timeout=PATIENCE_SECONDS)
+    with progress.paused():  # the hub draws its own bars
+        yield
+
+
 def fetch(reference: str) -> Path:
     """The folder that holds a model's weights, configuration and tokenizer."""
     if folder := on_disk(reference):
         return folder
-    from huggingface_hub.utils import disable_progress_bars
-
     name, problem = reference.partition("@")[0], "it has no PyTorch weights"
-    if not sys.stderr.isatty() or not progress.log.isEnabledFor(logging.WARNING):
-        disable_progress_bars()
     try:
-        with progress.paused():  # the hub draws its own bars
+        with downloading(name):
             for weights in WEIGHTS:
                 if folder := _snapshot(reference, weights, local=False):
                     return folder
@@ -98,9 +110,13 @@ def fetch(reference: str) -> Path:
 
 def pretrained(kind: str, reference: str) -> Any:
     """`transformers.<kind>.from_pretrained`, quietly, and never with a weight left untrained."""
+    with loading:
+        return _load(kind, reference, fetch(reference))
+
+
+def _load(kind: str, reference: str, folder: Path) -> Any:
     import transformers
 
-    folder = fetch(reference)
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     loader = getattr(transformers, kind)

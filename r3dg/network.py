@@ -84,7 +84,8 @@ class TorchNetwork:
 
         self.device = torch.device(compute.device)
         self.dtype = torch.float32 if blueprint.exact else getattr(torch, compute.dtype)
-        self.module = blueprint.build().eval().to(self.device, self.dtype)
+        with hub.loading:
+            self.module = blueprint.build().eval().to(self.device, self.dtype)
         self.by_rows = 0 in blueprint.free_axes[0]
         # Its own stream lets this network's copies and kernels overlap with the others'.
         self.stream = own_stream(self.device)

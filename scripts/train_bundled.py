@@ -17,9 +17,12 @@ from r3dg.models.checkpoint import WEIGHTS_DIR
 TEXT = "--epochs 3 --learning-rate 4e-4"
 # The anchor keeps 158 mostly positive clips from teaching "has a face, so positive".
 SENTIMENT_CLIPS = "--freeze text,head --layers 1 --epochs 6 --batch-size 16 --anchor 0.5"
-# Borrowed words keep the model from recognising RAVDESS's two sentences.
-EMOTION_CLIPS = "--freeze text --layers 1 --epochs 8 --learning-rate 5e-4 --borrow-text"
-    " --modality-dropout 0.2 --label-smoothing 0.1"
+# Borrowed words keep the model from recognising RAVDESS's two sentences. Its two validation actors are too few to
+# choose an epoch: on folds of 16 actors, the last one did as well.
+EMOTION_CLIPS = (
+    "--freeze text --layers 1 --epochs 8 --learning-rate 5e-4 --borrow-text --modality-dropout 0.2"
+    " --label-smoothing 0.1 --alpha 0 --keep last"
+)
 EMOTION_NAMES = "--relabel joy=happy,sadness=sad,calm=neutral,angry=anger,fearful=fear,surprised=surprise"
 
 

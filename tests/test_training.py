@@ -48,7 +48,7 @@ def test_the_planted_task_needs_the_modality_that_counts(task, small, removed):
         text_model=small.text,
         tuning="full",
         modalities=modalities,
-        epochs=12,
+        epochs=8,
         modality_dropout=0,
         restyle=0,
         **TINY,

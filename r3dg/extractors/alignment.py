@@ -68,12 +68,18 @@ def align(words: Sequence[str], times: np.ndarray, letters: np.ndarray, alphabet
     ]
 
 
-def missed(words: Sequence[Word], times: np.ndarray, letters: np.ndarray, alphabet: Alphabet) -> list[tuple[float, float]]:
+def missed(
+    words: Sequence[Word], times: np.ndarray, letters: np.ndarray, alphabet: Alphabet
+) -> list[tuple[float, float]]:
     """The stretches between words in which a phrase's worth of letters was heard."""
     best = letters.argmax(axis=1)
     heard = times[(np.diff(best, prepend=-1) != 0) & np.isin(best, list(alphabet.letters.values()))]
     gaps = np.reshape([times[0], *(edge for word in words for edge in (word.start, word.end)), times[-1]], (-1, 2))
-    return [(start, end) for start, end in gaps.tolist() if np.count_nonzero((start < heard) & (heard < end)) >= PHRASE_LETTERS]
+    return [
+        (start, end)
+        for start, end in gaps.tolist()
+        if np.count_nonzero((start < heard) & (heard < end)) >= PHRASE_LETTERS
+    ]
 
 
 def best_path(chances: np.ndarray, tokens: np.ndarray, blank: int) -> np.ndarray | None:

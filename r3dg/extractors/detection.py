@@ -33,7 +33,8 @@ def find_yunet(*, retry: bool = False) -> Path | None:
     from huggingface_hub import hf_hub_download
 
     try:
-        content = Path(hf_hub_download(*HUB_FILE)).read_bytes()
+        with hub.downloading(HUB_FILE[0]):
+            content = Path(hf_hub_download(*HUB_FILE)).read_bytes()
     except Exception as error:  # the hub's errors and its HTTP client's share no base
         if not stand_in:
             raise ModelError(

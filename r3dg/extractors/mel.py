@@ -25,7 +25,8 @@ def log_mel(samples: np.ndarray, bands: int, columns: int) -> np.ndarray:
     """(bands, columns), as if silence followed the samples."""
     padded = np.pad(np.pad(samples, (0, FFT)), (FFT // 2, 0), "reflect")
     frames = sliding_window_view(padded, FFT)[::HOP][:columns] * np.hanning(FFT + 1)[:-1].astype(np.float32)
-    power = np.zeros((bands, columns), np.float32)
-    power[:, : len(frames)] = _filters(bands) @ np.square(np.abs(np.fft.rfft(frames))).T
-    logs = np.log10(np.maximum(power, 1e-10))
-    return (np.maximum(logs, logs.max() - 8) + 4) / 4
+    logs = np.log10(np.maximum(_filters(bands) @ np.square(np.abs(np.fft.rfft(frames))).T, 1e-10))
+    floor = max(logs.max() - 8, -10)
+    mel = np.full((bands, columns), (floor + 4) / 4, np.float32)
+    mel[:, : len(frames)] = (np.maximum(logs, floor) + 4) / 4
+    return mel

@@ -48,7 +48,10 @@ def motion(crops: Sequence[np.ndarray]) -> np.ndarray:
 
 def activity(tracks: Tracks, crops: np.ndarray) -> np.ndarray:
     """For each row, how much the mouth changed since the track's row before; NaN where that is unknown."""
-    small = [cv2.GaussianBlur(cv2.resize(crop, (SIZE, SIZE), interpolation=cv2.INTER_AREA).astype(np.float32), (0, 0), 0.8) for crop in crops]
+    small = [
+        cv2.GaussianBlur(cv2.resize(crop, (SIZE, SIZE), interpolation=cv2.INTER_AREA).astype(np.float32), (0, 0), 0.8)
+        for crop in crops
+    ]
     changes = np.full(len(crops), np.nan, np.float32)
     for row in np.flatnonzero(np.diff(tracks.owners) == 0) + 1:
         with suppress(cv2.error):  # the head moved too far to be laid on its earlier self
@@ -60,7 +63,9 @@ def _mouth_change(before: np.ndarray, after: np.ndarray) -> float:
     """What is left at the mouth once the faces are laid on each other, in units of the face's contrast."""
     face, shift = before[12:46, 10:38], np.array([[1, 0, 10], [0, 1, 12]], np.float32)
     _, warp = cv2.findTransformECC(face, after, shift, cv2.MOTION_AFFINE, (3, 12, 1e-4), None, 1)  # type: ignore[call-overload]
-    laid = cv2.warpAffine(after, warp, face.shape[::-1], None, cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, cv2.BORDER_REPLICATE)
+    laid = cv2.warpAffine(
+        after, warp, face.shape[::-1], None, cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, cv2.BORDER_REPLICATE
+    )
     change = (laid - laid.mean()) / (laid.std() + 2) - (face - face.mean()) / (face.std() + 2)
     return float(change[18:33, 5:23].std() - 0.4 * change[:17, 3:25].std())  # noise shows around the eyes too
 

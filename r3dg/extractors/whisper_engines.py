@@ -131,7 +131,9 @@ class TorchEngine:
         import torch
 
         with torch.inference_mode(), torch.cuda.stream(self.streams[0]):
-            states = self.model.model.encoder(upload(np.stack(mels), self.device).to(self.dtype)).last_hidden_state
+            states = self.model.model.encoder(
+                torch.stack([upload(mel, self.device) for mel in mels]).to(self.dtype)
+            ).last_hidden_state
             start = torch.full((len(mels), 1), self.vocabulary.start, device=self.device)
             logits = self.model(encoder_outputs=(states,), decoder_input_ids=start, use_cache=False).logits[:, 0]
             chances = logits.float()[:, list(self.vocabulary.languages.values())].softmax(dim=-1).cpu()

@@ -38,6 +38,7 @@ class ModelConfig(Settings):
     ranking: Literal["similarity", "random", "all"] = setting("similarity", "How candidates are chosen.")
     rank_weights: Literal["learned", "random"] = setting("learned", "'random' is what the authors' code does.")
     diversity: float = setting(0.0, "Penalty on a window that overlaps and resembles a chosen one.")
+    fixed_target: bool = setting(True, "Keep reconstruction from moving its target, which it would make constant.")
     standardize: bool = setting(True, "Scale features by the training split's mean and deviation.")
     centre: bool = setting(False, "Subtract each utterance's own mean from its audio and face features.")
     mask_padding: bool = setting(True, "Ignore padding. Without it, sequences have fixed lengths, as in the paper.")
@@ -72,6 +73,9 @@ class TrainConfig(Settings):
     learning_rate: float = setting(3e-4, "AdamW's rate. Full fine-tuning needs about 2e-5.")
     weight_decay: float = setting(0.01, "On matrices only.")
     schedule: Literal["decay", "constant"] = setting("decay", "'decay' warms up, falls linearly and clips gradients.")
+    keep: Literal["best", "last"] = setting(
+        "best", "Epoch to keep. 'last' suits a validation split too small to judge."
+    )
     alpha: float = setting(0.1, "Weight of the reconstruction loss.")
     label_smoothing: float = setting(0.0, "Share of each class label that is spread over all classes.", high=1)
     probe: float = setting(1.0, "Weight of a linear head on the text's state, which gets a new encoder learning.")
@@ -94,6 +98,7 @@ _PAPER: dict[str, Any] = {
     "layers": 3,
     "fusion_width": 2048,
     "attention_dropout": 0.5,
+    "fixed_target": False,
     "standardize": False,
     "mask_padding": False,
     "audio_length": 50,

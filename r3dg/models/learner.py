@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from r3dg import progress
 from r3dg.compute import Compute, training_dtype
 from r3dg.errors import UsageError
 from r3dg.models.checkpoint import Checkpoint
@@ -90,19 +91,24 @@ class Learner(nn.Module):
     @torch.no_grad()
     def with_text_states(self, samples: Sequence[Sample]) -> list[Sample]:
         """Runs a frozen text encoder once, instead of in every epoch."""
-        done = list(samples)
         if self.text is None or self.text not in self.frozen:
-            return done
+            return list(samples)
         self.eval()
-        waiting = [index for index, sample in enumerate(done) if sample.text_features is None]
-        waiting.sort(key=lambda index: len(done[index].text))
-        for start in range(0, len(waiting), SCORING_BATCH):
-            batch = waiting[start : start + SCORING_BATCH]
-            with self.autocast():
-                states = self.text(*self.tensors(self.tokens([done[index] for index in batch])))
-            for index, state in zip(batch, states.cpu().numpy(), strict=True):
-                done[index] = replace(done[index], text_features=state)
-        return done
+        texts = [
+            (sample.text, sample.context.text if sample.context and self.config.context else "") for sample in samples
+        ]
+        distinct = {text: sample for text, sample in zip(texts, samples, strict=True) if sample.text_features is None}
+        order = sorted(distinct, key=lambda text: len("".join(text)))
+        states: dict[tuple[str, str], np.ndarray] = {}
+        with progress.bar("Encoding text", len(order)) as bar, self.autocast():
+            for start in range(0, len(order), SCORING_BATCH):
+                batch = order[start : start + SCORING_BATCH]
+                encoded = self.text(*self.tensors(self.tokens([distinct[text] for text in batch])))
+                states.update(zip(batch, encoded.cpu().numpy(), strict=True))
+                bar.advance(len(batch))
+        return [
+            replace(s, text_features=states.get(text, s.text_features)) for text, s in zip(texts, samples, strict=True)
+        ]
 
     @torch.no_grad()
     def predict(self, samples: Sequence[Sample]) -> Output:

@@ -36,7 +36,9 @@ class Branch(nn.Module):
         if query is None:
             query = (candidates * (windows[..., :1] < lengths[:, None, None])).sum(dim=1)
         blend, chosen = self.rank(candidates, windows, lengths, query)
-        error = (self.reconstruct(blend) - whole).square().mean(dim=-1)
+        error = (
+            (self.reconstruct(blend) - (whole.detach() if self.config.fixed_target else whole)).square().mean(dim=-1)
+        )
         selection = torch.cat([chosen[..., None], windows.gather(1, chosen[..., None].expand(-1, -1, 2))], dim=-1)
         return blend * present[:, None], error * present, selection
 

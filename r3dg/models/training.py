@@ -86,14 +86,19 @@ def fit(
             losses.append(_validation_loss(learner, valid))
             _check(losses[-1], f"validation loss in epoch {epoch + 1}", settings)
             progress.log.info("Epoch %d of %d: validation loss %.4f", epoch + 1, settings.epochs, losses[-1])
-            if losses[-1] == min(losses):
+            if _kept(losses, settings) == len(losses):
                 best = learner.weights()
             if state_file:
                 state = {"parameters": parameters, "optimiser": optimiser.state_dict(), "losses": losses, "best": best}
                 with replacing(state_file) as scratch, scratch.open("wb") as file:
                     torch.save(state, file)
     learner.restore(best)
-    return Trained(learner, len(losses) - losses[::-1].index(min(losses)), losses)
+    return Trained(learner, _kept(losses, settings), losses)
+
+
+def _kept(losses: list[float], settings: TrainConfig) -> int:
+    """The epoch to keep so far, counted from 1."""
+    return len(losses) if settings.keep == "last" else int(np.argmin(losses)) + 1
 
 
 def _fit_scales(learner: Learner, train: Sequence[Sample]) -> dict[str, np.ndarray]:

@@ -81,7 +81,7 @@ def _measure(name: str, plan: Plan, changes: dict[str, Any], seeds: int, compute
         output = trained.learner.predict(test)
         evaluation = Evaluation.of(output.logits.numpy(), test, config.classes)
         scores.append(evaluation.measure(evaluation.predicted, evaluation.true))
-        losses.append(min(trained.losses))
+        losses.append(trained.losses[trained.epoch - 1])
         for stream, shares in selections.items():
             chosen = getattr(output, f"{stream}_chosen").numpy()[[s.stream(stream) is not None for s in test], :, 0]
             shares += np.bincount(chosen.ravel(), minlength=len(shares)) / max(len(chosen), 1) / seeds

@@ -35,13 +35,14 @@ def table(utterances: Iterable[Utterance], file: TextIO) -> None:
         if console.is_terminal:
             indent = len(times + score)
             text = f"\n{' ' * indent}".join(textwrap.wrap(text, max(20, shutil.get_terminal_size().columns - indent)))
-        with progress.paused():
+        with console.capture() as line:
             if row.video != video:
                 console.print(("\n" if video else "") + printable(video := row.video), style="bold")
                 console.print(f"{'start':>9}{'end':>10}  {'score':<16} text", style="dim")
             console.print(times, end="")
             console.print(score, style=COLOURS.get(row.label or ""), end="")
             console.print(text)
+        _emit(file, line.get())
 
 
 def jsonl(utterances: Iterable[Utterance], file: TextIO) -> None:
