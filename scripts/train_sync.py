@@ -19,7 +19,7 @@ from r3dg.extractors.timing import ticks
 from r3dg.extractors.tracking import Tracker
 from r3dg.pipeline.data.corpora import read_corpus
 
-COMPONENTS, RIDGE = 3, 0.1  # chosen by leaving out one speaker at a time
+COMPONENTS, RIDGE = 4, 0.1  # chosen by leaving out one speaker at a time
 
 
 def observe(path: Path, detector: Detector) -> tuple[np.ndarray, np.ndarray]:

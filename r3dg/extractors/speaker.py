@@ -10,7 +10,7 @@ STILL = 0.042  # mean `mouth.activity`: posters and swaying photographs lie belo
 MIN_ROWS = 3  # with fewer, stillness proves nothing
 LAG_DISCOUNT = 0.15  # for a match that needs the picture moved by one frame
 SIZE_WEIGHT = 0.5
-CLEAR_LEAD = 0.5  # in `synchrony`, which spreads by about 0.6 for a face that says something else
+CLEAR_LEAD = 0.5  # in `synchrony`, about its spread for a face that says something else
 
 
 @dataclass(frozen=True)
@@ -29,12 +29,17 @@ def is_still(activity: np.ndarray) -> bool:
 
 
 def levelled(rows: np.ndarray) -> np.ndarray:
-    """Each column on one scale, with outliers such as a passing hand held in."""
-    return np.tanh((rows - rows.mean(axis=0)) / (2 * rows.std(axis=0) + 1e-6))
+    """Each column's change and then its size, on one scale, with outliers such as a passing hand held in."""
+
+    def level(values: np.ndarray) -> np.ndarray:
+        return np.tanh((values - values.mean(axis=0)) / (2 * values.std(axis=0) + 1e-6))
+
+    changes = level(rows)
+    return level(np.hstack([changes, np.abs(changes)]))
 
 
 def synchrony(motion: np.ndarray, sound: np.ndarray, match: np.ndarray) -> float:
-    """Evidence that a mouth made a sound. `match` (36, 60) predicts sound changes from motion."""
+    """Evidence that a mouth made a sound. `match` (72, 120) predicts levelled sound changes from motion."""
     if len(motion) < MIN_ROWS:
         return 0.0
     predicted, heard = levelled(motion) @ match, levelled(sound)
