@@ -99,19 +99,18 @@ def emotion(data: Path, work: Path) -> None:
 
 
 def sarcasm(data: Path, work: Path) -> None:
-    """A frozen encoder and 5 folds, of speakers, so that no fold can answer by who is talking."""
+    """A frozen encoder and 5 folds: of whole speakers, and stratified, which lets a model answer by who is talking."""
     compute, table = Compute.choose(), data / "transcripts" / "mustard_sarcasm_data.json"
     for context in (False, True):
         plan = Plan.make([table], task="humour", context=context, tuning="frozen", epochs=15).with_text_states(compute)
-        folds = [plan.fold(index, 5) for index in range(5)]
-        logits = torch.cat([fold.fit(compute).learner.predict(fold.data.split("test")).logits for fold in folds])
-        samples = [sample for fold in folds for sample in fold.data.split("test")]
-        show(
-            f"MUStARD text, context {context}",
-            Evaluation.of(logits.numpy(), samples, plan.config.classes),
-            "accuracy",
-            "weighted_f1",
-        )
+        shuffled = [plan.data.examples[i] for i in np.random.default_rng(0).permutation(len(plan.data.examples))]
+        dealt = [replace(e, group=str(i % 5)) for i, e in enumerate(sorted(shuffled, key=lambda e: e.sample.label))]
+        for name, whole in (("speaker", plan), ("stratified", replace(plan, data=replace(plan.data, examples=dealt)))):
+            folds = [whole.fold(index, 5) for index in range(5)]
+            logits = torch.cat([fold.fit(compute).learner.predict(fold.data.split("test")).logits for fold in folds])
+            samples = [sample for fold in folds for sample in fold.data.split("test")]
+            result = Evaluation.of(logits.numpy(), samples, plan.config.classes)
+            show(f"MUStARD text, {name} folds, context {context}", result, "accuracy")
 
 
 def precision(data: Path, work: Path) -> None:

@@ -168,6 +168,7 @@ def test_labels_survive_a_spreadsheet_and_a_larger_extract(tmp_path, cli, bad_cl
     shutil.copy(bad_clip, folder / "a.mp4")
     assert [recording.cached for recording in r3dg.extract(folder, dataset).recordings] == [False, True]
     rows = r3dg.Dataset(dataset).rows
+    assert [row["mode"] for row in rows] == ["valid"] + ["train"] * 4
     assert [row["label"] for row in rows] == [None, 2.5, -2, None, 1]
     assert (rows[0]["text"], rows[2]["context"]) == (BAD, rows[1]["text"])
 

@@ -104,7 +104,7 @@ def test_made_splits_keep_groups_whole_and_respect_given_ones():
     groups = [f"g{n % 20}" for n in range(200)]
     modes = fill_modes(["test"] + [None] * 199, groups)
     assert len(set(zip(groups, modes, strict=True))) == 20
-    assert [modes.count(mode) for mode in ("train", "valid", "test")] == [130, 30, 40]
+    assert [modes.count(mode) for mode in ("train", "valid", "test")] == [140, 30, 30]
     assert modes[20] == "test"
 
 

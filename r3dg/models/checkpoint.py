@@ -43,7 +43,7 @@ class Checkpoint:
             raise ModelError(f"{path} is damaged or not an R3DG checkpoint. Use a file that `train` wrote.") from error
         if header["format_version"] > FORMAT_VERSION:
             raise ModelError(f"{path} has format {header['format_version']}, from a newer r3dg-pipeline. Upgrade.")
-        return cls(path, ModelConfig(**header["config"]), header["recipe"], header["training"])
+        return cls(path.absolute(), ModelConfig(**header["config"]), header["recipe"], header["training"])
 
     @cached_property
     def digest(self) -> str:

@@ -21,7 +21,7 @@ class ModelConfig(Settings):
     modalities: tuple[Modality, ...] = setting(("text", "audio", "face"), "Branches to build.")
     context: bool = setting(False, "Join the preceding context to each utterance, in every modality.")
     text_model: str = setting("FacebookAI/roberta-base", "Text encoder, or 'features' for precomputed ones.")
-    text_language: str = setting("en", "Language that the model may score, or 'any'.")
+    text_language: str = setting("en", "Language that the model may score, or 'any'. A dataset sets it.")
     tuning: Literal["adapter", "full", "frozen"] = setting("adapter", "How the text encoder learns.")
     text_pooling: Literal["mean", "first"] = setting("mean", "The text's state: its tokens' mean, or [CLS].")
     adapter_rank: int = setting(8, "Rank of the LoRA adapter.", low=1)

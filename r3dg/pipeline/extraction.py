@@ -129,7 +129,11 @@ def _finish(
     labels, given, groups, matched = ([row[column] for row in brief] for column in range(4))
     if unused := len(added) - sum(matched):
         progress.log.warning("%d added label(s) fit no utterance of this run. They stay in labels.json.", unused)
-    numeric, modes = numeric_labels(labels), fill_modes(given, groups)
+    earlier = {}
+    if (folder / MANIFEST).exists() and not overwrite:  # a speaker who was trained on must not move to the test split
+        columns = (Dataset(folder).column(name) for name in ("speaker", "video_id", "mode"))
+        earlier = {speaker or video: mode for speaker, video, mode in zip(*columns, strict=True)}
+    numeric, modes = numeric_labels(labels), fill_modes(given, groups, earlier)
     if read_recipe(folder) != recipe:
         (folder / MANIFEST).unlink()  # a manifest must never stand beside another recipe
     write_header(folder, recipe)

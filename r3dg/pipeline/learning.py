@@ -62,6 +62,8 @@ class Plan:
         data = load(datasets, relabel=relabel, text_features=config.text_model == "features")
         if data.recipe and not start and "text_model" not in options:
             config = replace(config, text_model=data.recipe.text_model)
+        if data.language and "text_language" not in options:
+            config = replace(config, text_language=data.language)
         if config.reads_words:
             config = replace(config, text_model=hub.pin(config.text_model))
         data, classes = _with_classes(data, task, start)
@@ -79,7 +81,7 @@ class Plan:
         groups = [example.group for example in self.data.examples]
         if not 3 <= count <= len(set(groups)):
             raise UsageError(f"--folds must lie between 3 and the data's {len(set(groups))} speakers or videos.")
-        folds = deal(groups, dict.fromkeys(range(count), 1.0))
+        folds = deal(groups, dict.fromkeys(range(count), 1.0), {})
         modes = {index: "test", (index + 1) % count: "valid"}
         examples = [replace(example, mode=modes.get(folds[example.group], "train")) for example in self.data.examples]
         return replace(self, data=replace(self.data, examples=examples))
@@ -136,6 +138,8 @@ def train(
     compute, output = Compute.choose(device, precision), Path(output)
     if output.is_dir():
         raise UsageError(f"{output} is a folder. Name a file, such as {output / 'model.safetensors'}.")
+    if output.exists() and output.suffix != ".safetensors":
+        raise UsageError(f"{output} exists and is no checkpoint. Name a .safetensors file.")
     whole = Plan.make(as_paths(datasets), **options)
     plans = {output: whole}
     if folds is not None:

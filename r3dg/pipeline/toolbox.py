@@ -43,6 +43,9 @@ class Options:
     def __post_init__(self) -> None:
         if self.face_detector and not Path(self.face_detector).is_file():
             raise UsageError(f"--face-detector {self.face_detector} does not exist. Check the path.")
+        for name in ("face_detector", "cache_dir"):  # a cluster's workers start in another folder
+            if path := getattr(self, name):
+                object.__setattr__(self, name, Path(path).absolute())
         if self.language:  # en-GB and EN mean en
             object.__setattr__(self, "language", self.language.lower().replace("_", "-").partition("-")[0])
 

@@ -1,5 +1,6 @@
 """Labelled utterances for training and evaluation, from a dataset folder, an MMSA pickle or a table of text."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -22,6 +23,7 @@ class Example:
 class Labelled:
     examples: list[Example]
     recipe: Recipe | None  # of the datasets among the sources
+    language: str | None  # that most of their text is in
 
     def split(self, mode: str) -> list[Sample]:
         return [example.sample for example in self.examples if mode in (example.mode, "all")]
@@ -32,7 +34,7 @@ def load(
 ) -> Labelled:
     """Rows without a label are left out. `text_features` keeps a pickle's precomputed text."""
     rows: list[tuple[Sample, str | None, str]] = []
-    recipe = None
+    recipe, languages = None, Counter[str]()
     for path in map(Path, sources):
         if not path.exists():
             raise DataError(f"{path} does not exist. Check the path.")
@@ -41,6 +43,9 @@ def load(
 
             dataset = Dataset(path)
             recipe = recipe or dataset.recipe
+            languages.update(
+                "en" if "translated" in r["flags"] else r["language"] for r in dataset.rows if r["language"]
+            )
             recipe.check_fits(dataset.recipe, f"the dataset before {path}")
             found = [(dataset.sample(row), row["mode"], row["speaker"] or row["video_id"]) for row in dataset.rows]
         elif path.suffix.lower() in CORPUS_SUFFIXES:
@@ -67,7 +72,7 @@ def load(
         Example(replace(sample, label=_renamed(sample.label, relabel or {})), mode, group)
         for (sample, _, group), mode in zip(rows, modes, strict=True)
     ]
-    return Labelled(examples, recipe)
+    return Labelled(examples, recipe, max(languages, key=languages.__getitem__, default=None))
 
 
 def class_name(label: float | str | None) -> str:
