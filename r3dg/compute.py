@@ -75,7 +75,7 @@ def gpu_count() -> int:
 
 
 def cpu_has(feature: str) -> bool:
-    """Whether the processor has an instruction set, by NumPy's name for it, such as AVX2 or AVX512BF16."""
+    """Whether the processor has an instruction set, by NumPy's name for it, such as AVX2."""
     from numpy._core._multiarray_umath import __cpu_features__
 
     return bool(__cpu_features__.get(feature))

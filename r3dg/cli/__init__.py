@@ -52,7 +52,7 @@ def main() -> None:
       r3dg-pipeline train my-dataset -o model.safetensors
     """
     options.show_notices()
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
 
 
 for command in (

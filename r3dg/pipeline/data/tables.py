@@ -51,7 +51,7 @@ class Row:
         return DataError(f"{self.path}, line {self.line}: {problem}.")
 
     def number(self, text: str) -> float | None:
-        text = text.replace("−", "-")
+        text = re.sub("^[−–]", "-", text)
         if self.comma_separated and re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", text):
             raise self.error(f"{text!r} could have a decimal comma or a thousands comma. Use a decimal point")
         plain = re.fullmatch(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?", text)
@@ -62,7 +62,7 @@ class Row:
         if not self[column]:
             return None
         parts = [self.number(part) for part in self[column].split(":")]
-        if len(parts) > 3 or None in parts or self[column].startswith(("-", "−")):
+        if len(parts) > 3 or None in parts or self[column].startswith(("-", "−", "–")):
             raise self.error(f"{column} is {self[column]!r}, which is not a time. Use seconds or h:mm:ss")
         return sum((part or 0) * 60**place for place, part in enumerate(reversed(parts)))
 
@@ -119,9 +119,10 @@ def read_labels(rows: Sequence[Row], column: str = "label") -> list[float | str 
     numeric = [row for row, label in zip(rows, labels, strict=True) if isinstance(label, float)]
     named = [row for row, label in zip(rows, labels, strict=True) if isinstance(label, str)]
     if numeric and named:
-        odd = min(named, numeric, key=len)[0]
+        odd, usual = (rows[0] for rows in sorted((named, numeric), key=len))
         raise odd.error(
-            f"{column} is {odd[column]!r}, but labels must be all numbers or all names. Empty it if unknown"
+            f"{column} is {odd[column]!r}, but line {usual.line} has {usual[column]!r}. "
+            "Labels must be all numbers or all names, and empty if unknown"
         )
     spellings: dict[str, str] = {}
     return [spellings.setdefault(label.lower(), label) if isinstance(label, str) else label for label in labels]
