@@ -48,10 +48,10 @@ def test_the_planted_task_needs_the_modality_that_counts(task, small, removed):
         text_model=small.text,
         tuning="full",
         modalities=modalities,
-        epochs=8,
+        epochs=10,
         modality_dropout=0,
         restyle=0,
-        **TINY,
+        **TINY | {"width": 64, "heads": 4, "fusion_width": 128, "learning_rate": 1e-3},
     )
     test = plan.data.split("test")
     right = plan.fit(Compute.choose()).learner.predict(test).logits.argmax(1).numpy() == [s.label == "up" for s in test]
@@ -135,7 +135,7 @@ def test_precomputed_text_with_chermas_preset(tmp_path, task):
         text, labels = np.ones((64, 9, 12), np.float32), split["regression_labels"]
         split["audio"][:, 0, 0] = -np.inf
         return {
-            "text": text * (labels[:, None, None] + 1),
+            "text": text * (2 * labels[:, None, None] - 1),
             "audio": split["audio"],
             "vision": split["vision"],
             "classification_labels": labels,
