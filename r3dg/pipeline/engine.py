@@ -1,7 +1,7 @@
 """The work on one file. A clip, a folder, a dataset and a cluster all come through here."""
 
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import astuple, dataclass, replace
 from pathlib import Path
@@ -88,9 +88,12 @@ class Engine:
             return Outcome(Recording(str(job.path), error=str(error)))
         if self.setup.dataset:
             stored = shards.read_index(self.setup.dataset, key)
-            return Outcome(_recording(job, stored | {"rows": []}), key, content) if stored else None
-        entry = self.cache.get(key)
-        return Outcome(_recording(job, unpack(entry))) if entry else None
+            return Outcome(_recording(job, stored, cached=True), key, content) if stored else None
+        if not (entry := self.cache.get(key)):
+            return None
+        earlier = unpack(entry)
+        rows = [Utterance.from_dict(row | {"video": str(job.path)}) for row in earlier["rows"]]
+        return Outcome(_recording(job, earlier, rows, cached=True))
 
     def work(self, job: Job) -> "Outcome":
         """Does a job. Whatever is wrong with its file is reported, not raised."""
@@ -115,7 +118,7 @@ class Engine:
                 yield utterances[-1]
             facts = _facts(stages, len(utterances))
         self.cache.put(self.key(job, content), pack(facts | {"rows": [row.to_dict(full=True) for row in utterances]}))
-        yield replace(_recording(job, facts | {"rows": []}), utterances=tuple(utterances), cached=False)
+        yield _recording(job, facts, utterances)
 
     def _store(self, job: Job, dataset: Path) -> "Outcome":
         key = self.key(job, content := self.content(job))
@@ -123,7 +126,7 @@ class Engine:
             rows = shards.write_tensors(dataset, key, extracted)
             facts = _facts(stages, len(rows))
         shards.write_index(dataset, key, facts | {"rows": rows})
-        return Outcome(replace(_recording(job, facts | {"rows": []}), cached=False), key, content)
+        return Outcome(_recording(job, facts), key, content)
 
     @contextmanager
     def _opened(self, job: Job, content: str) -> Iterator[tuple["Stages", Iterator[Features]]]:
@@ -166,9 +169,6 @@ def _facts(stages: "Stages", utterances: int) -> dict[str, Any]:
     }
 
 
-def _recording(job: Job, stored: dict[str, Any]) -> Recording:
-    video, size = str(job.path), stored["size"]
-    rows = tuple(Utterance.from_dict(row | {"video": video}) for row in stored["rows"])
-    return Recording(
-        video, rows, stored["duration"], size and tuple(size), stored["track"], tuple(stored["notes"]), cached=True
-    )
+def _recording(job: Job, facts: dict[str, Any], rows: Sequence[Utterance] = (), *, cached: bool = False) -> Recording:
+    size, notes = facts["size"] and tuple(facts["size"]), tuple(facts["notes"])
+    return Recording(str(job.path), tuple(rows), facts["duration"], size, facts["track"], notes, cached=cached)
