@@ -19,7 +19,7 @@ from r3dg.models.scorer import Scorer
 from r3dg.pipeline.data.corpora import read_corpus
 from r3dg.pipeline.data.labelled import load
 from r3dg.pipeline.evaluation import Evaluation
-from r3dg.pipeline.learning import Plan
+from r3dg.pipeline.plan import Plan
 from scripts.train_bundled import SENTIMENT_CLIPS, command
 
 SENTIMENT = "non0_acc2", "mae", "corr"

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from r3dg.extractors.words import Word
     from r3dg.pipeline.ablation import ablate
     from r3dg.pipeline.data.dataset import Dataset
+    from r3dg.pipeline.data.export import export
     from r3dg.pipeline.data.labels import read_sheet, write_sheet
-    from r3dg.pipeline.data.mmsa import export
     from r3dg.pipeline.data.torch_dataset import UtteranceDataset, collate
     from r3dg.pipeline.evaluation import evaluate
     from r3dg.pipeline.extraction import extract
@@ -32,7 +32,7 @@ _MODULES = {
     "pipeline.ablation": ("ablate",),
     "pipeline.data.dataset": ("Dataset",),
     "pipeline.data.labels": ("read_sheet", "write_sheet"),
-    "pipeline.data.mmsa": ("export",),
+    "pipeline.data.export": ("export",),
     "pipeline.data.torch_dataset": ("UtteranceDataset", "collate"),
     "pipeline.evaluation": ("evaluate",),
     "pipeline.extraction": ("extract",),

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from r3dg.errors import UsageError
+from r3dg.settings import check_choice
 
 Precision = Literal["auto", "float32"]
 
@@ -24,8 +25,7 @@ class Compute:
     def choose(cls, device: str = "auto", precision: Precision = "auto") -> "Compute":
         if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", device):
             raise UsageError(f"Unknown device {device!r}: use auto, cpu, cuda or cuda:N.")
-        if precision not in ("auto", "float32"):
-            raise UsageError(f"Unknown precision {precision!r}: use auto or float32.")
+        check_choice("precision", precision, Precision)
         gpus = 0 if device == "cpu" else gpu_count()
         if device in ("auto", "cpu") and not gpus:
             return cls("cpu", "int8" if precision == "auto" else "float32")
@@ -40,9 +40,15 @@ class Compute:
         return self.device != "cpu"
 
     @property
-    def key(self) -> tuple[bool, str]:
+    def quantizes(self) -> bool:
+        """Whether ONNX networks use 8 bits too. Unlike Whisper, they need a dot-product instruction to gain by it."""
+        avx_vnni = cpu_has("AVX2") and cpu_has("GFNI")  # NumPy has no name for it, but it comes with these two
+        return self.dtype == "int8" and (avx_vnni or cpu_has("AVX512VNNI") or cpu_has("ASIMDDP"))
+
+    @property
+    def key(self) -> tuple[bool, str, bool]:
         """What of this choice can change a result."""
-        return self.cuda, self.dtype
+        return self.cuda, self.dtype, self.quantizes
 
     @property
     def lanes(self) -> int:

@@ -33,6 +33,9 @@ class Blueprint:
     free_axes: Sequence[tuple[int, ...]]  # of each input
     budget: float  # most input values in a CUDA batch
     exact: bool = False  # keep float32 whatever the precision
+    # 8-bit values that share a scale. One scale for a whole tensor is faster, but a few large channels then cost
+    # wav2vec2's features a fifth of their cosine.
+    block: int = 128
 
 
 Network = Callable[..., list[np.ndarray]]
@@ -58,14 +61,14 @@ def onnx_session(path: Path, threads: int) -> Any:
 
 class OnnxNetwork:
     def __init__(self, blueprint: Blueprint, compute: Compute) -> None:
-        int8 = compute.dtype == "int8" and not blueprint.exact
+        block = blueprint.block if compute.quantizes and not blueprint.exact else None
 
         def convert(folder: Path) -> None:
             from r3dg.onnx_export import export
 
-            export(blueprint, folder / "model.onnx", int8=int8)
+            export(blueprint.build, blueprint.example, blueprint.free_axes, folder / "model.onnx", block=block)
 
-        folder = hub.converted(blueprint.name, (blueprint.identity, int8, EXPORT_VERSION), convert)
+        folder = hub.converted(blueprint.name, (blueprint.identity, block, EXPORT_VERSION), convert)
         self.session = onnx_session(folder / "model.onnx", compute.threads)
         self.used = [int(entry.name.removeprefix("input")) for entry in self.session.get_inputs()]
         self.rows = len(blueprint.example[0])

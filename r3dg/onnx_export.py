@@ -2,19 +2,15 @@
 
 import logging
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import onnx
 import onnxscript.optimizer
 import torch
 
-from r3dg.network import Blueprint
-
-# Each run of this many weights, and of activations, has its own scale. One scale for a whole tensor is
-# faster, but a few large channels then cost wav2vec2's features a fifth of their cosine.
-BLOCK = 128
 NO_LIMIT = 2**31
 
 
@@ -31,14 +27,22 @@ def _quiet() -> Iterator[None]:
         root.handlers, root.level = handlers, level  # importing the quantizer configures the root logger
 
 
-def export(blueprint: Blueprint, path: Path, *, int8: bool) -> None:
-    module = blueprint.build().eval().requires_grad_(False)
+def export(
+    build: Callable[[], torch.nn.Module],
+    example: Sequence[np.ndarray],
+    free_axes: Sequence[tuple[int, ...]],
+    path: Path,
+    *,
+    block: int | None,
+) -> None:
+    """With `block`, matrices become 8-bit, with a scale for each run of that many weights or activations."""
+    module = build().eval().requires_grad_(False)
     with _quiet():
         program = torch.onnx.export(
             module,
-            tuple(torch.from_numpy(array) for array in blueprint.example),
-            dynamic_shapes=tuple(dict.fromkeys(axes, torch.export.Dim.AUTO) for axes in blueprint.free_axes),
-            input_names=[f"input{index}" for index in range(len(blueprint.example))],
+            tuple(torch.from_numpy(array) for array in example),
+            dynamic_shapes=tuple(dict.fromkeys(axes, torch.export.Dim.AUTO) for axes in free_axes),
+            input_names=[f"input{index}" for index in range(len(example))],
             opset_version=23,
             verbose=False,
         )
@@ -47,14 +51,14 @@ def export(blueprint: Blueprint, path: Path, *, int8: bool) -> None:
         onnxscript.optimizer.optimize(program.model, input_size_limit=NO_LIMIT, output_size_limit=NO_LIMIT)
         model = program.model_proto
         del program, module
-        if int8:
-            model = _quantized(model)
+        if block:
+            model = _quantized(model, block)
         onnx.save(model, path, save_as_external_data=True, location="weights")
 
 
-def _quantized(model: onnx.ModelProto) -> onnx.ModelProto:
+def _quantized(model: onnx.ModelProto, block: int) -> onnx.ModelProto:
     from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
-    quantizer = MatMulNBitsQuantizer(model, bits=8, block_size=BLOCK, is_symmetric=True, accuracy_level=4)
+    quantizer = MatMulNBitsQuantizer(model, bits=8, block_size=block, is_symmetric=True, accuracy_level=4)
     quantizer.process()
     return quantizer.model.model

@@ -19,6 +19,12 @@ def option_name(field: str) -> str:
     return "--" + field.replace("_", "-")
 
 
+def check_choice(field: str, value: object, choices: Any) -> None:
+    """`choices` are strings, or a Literal of them."""
+    if value not in (allowed := get_args(choices) or tuple(choices)):
+        raise UsageError(f"{option_name(field)} is one of {', '.join(allowed)}, not {value!r}.")
+
+
 @dataclasses.dataclass(frozen=True)
 class Settings:
     """Checks its own values, and converts to and from JSON values."""
@@ -30,8 +36,8 @@ class Settings:
                 value, kind = tuple(value), get_args(kind)[0]
                 object.__setattr__(self, field.name, value)
             for item in value if isinstance(value, tuple) else [value]:
-                if get_origin(kind) is Literal and item not in get_args(kind):
-                    raise UsageError(f"{option_name(field.name)} is one of {', '.join(get_args(kind))}, not {item!r}.")
+                if get_origin(kind) is Literal:
+                    check_choice(field.name, item, kind)
                 if kind in (int, float) and field.metadata:
                     low, high = field.metadata["low"], field.metadata["high"]
                     if not low <= item <= high:

@@ -16,8 +16,8 @@ from r3dg.models.checkpoint import Checkpoint
 from r3dg.pipeline import cache
 from r3dg.pipeline.engine import Engine, Setup
 from r3dg.pipeline.jobs import Cut, Job
+from r3dg.pipeline.options import Options
 from r3dg.pipeline.recipe import Recipe
-from r3dg.pipeline.toolbox import Options
 
 parts = st.lists(st.none() | st.integers() | st.text('ab," ') | st.lists(st.text('ab," '), max_size=2), max_size=3)
 

@@ -189,6 +189,25 @@ def test_extract_never_drops_what_a_folder_holds(tmp_path, clip, bad_clip):
     assert len(list((folder / "shards").iterdir())) == 2
 
 
+def test_extract_never_drops_a_row_but_lets_it_move(tmp_path, clip, bad_clip):
+    def extract(*rows):
+        (tmp_path / "rows.csv").write_text("\n".join(["path,start,end,label", *rows]))
+        return r3dg.extract(tmp_path / "rows.csv", tmp_path / "dataset").utterances
+
+    first, second, other = f"{clip},0,1.5,1", f"{clip},1.5,3,2", f"{bad_clip},0,2,-1"
+    assert extract(first, second) == 2
+    with pytest.raises(r3dg.DataError, match=r"holds clip 2 .* --overwrite"):
+        extract(first)
+    assert extract(other, second, first) == 3
+
+
+def test_export_replaces_only_a_pickle(tmp_path):
+    (recording := tmp_path / "interview.mp4").write_text("keep")
+    with pytest.raises(r3dg.UsageError, match="is no pickle"):
+        r3dg.export(tmp_path, recording)
+    assert recording.read_text() == "keep"
+
+
 def test_format_1_keeps_opening():
     """These files were written by the first release. Never write them again."""
     dataset = r3dg.Dataset(STORED / "dataset-1")

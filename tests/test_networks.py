@@ -34,9 +34,8 @@ def original(reference, sound, layer):
 def test_8_bit_wav2vec2_stays_close_to_the_original(speech):
     expected = original(hub.pin(WAV2VEC2), speech, 6)
     features = audio.Wav2Vec2(hub.pin(WAV2VEC2), Compute("cpu", "int8"), layer=6, letters=True)(speech)["features"]
-    assert (
-        torch.cosine_similarity(torch.tensor(features[: len(expected)]).float(), expected).mean() > 0.975
-    )  # digital silence is the hardest case; benchmarks.models measures real speech
+    # Digital silence is the hardest case; benchmarks.models measures real speech.
+    assert torch.cosine_similarity(torch.tensor(features[: len(expected)]).float(), expected).mean() > 0.975
 
 
 @pytest.mark.parametrize(
@@ -118,3 +117,13 @@ def test_the_batcher_halves_a_batch_when_memory_runs_out():
     assert batcher(7) == -7
     assert [future.result() for _, future in waiting] == [-item for item in range(7)]
     assert sizes == [8, 4, 2, 2, 2, 2]
+
+
+@pytest.mark.parametrize(
+    ("features", "quantizes"),
+    [({"AVX2"}, False), ({"AVX2", "AVX512F"}, False), ({"AVX2", "AVX512VNNI"}, True), ({"AVX2", "GFNI"}, True)],
+)
+def test_8_bit_networks_need_a_dot_product_instruction(monkeypatch, features, quantizes):
+    monkeypatch.setattr("r3dg.compute.cpu_has", features.__contains__)
+    assert Compute.choose("cpu").quantizes is quantizes
+    assert not Compute.choose("cpu", "float32").quantizes

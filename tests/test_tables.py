@@ -7,6 +7,7 @@ import pytest
 from r3dg.errors import DataError
 from r3dg.pipeline.data.corpora import read_corpus
 from r3dg.pipeline.data.splits import fill_modes
+from r3dg.pipeline.data.tables import read_table, write_rows
 from r3dg.pipeline.formats.subtitles import read_cues
 from r3dg.pipeline.jobs import Cut
 
@@ -133,3 +134,14 @@ def test_a_mistyped_cue_names_its_line(tmp_path):
     )
     with pytest.raises(DataError, match="line 6"):
         read_cues(path)
+
+
+@pytest.mark.parametrize(
+    ("text", "cell"),
+    [("007", "'007"), ("9/11", "'9/11"), ("1e5", "'1e5"), ("'007", "''007"), ("12", "12"), ("7 days", "7 days")],
+)
+def test_text_that_a_spreadsheet_would_rewrite_is_guarded_and_reads_back(tmp_path, text, cell):
+    with (path := tmp_path / "rows.csv").open("w", newline="") as file:
+        write_rows(file, [["text"], [text]])
+    assert path.read_text().splitlines()[1] == cell
+    assert read_table(path, ["text"])[0]["text"] == text

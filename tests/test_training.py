@@ -14,7 +14,7 @@ from r3dg.compute import Compute
 from r3dg.models import training
 from r3dg.models.checkpoint import Checkpoint
 from r3dg.pipeline.data.labelled import load
-from r3dg.pipeline.learning import Plan
+from r3dg.pipeline.plan import Plan
 from scripts import planted
 
 TINY = {"width": 32, "heads": 2, "layers": 1, "fusion_width": 64, "learning_rate": 3e-3}
@@ -196,3 +196,22 @@ def test_foreign_and_newer_checkpoints_are_refused(tmp_path):
         save_file({"a": np.zeros(1)}, tmp_path / "m.safetensors", metadata)
         with pytest.raises(r3dg.ModelError, match=message):
             Checkpoint.open(tmp_path / "m.safetensors")
+
+
+@pytest.mark.parametrize("option", ["split", "control", "scale", "precision"])
+def test_a_mistyped_choice_is_refused_in_python_too(option):
+    with pytest.raises(r3dg.UsageError, match=f"--{option} is one of .*, not 'shufled'"):
+        r3dg.evaluate("unread.csv", **{option: "shufled"})
+
+
+def test_a_batch_without_the_only_branch_that_learns_is_passed_over(tmp_path, task, small):
+    options = {"text_model": small.text, "epochs": 1, **TINY}
+
+    def half_silent(split):
+        split["audio"][::2] = 0
+        return split
+
+    data = rewritten(task, tmp_path / "half.pkl", half_silent)
+    (text,) = r3dg.train(data, tmp_path / "text.safetensors", modalities=["text"], **options)
+    plan = Plan.make([data], init=text, freeze=["text", "head"], modalities=["text", "audio"], batch_size=8, **options)
+    assert plan.fit(Compute.choose()).learner.r3dg.audio.rank.weights.any()

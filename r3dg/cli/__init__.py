@@ -6,9 +6,8 @@ from typing import Any
 
 import click
 
-os.environ.setdefault(
-    "OPENBLAS_NUM_THREADS", "1"
-)  # before NumPy loads: its products are small, and the cores are taken
+# Before NumPy loads: its products are small, and the cores are taken.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 from r3dg import progress
 from r3dg.cli import datasets, learn, machine, options, run

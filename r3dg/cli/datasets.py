@@ -16,7 +16,7 @@ dataset = click.argument("dataset", type=options.PATH)
 @options.inputs
 @click.option("-o", "--output", type=options.PATH, required=True, help="The dataset folder to write.")
 @click.option("--transcribe", is_flag=True, help="Use Whisper's words even where a table gives text.")
-@click.option("--overwrite", is_flag=True, help="Replace a dataset that has another recipe or other recordings.")
+@click.option("--overwrite", is_flag=True, help="Replace a dataset that has another recipe or other rows.")
 @options.processing
 @options.settings_options(Recipe)
 def extract(inputs: tuple[Path, ...], output: Path, **settings: Any) -> None:
@@ -93,6 +93,6 @@ def export(dataset: Path, output: Path, **settings: Any) -> None:
     \b
       r3dg-pipeline export my-dataset --format mmsa -o features.pkl
     """
-    from r3dg.pipeline.data import mmsa
+    from r3dg.pipeline.data.export import export as write_pickle
 
-    mmsa.export(dataset, output, **options.given(settings))
+    write_pickle(dataset, output, **options.given(settings))

@@ -54,7 +54,7 @@ def clear(cache_dir: Path | None) -> None:
 def doctor(fetch: bool, models: tuple[str, ...], as_json: bool, **settings: Any) -> None:
     """Show the device, precision, models and cache that a run would use."""
     from r3dg.pipeline import doctor
-    from r3dg.pipeline.toolbox import Options
+    from r3dg.pipeline.options import Options
 
     checkpoints, chosen = [Checkpoint.open(model) for model in models], Options(**options.given(settings))
     if fetch:

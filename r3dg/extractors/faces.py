@@ -8,6 +8,7 @@ import numpy as np
 from r3dg import hub, network
 from r3dg.compute import Compute
 from r3dg.errors import ModelError, first_line
+from r3dg.files import content_digest
 
 CROP = 96  # pixels a side
 FEATURES = 512
@@ -18,10 +19,11 @@ class FaceEncoder:
     """`weights` is a file from `scripts/train_face.py`, or an ImageNet ResNet18 on the hub."""
 
     def __init__(self, weights: str, compute: Compute) -> None:
+        tuned = Path(weights).is_file()
+
         def build() -> Any:
             from r3dg.extractors.face_network import FaceNetwork
 
-            tuned = Path(weights).is_file()
             try:
                 return FaceNetwork(Path(weights) if tuned else hub.fetch(weights) / "model.safetensors", soften=tuned)
             except ModelError:
@@ -32,7 +34,8 @@ class FaceEncoder:
                 ) from error
 
         example = [np.zeros((CPU_BATCH, CROP, CROP), np.uint8)]
-        blueprint = network.Blueprint("face", hub.identity(weights), build, example, [(0,)], CUDA_BATCH * CROP**2)
+        identity = content_digest(Path(weights)) if tuned else hub.identity(weights)  # the same in every install
+        blueprint = network.Blueprint("face", identity, build, example, [(0,)], CUDA_BATCH * CROP**2)
         self.network = network.load(blueprint, compute)
 
     def __call__(self, crops: np.ndarray) -> np.ndarray:

@@ -47,9 +47,8 @@ class Encoder(nn.Module):
     def __init__(self, model: Any, layer: int | None, *, letters: bool, padded: bool) -> None:
         super().__init__()
         self.padded = padded
-        if (
-            not padded
-        ):  # when exporting, transformers would build a mask that hides nothing, and rule out the fast kernel
+        if not padded:
+            # When exporting, transformers would build a mask that hides nothing, and rule out the fast kernel.
             AttentionInterface.register("unmasked", _unmasked_attention)
             model.set_attn_implementation("unmasked")
         self.projection, self.encoder = model.base_model.feature_projection, model.base_model.encoder

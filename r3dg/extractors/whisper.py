@@ -72,9 +72,7 @@ class Whisper:
         return heard if foreign > usual else Transcript("", expected, guessed=True, flags=("language_uncertain",))
 
     def _encode(self, samples: np.ndarray, *, cut: bool) -> Any:
-        seconds = (
-            max(SHORTEST_SECONDS, math.ceil(len(samples) / SAMPLE_RATE + SILENCE_SECONDS)) if cut else FULL_SECONDS
-        )
+        seconds = cut_seconds(samples) if cut else FULL_SECONDS
         return self.engine.encode(log_mel(samples, self.vocabulary.mel_bands, seconds * MEL_RATE))
 
     def _text(self, samples: np.ndarray, encoded: Any, prompt: list[int], rate: int, *, cut: bool) -> tuple[str, bool]:
@@ -98,6 +96,10 @@ class Whisper:
             return join_words([text for text, _ in halves if text]), any(loop for _, loop in halves)
         text = " ".join(self.tokenizer.decode(once).replace("\ufffd", "").split())
         return text if any(character.isalnum() for character in text) else "", looped
+
+
+def cut_seconds(samples: np.ndarray) -> int:
+    return max(SHORTEST_SECONDS, math.ceil(len(samples) / SAMPLE_RATE + SILENCE_SECONDS))
 
 
 def choose_language(chances: dict[str, float], voiced_seconds: float, expected: str) -> Transcript:

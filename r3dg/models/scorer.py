@@ -75,7 +75,8 @@ class Scorer:
                     learned.update(file.get_tensor(name))
         identity = hub.identity(self.config.text_model), learned.hexdigest(), self.config.text_pooling
         example = [np.full((1, 7), 5), np.ones((1, 7), int), np.zeros((1, 7), int)]
-        return network.Blueprint("text", identity, self._text_module, example, [(1,)] * 3, CUDA_TOKENS)
+        # Short blocks halve what rounding does to a score, for 2 ms an utterance.
+        return network.Blueprint("text", identity, self._text_module, example, [(1,)] * 3, CUDA_TOKENS, block=32)
 
     def _text_module(self) -> Any:
         return self.checkpoint.text_encoder().merged()

@@ -13,10 +13,9 @@ from r3dg.errors import DataError, UsageError
 from r3dg.models.config import ModelConfig
 from r3dg.pipeline.evaluation import Evaluation
 from r3dg.pipeline.inputs import Inputs, as_paths
-from r3dg.pipeline.learning import Plan
+from r3dg.pipeline.plan import Plan
 
 RETRI_ALL_K = 40
-DIVERSITY = 0.5
 
 
 @dataclass(frozen=True)
@@ -37,14 +36,16 @@ def variants(config: ModelConfig) -> dict[str, dict[str, Any]]:
         table |= {
             f"no-{gone}": {"modalities": [m for m in config.modalities if m != gone]} for gone in config.modalities
         }
-    return table | {
+    table |= {
         "retri-1": {"granularities": (1,), "k_audio": 1, "k_face": 1},
         "retri-all": {"retrieval": "steps", "k_audio": RETRI_ALL_K, "k_face": RETRI_ALL_K},
         "random": {"ranking": "random"},
         "all-gran": {"ranking": "all"},
         "no-reconstruction": {"alpha": 0.0},
-        "diverse": {"diversity": DIVERSITY},
     }
+    if config.diversity:
+        return table | {"no-diversity": {"diversity": 0.0}}
+    return table | {"diverse": {"diversity": ModelConfig.diversity}}
 
 
 def ablate(

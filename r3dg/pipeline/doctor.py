@@ -9,8 +9,8 @@ from r3dg.extractors.detection import HUB_FILE, find_yunet
 from r3dg.models.checkpoint import Checkpoint
 from r3dg.pipeline.cache import Cache
 from r3dg.pipeline.engine import Engine, Setup
+from r3dg.pipeline.options import Options
 from r3dg.pipeline.recipe import KEYWORDS, Recipe
-from r3dg.pipeline.toolbox import Options
 
 
 def _recipe(checkpoint: Checkpoint) -> Recipe:
@@ -41,7 +41,7 @@ def examine(checkpoints: list[Checkpoint], options: Options) -> dict[str, Any]:
     return {
         "versions": {name: version(name) for name in ("r3dg-pipeline", "torch", "onnxruntime", "ctranslate2", "av")},
         "device": compute.device,
-        "precision": compute.dtype,
+        "precision": compute.dtype + " for Whisper, else float32" * (compute.dtype == "int8" and not compute.quantizes),
         "cores": cores(),
         "models": {
             name.partition("@")[0]: "on disk" if hub.on_disk(name) else "not fetched"

@@ -17,9 +17,10 @@ from r3dg.pipeline.cache import Cache, pack, unpack
 from r3dg.pipeline.data import shards
 from r3dg.pipeline.features import Features
 from r3dg.pipeline.jobs import Job
+from r3dg.pipeline.options import Options
 from r3dg.pipeline.recipe import STAGE_VERSIONS, Recipe
 from r3dg.pipeline.results import Recording, Utterance
-from r3dg.pipeline.toolbox import Options, Toolbox
+from r3dg.pipeline.toolbox import Toolbox
 
 if TYPE_CHECKING:
     from r3dg.models.scorer import Scorer
@@ -66,6 +67,7 @@ class Engine:
         return digest(parts)
 
     def content(self, job: Job) -> str:
+        """The file's digest, if anything will be stored under it."""
         try:
             if not job.path.is_file():
                 raise MediaError(
@@ -73,7 +75,7 @@ class Engine:
                 )
             if not job.path.stat().st_size:
                 raise MediaError(f"{job.path} is empty. Copy or export it again.")
-            return self.cache.content(job.path)
+            return self.cache.content(job.path) if self.cache.enabled or self.setup.dataset else ""
         except OSError as error:
             raise MediaError(f"Cannot read {job.path}: {first_line(error)}. Check the file.") from error
 

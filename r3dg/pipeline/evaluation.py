@@ -19,10 +19,13 @@ from r3dg.models.scorer import Scorer
 from r3dg.pipeline.data.labelled import Labelled, class_name, load
 from r3dg.pipeline.inputs import Inputs, as_paths
 from r3dg.pipeline.recipe import Recipe
+from r3dg.settings import check_choice
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+Split = Literal["train", "valid", "test", "all"]
+Scale = Literal["mosi", "sims"]
 Control = Literal["none", "text-only", "shuffled"]
 
 
@@ -31,7 +34,7 @@ class Evaluation:
     predicted: np.ndarray  # scores, or indices into `classes`
     true: np.ndarray
     classes: tuple[str, ...] = ()
-    scale: Literal["mosi", "sims"] = "mosi"
+    scale: Scale = "mosi"
 
     @classmethod
     def of(cls, logits: np.ndarray, samples: Sequence[Sample], classes: tuple[str, ...]) -> "Evaluation":
@@ -63,9 +66,9 @@ def evaluate(
     datasets: Inputs,
     model: Inputs = "sentiment",
     *,
-    split: Literal["train", "valid", "test", "all"] = "test",
+    split: Split = "test",
     control: Control = "none",
-    scale: Literal["mosi", "sims"] = "mosi",
+    scale: Scale = "mosi",
     relabel: Mapping[str, str] | None = None,
     device: str = "auto",
     precision: Precision = "auto",
@@ -74,6 +77,9 @@ def evaluate(
 
     `control` takes audio and face away, or gives each utterance those of another.
     """
+    check_choice("split", split, Split)
+    check_choice("control", control, Control)
+    check_choice("scale", scale, Scale)
     compute, checkpoints = Compute.choose(device, precision), [Checkpoint.open(str(path)) for path in as_paths(model)]
     first = checkpoints[0]
     if len(checkpoints) > 1 and not all("held_out" in checkpoint.training for checkpoint in checkpoints):

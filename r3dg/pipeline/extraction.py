@@ -21,10 +21,9 @@ from r3dg.pipeline.data.splits import fill_modes
 from r3dg.pipeline.engine import Engine, Outcome, Setup
 from r3dg.pipeline.inputs import Inputs, find_entries, to_jobs
 from r3dg.pipeline.jobs import Job
-from r3dg.pipeline.pipeline import split_settings
+from r3dg.pipeline.options import SegmentMode, split_settings
 from r3dg.pipeline.recipe import Recipe
 from r3dg.pipeline.results import Recording
-from r3dg.pipeline.toolbox import Segment
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,7 @@ def extract(
     inputs: Inputs,
     output: str | Path,
     *,
-    segment: Segment = "auto",
+    segment: SegmentMode = "auto",
     transcribe: bool = False,
     overwrite: bool = False,
     ray_address: str | None = None,
@@ -51,7 +50,7 @@ def extract(
     """Writes a dataset, or finishes or extends one. `settings` are those of `Recipe` and of `Pipeline`.
 
     `transcribe` uses Whisper's words even where a table gives text. `overwrite` lets the run replace a dataset
-    that has another recipe or other recordings.
+    that has another recipe, or rows that the inputs lack.
     """
     folder, entries = Path(output), find_entries(inputs, segment)
     if transcribe:
@@ -90,11 +89,16 @@ def _without_text(entry: Entry) -> Entry:
     return replace(entry, cut=entry.cut and replace(entry.cut, text=None), context=context)
 
 
+def _place(entry: Entry) -> tuple[str, str]:
+    """Its video and clip; no clip if it stands for all of the video's utterances."""
+    return entry.video_id, entry.clip_id if entry.cut else ""
+
+
 def _check_entries(entries: Sequence[Entry]) -> None:
     numeric_labels([entry.label for entry in entries])
     seen: dict[tuple[str, str], Entry] = {}
     for entry in entries:
-        if (other := seen.setdefault((entry.video_id, entry.clip_id if entry.cut else ""), entry)) is not entry:
+        if (other := seen.setdefault(_place(entry), entry)) is not entry:
             raise DataError(f"{other.path} and {entry.path} share an id. Give them different video_id values.")
     if not any(entry.path and entry.path.exists() for entry in entries):
         raise DataError(
@@ -105,10 +109,15 @@ def _check_entries(entries: Sequence[Entry]) -> None:
 def _check_nothing_is_lost(folder: Path, recipe: Recipe, entries: Sequence[Entry]) -> None:
     if read_recipe(folder) != recipe:
         raise DataError(f"{folder} was made with another recipe. Name another folder, or use --overwrite.")
-    if gone := set(Dataset(folder).column("video_id")) - {entry.video_id for entry in entries}:
-        raise DataError(
-            f"{folder} holds {min(gone)}, which these inputs lack. Name another folder, or use --overwrite."
-        )
+    named, dataset = set(map(_place, entries)), Dataset(folder)
+    # A table without clip ids numbers its rows, so a row that has moved is known by its file and start.
+    cuts = {(e.video_id, e.path.name, e.cut.start) for e in entries if e.path and e.cut}
+    for video, clip, path, start in zip(*map(dataset.column, ("video_id", "clip_id", "path", "start")), strict=True):
+        if not (named & {(video, clip), (video, "")} or (video, Path(path).name, start) in cuts):
+            raise DataError(
+                f"{folder} holds clip {clip} of {video}, which these inputs lack. "
+                "Name another folder, or use --overwrite."
+            )
 
 
 def _finish(

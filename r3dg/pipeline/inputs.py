@@ -10,7 +10,8 @@ from r3dg.errors import DataError, UsageError, first_line
 from r3dg.pipeline.data.corpora import CORPUS_SUFFIXES, Entry, is_media, read_corpus, read_cut
 from r3dg.pipeline.data.tables import TABLE_SUFFIXES, read_table, read_text
 from r3dg.pipeline.jobs import Cut, Job
-from r3dg.pipeline.toolbox import Segment
+from r3dg.pipeline.options import SegmentMode
+from r3dg.settings import check_choice
 
 Inputs = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
@@ -19,10 +20,9 @@ def as_paths(inputs: Inputs) -> list[Path]:
     return [Path(inputs)] if isinstance(inputs, str | os.PathLike) else [Path(item) for item in inputs]
 
 
-def find_entries(inputs: Inputs, segment: Segment = "auto") -> list[Entry]:
+def find_entries(inputs: Inputs, segment: SegmentMode = "auto") -> list[Entry]:
     """Reads and checks every table. A file that is named twice, or reached by two routes, counts once."""
-    if segment not in ("auto", "whole"):
-        raise UsageError(f"Unknown segment mode {segment!r}: use auto or whole.")
+    check_choice("segment", segment, SegmentMode)
     entries, seen = [], set()
     for path in as_paths(inputs):
         if path.suffix.lower() in CORPUS_SUFFIXES and not path.is_dir():

@@ -2,7 +2,6 @@
 
 import weakref
 from collections.abc import Iterator, Sequence
-from dataclasses import fields
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,17 +11,9 @@ from r3dg.pipeline.batch import Worker, close_all, outcomes, start_workers
 from r3dg.pipeline.engine import Engine, Setup
 from r3dg.pipeline.inputs import Inputs, as_paths, find_entries, to_jobs, with_transcript
 from r3dg.pipeline.jobs import Job
+from r3dg.pipeline.options import SegmentMode, split_settings
 from r3dg.pipeline.recipe import Recipe
 from r3dg.pipeline.results import Recording, Results, Utterance
-from r3dg.pipeline.toolbox import Options, Segment
-
-
-def split_settings(settings: dict[str, Any], recipe: Recipe) -> tuple[Recipe, Options]:
-    """`settings` are fields of `Options`, or fields of `Recipe` that override those of `recipe`."""
-    names = {field.name for field in fields(Options)}
-    if unknown := sorted(settings.keys() - names - {field.name for field in fields(Recipe)}):
-        raise UsageError(f"Unknown option {unknown[0]!r}.")
-    return recipe.updated(settings), Options(**{name: settings[name] for name in names & settings.keys()})
 
 
 class Pipeline:
@@ -51,7 +42,7 @@ class Pipeline:
         self._workers: list[Worker] = []
         weakref.finalize(self, close_all, self._workers)
 
-    def run(self, inputs: Inputs, *, segment: Segment = "auto", transcript: str | Path | None = None) -> Results:
+    def run(self, inputs: Inputs, *, segment: SegmentMode = "auto", transcript: str | Path | None = None) -> Results:
         """Scores files, folders or tables. A single file that fails raises; a batch lists `failures`."""
         paths = as_paths(inputs)
         jobs = self.plan(paths, segment=segment, transcript=transcript)
@@ -61,7 +52,7 @@ class Pipeline:
         return results
 
     def stream(
-        self, inputs: Inputs, *, segment: Segment = "auto", transcript: str | Path | None = None
+        self, inputs: Inputs, *, segment: SegmentMode = "auto", transcript: str | Path | None = None
     ) -> Iterator[Utterance]:
         """Yields utterances as they are ready, and raises at a file that fails."""
         for event in self.events(self.plan(inputs, segment=segment, transcript=transcript)):
@@ -70,7 +61,7 @@ class Pipeline:
             elif event.error:
                 raise MediaError(event.error)
 
-    def plan(self, inputs: Inputs, *, segment: Segment = "auto", transcript: str | Path | None = None) -> list[Job]:
+    def plan(self, inputs: Inputs, *, segment: SegmentMode = "auto", transcript: str | Path | None = None) -> list[Job]:
         """Finds the files and checks the tables, without loading a model."""
         jobs = to_jobs(find_entries(inputs, segment))
         if transcript is None:
@@ -110,7 +101,7 @@ def run(
     inputs: Inputs,
     model: str | Path = "sentiment",
     *,
-    segment: Segment = "auto",
+    segment: SegmentMode = "auto",
     transcript: str | Path | None = None,
     **settings: Any,
 ) -> Results:

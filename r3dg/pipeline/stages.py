@@ -65,10 +65,13 @@ class Stages:
     def _key(self, stage: str, *parts: object) -> Key:
         return Key(stage, digest(stage, STAGE_VERSIONS[stage], self.source, parts))
 
+    def _report(self, key: Key, began: float) -> None:
+        progress.log.debug("%s: %s took %.3f s", self.media.path.name, key.stage, perf_counter() - began)
+
     def _fetch(self, key: Key, make: Callable[[], Arrays]) -> Arrays:
         def checked() -> Arrays:
             began, arrays = perf_counter(), make()
-            progress.log.debug("%s: %s took %.3f s", self.media.path.name, key.stage, perf_counter() - began)
+            self._report(key, began)
             self.check_unchanged()
             return arrays
 
@@ -79,11 +82,14 @@ class Stages:
         if known := self.cache.get(key.digest):
             yield from slices(read_sound(self.media), [Window(*window) for window in unpack(known)])
             return
-        found = []
+        found, began = [], perf_counter()
         for window, samples in self.tools.speech().windows(read_sound(self.media)):
+            self._report(key, began)
             found.append(astuple(window))
             yield window, samples
-        self._fetch(key, lambda: pack(found))
+            began = perf_counter()
+        self.check_unchanged()
+        self.cache.put(key.digest, pack(found))
 
     def transcript(self, window: Window, samples: np.ndarray, request: Request) -> Transcript:
         def key(request: Request) -> Key:

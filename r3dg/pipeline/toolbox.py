@@ -4,18 +4,18 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import numpy as np
 from safetensors.numpy import load_file
 
 from r3dg import hub
-from r3dg.compute import Compute, Precision
-from r3dg.errors import UsageError
+from r3dg.compute import Compute
 from r3dg.extractors.detection import find_yunet, load_detector
 from r3dg.lazy import Once
 from r3dg.models.checkpoint import WEIGHTS_DIR
 from r3dg.pipeline.cache import Arrays
+from r3dg.pipeline.options import Options
 from r3dg.pipeline.recipe import Recipe
 
 if TYPE_CHECKING:
@@ -23,31 +23,6 @@ if TYPE_CHECKING:
     from r3dg.extractors.faces import FaceEncoder
     from r3dg.extractors.speech import SpeechDetector
     from r3dg.extractors.whisper import Whisper
-
-Segment = Literal["auto", "whole"]
-
-
-@dataclass(frozen=True)
-class Options:
-    """How to process recordings, apart from the recipe."""
-
-    language: str | None = None
-    translate: bool = False
-    audio_track: int | None = None
-    face_detector: str | Path | None = None
-    device: str = "auto"
-    precision: Precision = "auto"
-    cache_dir: str | Path | None = None
-    cache: bool = True
-
-    def __post_init__(self) -> None:
-        if self.face_detector and not Path(self.face_detector).is_file():
-            raise UsageError(f"--face-detector {self.face_detector} does not exist. Check the path.")
-        for name in ("face_detector", "cache_dir"):  # a cluster's workers start in another folder
-            if path := getattr(self, name):
-                object.__setattr__(self, name, Path(path).absolute())
-        if self.language:  # en-GB and EN mean en
-            object.__setattr__(self, "language", self.language.lower().replace("_", "-").partition("-")[0])
 
 
 @dataclass(frozen=True)

@@ -17,8 +17,9 @@ from r3dg.errors import DataError, first_line
 from r3dg.files import replacing
 from r3dg.models.samples import Sample
 from r3dg.pipeline.data import shards
+from r3dg.pipeline.data.parquet import ROW_TYPES, write_parquet
+from r3dg.pipeline.data.splits import SPLITS
 from r3dg.pipeline.features import TENSORS, to_sample
-from r3dg.pipeline.formats.parquet import ROW_TYPES, write_parquet
 from r3dg.pipeline.recipe import Recipe
 
 FORMAT_VERSION = 1
@@ -50,7 +51,7 @@ def write_manifest(folder: Path, rows: Iterable[dict[str, Any]], *, numeric_labe
     columns |= {"mode": text, "mode_given": pa.bool_()}
     columns |= {"shard": text, "slot": number, "context": text, "context_shard": text, "context_slot": number}
     with replacing(folder / MANIFEST) as scratch:
-        write_parquet(scratch, pa.schema(columns), rows)
+        write_parquet(scratch, columns, rows)
 
 
 class Dataset:
@@ -95,7 +96,7 @@ class Dataset:
         """Size, quality and label balance."""
         rows = self.rows
         confidences = [row["alignment_confidence"] for row in rows if row["alignment_confidence"] is not None]
-        balance: dict[str, Counter[str]] = {mode: Counter() for mode in ("train", "valid", "test")}
+        balance: dict[str, Counter[str]] = {mode: Counter() for mode in SPLITS}
         for row in rows:
             label = row["label"]
             balance[row["mode"]][f"about {round(label)}" if isinstance(label, float) else label or "unlabelled"] += 1

@@ -8,6 +8,7 @@ from typing import TypeVar
 T = TypeVar("T")
 SEED = 0
 SHARES = {"train": 0.7, "valid": 0.15, "test": 0.15}
+SPLITS = tuple(SHARES)
 
 
 def deal(groups: Sequence[str], shares: Mapping[T, float], known: Mapping[str, T]) -> dict[str, T]:

@@ -15,7 +15,8 @@ from r3dg.errors import DataError, first_line
 
 TABLE_SUFFIXES = (".csv", ".tsv")
 TITLE_ROWS = 20  # the header is looked for this far down
-FORMULA = re.compile(r"'*[=+\-@\t\r]")  # what a spreadsheet would run, and what would look like our guard against it
+# Text that a spreadsheet would run, or rewrite as a number or date (007, 9/11), and what looks like our guard.
+NEEDS_GUARD = re.compile(r"'*([=+\-@\t\r]|(?!(0|[1-9]\d{0,10})$)\d[\d.,:/%eE+-]*$)")
 MODES = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("valid", "validation", "val", "dev"), "valid"),
@@ -99,13 +100,11 @@ def _body(path: Path, lines: Iterable[tuple[int, list[str]]], names: list[str], 
         cells = [cell.strip() for cell in cells]
         if not any(cells) or [cell.lower() for cell in cells] == names:
             continue
-        values = [cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell for cell in cells]
+        values = [cell[1:] if cell.startswith("'") and NEEDS_GUARD.match(cell) else cell for cell in cells]
         row = Row(path, line, dict(zip(names, values, strict=False)), delimiter == ",")
         if any(cells[len(names) :]):
             raise row.error(f"more cells than the header's {len(names)}. Put quotes around text with {delimiter!r}")
-        if any(cell.count("\n") and cell.count(delimiter) >= len(names) for cell in cells[-1:]) and len(cells) < len(
-            names
-        ):
+        if "\n" in cells[-1] and cells[-1].count(delimiter) >= len(names) > len(cells):
             raise row.error("a quote opened above is never closed, and swallows the rows after it")
         rows.append(row)
     if not rows:
@@ -131,5 +130,5 @@ def read_labels(rows: Sequence[Row], column: str = "label") -> list[float | str 
 def write_rows(file: TextIO, rows: Iterable[Sequence[object]]) -> None:
     """CSV in which a spreadsheet takes text as text. `read_table` removes the guarding apostrophe."""
     csv.writer(file).writerows(
-        [f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell for cell in row] for row in rows
+        [f"'{cell}" if isinstance(cell, str) and NEEDS_GUARD.match(cell) else cell for cell in row] for row in rows
     )

@@ -8,10 +8,11 @@ import numpy as np
 import torch
 
 from r3dg.batching import pad
-from r3dg.errors import UsageError
 from r3dg.models.config import STREAMS
 from r3dg.pipeline.data.dataset import Dataset
+from r3dg.pipeline.data.splits import SPLITS
 from r3dg.pipeline.features import TENSORS
+from r3dg.settings import check_choice
 
 
 class UtteranceDataset(torch.utils.data.Dataset):
@@ -21,8 +22,8 @@ class UtteranceDataset(torch.utils.data.Dataset):
     """
 
     def __init__(self, folder: str | Path, split: str | None = None, *, context: bool = False) -> None:
-        if split not in (None, "train", "valid", "test"):
-            raise UsageError(f"Unknown split {split!r}: use train, valid or test.")
+        if split is not None:
+            check_choice("split", split, SPLITS)
         self.dataset, self.context = Dataset(folder), context
         self.rows = [row for row in self.dataset.rows if split in (None, row["mode"])]
 

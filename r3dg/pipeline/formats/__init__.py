@@ -13,6 +13,7 @@ from r3dg.errors import UsageError
 from r3dg.files import replacing
 from r3dg.pipeline.data.corpora import is_media
 from r3dg.pipeline.results import Recording, Utterance
+from r3dg.settings import check_choice
 
 ROW_FORMATS = ("table", "jsonl", "json", "csv", "parquet")
 VIDEO_FORMATS = {"srt": ".srt", "vtt": ".vtt", "textgrid": ".TextGrid", "eaf": ".eaf", "html": ".html"}
@@ -28,8 +29,8 @@ class Output:
     @staticmethod
     def format_of(path: Path | None, format: str | None) -> str:
         suffix = path.suffix.lower()[1:] if path else ""
-        if format not in (None, *FORMATS):
-            raise UsageError(f"Unknown format {format!r}: use one of {', '.join(FORMATS)}.")
+        if format is not None:
+            check_choice("format", format, FORMATS)
         return format or (suffix if suffix in FORMATS else "table")
 
     @classmethod
@@ -72,9 +73,9 @@ class Output:
             return
         with replacing(self.path) as scratch:
             if self.format == "parquet":
-                from r3dg.pipeline.formats.parquet import write_utterances
+                from r3dg.pipeline.data.parquet import ROW_TYPES, write_parquet
 
-                write_utterances(scratch, rows)
+                write_parquet(scratch, ROW_TYPES, (row.to_dict() for row in rows))
                 return
             # Excel needs the mark to read UTF-8.
             encoding = "utf-8-sig" if self.format == "csv" else "utf-8"

@@ -60,7 +60,7 @@ function facts(row) {
   for (const [name, spans] of selections) {
     const share = (time) => (time - row.start) / (row.end - row.start);
     const title = spans.map(([start, end]) => `${start.toFixed(1)} to ${end.toFixed(1)} s`).join(", ");
-    const blocks = spans.map(([start, end]) => block(share(start), share(end)));
+    const blocks = spans.map(([start, end]) => block(share(start), share(end), { opacity: Math.min(0.35, 3 / spans.length) }));
     terms.push([`${name} selections`, make("div", { className: "strip", title, role: "img", ariaLabel: title }, ...blocks)]);
   }
   const note = "Selections are the stretches of this utterance that the model kept. They do not explain its score.";

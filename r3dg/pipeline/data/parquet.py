@@ -8,8 +8,6 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from r3dg.pipeline.results import Utterance
-
 GROUP_ROWS = 500
 _TEXT, _REAL = pa.string(), pa.float64()
 ROW_TYPES = {
@@ -32,15 +30,12 @@ ROW_TYPES = {
 }
 
 
-def write_parquet(path: Path, schema: pa.Schema, rows: Iterable[dict[str, Any]]) -> None:
+def write_parquet(path: Path, columns: dict[str, pa.DataType], rows: Iterable[dict[str, Any]]) -> None:
     def storable(value: Any) -> Any:  # a file's name need not be UTF-8
         return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value
 
+    schema = pa.schema(columns)
     source = ({name: storable(row[name]) for name in schema.names} for row in rows)
     with path.open("wb") as file, pq.ParquetWriter(file, schema) as writer:
         while group := list(islice(source, GROUP_ROWS)):
             writer.write_table(pa.Table.from_pylist(group, schema))
-
-
-def write_utterances(path: Path, utterances: Iterable[Utterance]) -> None:
-    write_parquet(path, pa.schema(ROW_TYPES), (utterance.to_dict() for utterance in utterances))
