@@ -22,6 +22,7 @@ from r3dg.pipeline.ablation import variants
 from scripts import planted, random_models
 
 SMALL = "--tuning full --width 64 --heads 4 --layers 1 --fusion-width 128 --learning-rate 1e-3 --restyle 0"
+PAPER = ModelConfig(diversity=0)
 RAVDESS_WORDS = "Kids Dogs are talking sitting by the door"
 
 
@@ -40,12 +41,12 @@ if __name__ == "__main__":
     args = parser.parse_args()
     with TemporaryDirectory() as scratch, ThreadPoolExecutor(cores()) as threads:
         text = random_models.text(Path(scratch, "text"), small=True, words=f"{planted.WORDS} {RAVDESS_WORDS}")
-        shared = ["--text-model", text, *SMALL.split()]
+        shared = ["--text-model", text, *SMALL.split(), "--diversity", PAPER.diversity]
         tasks = {
             "ravdess-clips": [args.ravdess, "--relabel", "calm=neutral", "--epochs", 15, "--keep", "last"],
             "planted": [planted.write(Path(scratch, "planted.pkl")), "--epochs", 8, "--modality-dropout", 0],
         }
-        tables = {name: threads.map(partial(row, own + shared), variants(ModelConfig())) for name, own in tasks.items()}
+        tables = {name: threads.map(partial(row, own + shared), variants(PAPER)) for name, own in tasks.items()}
         for name, rows in tables.items():
             print(
                 f"\n{name}\n| Variant | Parameters | Seconds | Validation loss | Test accuracy |",

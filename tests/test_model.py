@@ -1,6 +1,7 @@
 """R3DG against its specification."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,9 +10,12 @@ import transformers
 from hypothesis import given
 from hypothesis import strategies as st
 
+from r3dg.compute import Compute
 from r3dg.errors import UsageError
 from r3dg.models.config import PRESETS, ModelConfig
+from r3dg.models.kernels import Dropout
 from r3dg.models.layers import Rank, retrieve
+from r3dg.models.learner import Learner
 from r3dg.models.r3dg import R3DG
 from r3dg.models.samples import Sample, model_inputs
 from r3dg.models.tokens import Tokens
@@ -96,7 +100,7 @@ def test_gradients_reach_rank_weights_but_not_a_missing_modality():
     output = forward(model, [sample(30, 0), sample(20, 0)])
     (output.logits.sum() + output.reconstruction.sum()).backward()
     assert all(p.grad.any() for p in (model.audio.rank.weights, model.audio.reconstruct.weight))
-    assert not any(p.grad.any() for p in model.face.parameters())
+    assert all(p.grad is None for p in model.face.parameters())
 
 
 def test_the_papers_layout_has_a_zero_row_at_each_end():
@@ -123,3 +127,27 @@ def test_context_comes_first_and_its_oldest_part_goes_first(small):
 def test_impossible_settings_are_refused(options):
     with pytest.raises(UsageError, match="--"):
         ModelConfig(**options)
+
+
+@pytest.mark.parametrize("chance", [0.1, 0.3, 0.5])
+def test_dropout_drops_its_share_independently_and_keeps_the_mean(chance):
+    torch.manual_seed(0)
+    dropout, ones = Dropout(chance), torch.ones(99_999, 5)
+    values = dropout(ones)
+    assert (values == 0).float().mean(dim=0).tolist() == pytest.approx([chance] * 5, abs=0.01)
+    assert values.mean() == pytest.approx(1, abs=0.01)
+    torch.testing.assert_close(torch.corrcoef(values.T), torch.eye(5), atol=0.02, rtol=0)
+    assert dropout.eval()(ones).equal(ones)
+
+
+def test_a_batch_that_runs_in_parts_keeps_its_order(small):
+    torch.manual_seed(0)
+    config = ModelConfig(**SMALL | {"text_model": small.text})
+    learner = Learner(config, Compute("cpu", "float32"), None, ()).eval()
+    cases = zip(("good", "bad", "film", "play", "the"), (590, 3, 200, 0, 7), strict=True)
+    samples = [replace(sample(steps, 4), text=word, text_features=None) for word, steps in cases]
+    runs = []
+    learner.r3dg.register_forward_hook(lambda *_: runs.append(1))
+    together = learner(samples)[0].logits
+    assert len(runs) == 2
+    torch.testing.assert_close(together, torch.cat([learner([one])[0].logits for one in samples]))

@@ -37,7 +37,7 @@ class ModelConfig(Settings):
     retrieval: Literal["windows", "steps"] = setting("windows", "Candidates: pooled windows, or every time step.")
     ranking: Literal["similarity", "random", "all"] = setting("similarity", "How candidates are chosen.")
     rank_weights: Literal["learned", "random"] = setting("learned", "'random' is what the authors' code does.")
-    diversity: float = setting(0.0, "Penalty on a window that overlaps and resembles a chosen one.")
+    diversity: float = setting(0.5, "Penalty on a window that overlaps and resembles a chosen one.")
     fixed_target: bool = setting(True, "Keep reconstruction from moving its target, which it would make constant.")
     standardize: bool = setting(True, "Scale features by the training split's mean and deviation.")
     centre: bool = setting(False, "Subtract each utterance's own mean from its audio and face features.")
@@ -98,6 +98,7 @@ _PAPER: dict[str, Any] = {
     "layers": 3,
     "fusion_width": 2048,
     "attention_dropout": 0.5,
+    "diversity": 0.0,
     "fixed_target": False,
     "standardize": False,
     "mask_padding": False,

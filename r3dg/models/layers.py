@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from r3dg.models.config import ModelConfig
+from r3dg.models.kernels import Dropout, attention
 
 
 class Block(nn.Module):
@@ -20,14 +21,14 @@ class Block(nn.Module):
         d = config.width
         self.heads, self.attention_dropout, self.pre = config.heads, attention_dropout, pre
         self.qkv, self.out = nn.Linear(d, 3 * d), nn.Linear(d, d)
-        self.feed = nn.Sequential(nn.Linear(d, inner), nn.ReLU(), nn.Dropout(dropout), nn.Linear(inner, d))
+        self.feed = nn.Sequential(nn.Linear(d, inner), nn.ReLU(), Dropout(dropout), nn.Linear(inner, d))
         self.first_norm, self.second_norm = nn.LayerNorm(d), nn.LayerNorm(d)
-        self.drop = nn.Dropout(dropout)
+        self.drop = Dropout(dropout)
 
     def attend(self, x: Tensor, keys: Tensor | None) -> Tensor:
         q, k, v = self.qkv(x).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
         mask = None if keys is None else keys[:, None, None].expand(-1, 1, x.shape[1], -1)
-        mixed = F.scaled_dot_product_attention(q, k, v, mask, self.attention_dropout * self.training)
+        mixed = attention(q, k, v, mask, self.attention_dropout * self.training)
         return self.out(torch.cat(mixed.unbind(dim=1), dim=-1))
 
     def forward(self, x: Tensor, keys: Tensor | None = None) -> Tensor:
@@ -51,7 +52,7 @@ class Encode(nn.Module):
         self.register_buffer("mean", torch.zeros(features))
         self.register_buffer("deviation", torch.ones(features))
         self.convolution = nn.Conv1d(features, d, kernel_size=3, padding=1, bias=False)
-        self.drop = nn.Dropout(0.2)
+        self.drop = Dropout(0.2)
         self.blocks = nn.ModuleList(
             Block(config, 4 * d, 0.3, config.attention_dropout, pre=True) for _ in range(config.layers)
         )
@@ -61,7 +62,7 @@ class Encode(nn.Module):
         d = self.config.width
         steps = torch.arange(features.shape[1], device=features.device)
         real = steps < lengths[:, None]
-        features = (features - self.mean) / self.deviation * real[..., None]
+        features = (features - self.mean).div_(self.deviation).mul_(real[..., None])
         if self.config.centre:
             features = (features - features.sum(dim=1, keepdim=True) / lengths[:, None, None]) * real[..., None]
         x = self.convolution(features.transpose(1, 2)).transpose(1, 2)
@@ -157,7 +158,7 @@ class Fuse(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self.blocks = nn.Sequential(*(Block(config, config.fusion_width, 0.1, 0.1, pre=False) for _ in range(2)))
-        self.merge = nn.Sequential(nn.Linear(2 * config.width, config.width), nn.Dropout(0.3), nn.ReLU())
+        self.merge = nn.Sequential(nn.Linear(2 * config.width, config.width), Dropout(0.3), nn.ReLU())
 
     def forward(self, first: Tensor, second: Tensor) -> Tensor:
         return self.merge(self.blocks(torch.stack([first.float(), second.float()], dim=1)).flatten(1))

@@ -18,11 +18,27 @@ from r3dg.models.text import TextEncoder
 from r3dg.models.tokens import Tokens
 
 SCORING_BATCH = 64
+MAX_PADDING = 1000  # steps; beyond this, running a batch in two parts is quicker
 
 
 def size(sample: Sample) -> tuple[int, int]:
     """Sorting by this puts utterances that pad alike side by side."""
     return 0 if sample.audio is None else len(sample.audio), len(sample.text)
+
+
+def _parts(steps: np.ndarray) -> list[np.ndarray]:
+    """A batch's indices, shortest first, in parts such that a few long utterances do not pad all the others."""
+    parts: list[list[int]] = [[]]
+    for index in np.argsort(steps, kind="stable").tolist():
+        if (steps[index] - steps[parts[-1]]).sum() > MAX_PADDING:
+            parts.append([])
+        parts[-1].append(index)
+    return list(map(np.array, parts))
+
+
+def _joined(outputs: Sequence[Output], order: Tensor) -> Output:
+    """One output, from those of the samples at `order`."""
+    return Output(*(torch.cat(parts)[order.argsort()] for parts in zip(*outputs, strict=True)))
 
 
 class Learner(nn.Module):
@@ -81,12 +97,18 @@ class Learner(nn.Module):
 
     def forward(self, samples: Sequence[Sample]) -> tuple[Output, Tensor | None]:
         """Also gives the probe's logits, while the text encoder learns."""
-        inputs, probed = self.tensors(model_inputs(samples, self.config)), None
+        states, probed, outputs = None, None, []
+        parts = _parts(np.array([size(sample)[0] * self.config.mask_padding for sample in samples]))
         with self.autocast():
             if self.text and self.probe and any(sample.text_features is None for sample in samples):
-                inputs[0] = self.text(*self.tensors(self.tokens(samples)))
-                probed = self.probe(inputs[0][:, 0]).float()
-            return self.r3dg(*inputs), probed
+                states = self.text(*self.tensors(self.tokens(samples)))
+                probed = self.probe(states[:, 0]).float()
+            for part in parts:
+                # PyTorch widens float16 several times as fast as NumPy.
+                inputs = self.tensors(model_inputs([samples[index] for index in part], self.config, np.float16))
+                text, *rest = (tensor.float() if tensor.is_floating_point() else tensor for tensor in inputs)
+                outputs.append(self.r3dg(text if states is None else states[part], *rest))
+        return _joined(outputs, torch.from_numpy(np.concatenate(parts))), probed
 
     @torch.no_grad()
     def with_text_states(self, samples: Sequence[Sample]) -> list[Sample]:
@@ -116,7 +138,7 @@ class Learner(nn.Module):
         self.eval()
         order = torch.tensor(sorted(range(len(samples)), key=lambda index: size(samples[index])))
         outputs = [self([samples[index] for index in batch.tolist()])[0] for batch in order.split(SCORING_BATCH)]
-        return Output(*(torch.cat(parts).cpu()[order.argsort()] for parts in zip(*outputs, strict=True)))
+        return Output(*(values.cpu() for values in _joined(outputs, order)))
 
     def weights(self) -> dict[str, Tensor]:
         """A copy of all that a checkpoint stores."""

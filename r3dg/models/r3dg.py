@@ -31,6 +31,9 @@ class Branch(nn.Module):
 
     def forward(self, features: Tensor, lengths: Tensor, query: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
         present, lengths = lengths > 0, lengths.clamp(min=1)
+        if self.training and not present.any():  # a batch of text alone
+            nothing = features.new_zeros(len(features), self.config.width)
+            return nothing, nothing[:, 0], lengths.new_zeros(len(features), self.rank.k, 3)
         states, whole = self.encode(features, lengths)
         candidates, windows = retrieve(states, lengths, self.config)
         if query is None:

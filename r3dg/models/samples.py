@@ -37,8 +37,8 @@ class Sample:
         return any(self.stream(name) is not None for name in STREAMS)
 
 
-def model_inputs(samples: Sequence[Sample], config: ModelConfig) -> list[np.ndarray]:
-    """Text, audio and face features (B, T, D), each followed by its lengths (B,)."""
+def model_inputs(samples: Sequence[Sample], config: ModelConfig, narrowest: type = np.float32) -> list[np.ndarray]:
+    """Text, audio and face features (B, T, D), each followed by its lengths (B,). float16 rows widen to `narrowest`."""
     inputs = []
     for name, field in (("text", "text_features"), ("audio", "audio"), ("face", "face")):
         width, limit = max(1, getattr(config, f"{name}_dim")), getattr(config, f"{name}_length")
@@ -47,7 +47,7 @@ def model_inputs(samples: Sequence[Sample], config: ModelConfig) -> list[np.ndar
         for sample in samples:
             rows = sample.stream(field, context=config.context and not is_state) if name in config.modalities else None
             if rows is None:
-                items.append(np.zeros((1, 1, width), np.float32))
+                items.append(np.zeros((1, 1, width), narrowest))
                 lengths.append(0)
                 continue
             # The paper leaves zero rows where BERT has [CLS] and [SEP].
@@ -58,5 +58,6 @@ def model_inputs(samples: Sequence[Sample], config: ModelConfig) -> list[np.ndar
                 rows = np.pad(rows, ((margin, limit - margin - len(rows)), (0, 0)))
             items.append(rows[None])
             lengths.append(len(rows))
-        inputs += [pad([item.astype(np.float32, copy=False) for item in items]), np.array(lengths)]
+        dtype = narrowest if all(item.dtype == np.float16 for item in items) else np.float32
+        inputs += [pad([item.astype(dtype, copy=False) for item in items]), np.array(lengths)]
     return inputs

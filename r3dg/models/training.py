@@ -74,7 +74,8 @@ def fit(
                 loss = _loss(learner, [augment(sample, random) for sample in batch], settings)
                 _check(loss.item(), f"training loss at step {step + 1}", settings)
                 optimiser.zero_grad()
-                loss.backward()
+                if loss.requires_grad:  # not if the batch lacks the only branch that learns
+                    loss.backward()
                 if settings.schedule == "decay":
                     done = (step + 0.5) / (settings.epochs * per_epoch)
                     for group in optimiser.param_groups:
