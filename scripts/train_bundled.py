@@ -15,13 +15,16 @@ from pathlib import Path
 from r3dg.models.checkpoint import WEIGHTS_DIR
 
 TEXT = "--epochs 3 --learning-rate 4e-4"
-# The anchor keeps 158 mostly positive clips from teaching "has a face, so positive".
-SENTIMENT_CLIPS = "--freeze text,head --layers 1 --epochs 6 --batch-size 16 --anchor 0.5"
-# Borrowed words keep the model from recognising RAVDESS's two sentences. Its two validation actors are too few to
-# choose an epoch: on folds of 16 actors, the last one did as well.
+# A second pass, and then MOSI alone, gave the lowest error on MOSI's validation split.
+SECOND_PASS = "--epochs 3 --learning-rate 3e-4 --probe 0 --seed 1"
+MOSI_ALONE = "--epochs 3 --learning-rate 1e-4 --probe 0 --restyle 0"
+# The anchor keeps 158 mostly positive clips from teaching "has a face, so positive". Diversity did not help here.
+SENTIMENT_CLIPS = "--freeze text,head --layers 1 --epochs 6 --batch-size 16 --anchor 0.5 --diversity 0"
+# Borrowed words keep the model from recognising RAVDESS's two sentences. They cannot guide ranking, so most windows
+# are kept. Its two validation actors are too few to choose on, so these were chosen on folds of 16 actors.
 EMOTION_CLIPS = (
-    "--freeze text --layers 1 --epochs 8 --learning-rate 5e-4 --borrow-text --modality-dropout 0.2"
-    " --label-smoothing 0.1 --alpha 0 --keep last"
+    "--freeze text --layers 0 --k-audio 40 --k-face 40 --epochs 5 --learning-rate 5e-4 --borrow-text"
+    " --modality-dropout 0.2 --label-smoothing 0.1 --alpha 0 --keep last"
 )
 EMOTION_NAMES = "--relabel joy=happy,sadness=sad,calm=neutral,angry=anger,fearful=fear,surprised=surprise"
 
@@ -44,7 +47,9 @@ def clips(data: Path, work: Path, name: str) -> Path:
 def sentiment(data: Path, work: Path) -> Path:
     # A source that is named three times counts three times.
     tables = [data / "transcripts" / f"{name}.csv" for name in ("mosei", "mosi", "mosi", "mosi")]
-    text = train(work / "sentiment-text.safetensors", tables, TEXT)
+    text = train(work / "sentiment-first.safetensors", tables, TEXT)
+    text = train(work / "sentiment-second.safetensors", tables, SECOND_PASS, text)
+    text = train(work / "sentiment-text.safetensors", tables[-1:], MOSI_ALONE, text)
     return train(work / "sentiment.safetensors", [clips(data, work, "mosi")], SENTIMENT_CLIPS, text)
 
 
