@@ -24,6 +24,7 @@ from r3dg.pipeline.evaluation import Evaluation
 from scripts.synthetic import RATE, write
 
 COMMAND = [str(Path(sys.executable).with_name("r3dg-pipeline"))]
+SPEED_SPEAKER = "8d-gEyoeBzc"
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:
@@ -78,6 +79,14 @@ def join(clips: Sequence[Path], target: Path, size: tuple[int, int] | None = Non
         )
         write(target.with_stem("unfinished"), frames, np.concatenate(sounds), fps=fps, audio_rate=44100).rename(target)
     return target
+
+
+def speed_clips(data: Path) -> list[Path]:
+    return [entry.path for entry in mosi(data) if entry.video_id == SPEED_SPEAKER]
+
+
+def joined_video(data: Path, work: Path) -> Path:
+    return join(speed_clips(data), work / "long.mp4", (1280, 720))
 
 
 def repeat(source: Path, target: Path, minutes: float) -> Path:

@@ -12,8 +12,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 import r3dg
-from benchmarks.common import COMMAND, cost, join, mosi, repeat, run_parts
-from benchmarks.speed import SPEAKER
+from benchmarks.common import COMMAND, cost, joined_video, mosi, repeat, run_parts
 from scripts.synthetic import speak, talking, write
 
 KILLS = 20
@@ -26,7 +25,7 @@ def contents(folder: Path) -> list[tuple[dict, dict]]:
 
 
 def long_video(data: Path, work: Path) -> None:
-    source = join([entry.path for entry in mosi(data) if entry.video_id == SPEAKER], work / "long.mp4", (1280, 720))
+    source = joined_video(data, work)
     for minutes in (6, 60):
         video = repeat(source, work / f"{minutes}-minutes.mp4", minutes)
         with TemporaryDirectory() as cache:

@@ -11,10 +11,10 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-from benchmarks.common import COMMAND, Cost, cost, join, mosi, parser
+from benchmarks.common import COMMAND, Cost, cost, joined_video, parser, speed_clips
 from r3dg import hub
 
-SPEAKER, FOUR_SECONDS = "8d-gEyoeBzc", "18"
+FOUR_SECONDS = "18"
 
 
 def peer_command(peer: str, data: Path, work: Path) -> list[object]:
@@ -37,11 +37,11 @@ def main() -> None:
     arguments.add_argument("--peer", nargs="*", default=["careful", "plain"])
     arguments.add_argument("--runs", type=int, default=3)
     args = arguments.parse_args()
-    clips = [entry.path for entry in mosi(args.data) if entry.video_id == SPEAKER]
+    clips = speed_clips(args.data)
     jobs = {
         "one clip": [clips[0].with_stem(FOUR_SECONDS)],
         "folder": clips,
-        "long video": [join(clips, args.work / "long.mp4", (1280, 720))],
+        "long video": [joined_video(args.data, args.work)],
     }
     peers = {peer: peer_command(peer, args.data, args.work) for peer in args.peer}
     for command in ([*COMMAND, "run", "--no-cache"], *peers.values()):  # fetches models and warms the disk's cache
