@@ -36,6 +36,8 @@ def pictures(data: Path, work: Path) -> None:
 def formats(data: Path, work: Path) -> None:
     (short,) = r3dg.run(join(clips(data), work / "360p30.mp4", (640, 360)), details=True).recordings
 
+    r3dg.run(short.video)  # scores without details are cached apart
+
     def later(row: r3dg.Utterance, seconds: float) -> r3dg.Utterance:
         words = tuple(replace(word, start=word.start + seconds, end=word.end + seconds) for word in row.words)
         return replace(row, start=row.start + seconds, end=row.end + seconds, words=words)

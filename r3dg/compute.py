@@ -5,7 +5,7 @@ import os
 import re
 import sys
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from r3dg.errors import UsageError
 from r3dg.settings import check_choice
@@ -85,6 +85,13 @@ def cpu_has(feature: str) -> bool:
     from numpy._core._multiarray_umath import __cpu_features__
 
     return bool(__cpu_features__.get(feature))
+
+
+def autocast(compute: Compute) -> Any:
+    """A context in which PyTorch multiplies in `training_dtype`."""
+    import torch
+
+    return torch.autocast(compute.device.partition(":")[0], torch.bfloat16, training_dtype(compute) == "bfloat16")
 
 
 def training_dtype(compute: Compute) -> Literal["bfloat16", "float32"]:

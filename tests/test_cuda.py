@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from r3dg.batching import Batcher
-from r3dg.compute import Compute
+from r3dg.compute import Compute, training_dtype
 from r3dg.extractors.audio import Wav2Vec2
 from r3dg.extractors.faces import FaceEncoder
 from r3dg.extractors.mel import log_mel
@@ -128,7 +128,7 @@ def test_training_learns_in_mixed_precision_and_resumes(tmp_path, tuning):
     config = ModelConfig(audio_dim=8, face_dim=4, text_model=text, tuning=tuning, width=32)
     arguments = samples[:160], samples[160:], config, TrainConfig(epochs=20, learning_rate=3e-3), Compute.choose()
     trained = fit(*arguments, state_file=tmp_path / "state")
-    assert trained.learner.dtype == torch.bfloat16
+    assert training_dtype(trained.learner.compute) == "bfloat16"
     assert {p.device.type for p in trained.learner.parameters()} == {"cuda"}
     assert min(trained.losses) < 0.3
     assert fit(*arguments, state_file=tmp_path / "state").losses == trained.losses

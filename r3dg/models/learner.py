@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from r3dg import progress
-from r3dg.compute import Compute, training_dtype
+from r3dg.compute import Compute, autocast, training_dtype
 from r3dg.errors import UsageError
 from r3dg.models.checkpoint import Checkpoint
 from r3dg.models.config import ModelConfig
@@ -44,7 +44,7 @@ def _joined(outputs: Sequence[Output], order: Tensor) -> Output:
 class Learner(nn.Module):
     def __init__(self, config: ModelConfig, compute: Compute, init: Checkpoint | None, freeze: Sequence[str]) -> None:
         super().__init__()
-        self.device, self.dtype = torch.device(compute.device), getattr(torch, training_dtype(compute))
+        self.compute, self.device = compute, torch.device(compute.device)
         self.text: TextEncoder | None = None
         if config.reads_words:
             self.text = init.text_encoder() if init and init.config.reads_words else TextEncoder(config)
@@ -65,7 +65,7 @@ class Learner(nn.Module):
         if self.text:
             for layer in self.text.modules():  # autocast would convert the hub's weights again at every step
                 if isinstance(layer, nn.Linear) and not layer.weight.requires_grad:
-                    layer.to(self.dtype)
+                    layer.to(getattr(torch, training_dtype(compute)))
         for module in self.frozen:
             module.requires_grad_(False)
         self.to(self.device)
@@ -92,14 +92,11 @@ class Learner(nn.Module):
     def tensors(self, arrays: Sequence[np.ndarray]) -> list[Tensor]:
         return [torch.from_numpy(array).to(self.device, non_blocking=True) for array in arrays]
 
-    def autocast(self) -> torch.autocast:
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16)
-
     def forward(self, samples: Sequence[Sample]) -> tuple[Output, Tensor | None]:
         """Also gives the probe's logits, while the text encoder learns."""
         states, probed, outputs = None, None, []
         parts = _parts(np.array([size(sample)[0] * self.config.mask_padding for sample in samples]))
-        with self.autocast():
+        with autocast(self.compute):
             if self.text and self.probe and any(sample.text_features is None for sample in samples):
                 states = self.text(*self.tensors(self.tokens(samples)))
                 probed = self.probe(states[:, 0]).float()
@@ -122,7 +119,7 @@ class Learner(nn.Module):
         distinct = {text: sample for text, sample in zip(texts, samples, strict=True) if sample.text_features is None}
         order = sorted(distinct, key=lambda text: len("".join(text)))
         states: dict[tuple[str, str], np.ndarray] = {}
-        with progress.bar("Encoding text", len(order)) as bar, self.autocast():
+        with progress.bar("Encoding text", len(order)) as bar, autocast(self.compute):
             for start in range(0, len(order), SCORING_BATCH):
                 batch = order[start : start + SCORING_BATCH]
                 encoded = self.text(*self.tensors(self.tokens([distinct[text] for text in batch])))

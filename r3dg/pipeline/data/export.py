@@ -3,12 +3,12 @@
 import pickle
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from r3dg import hub, progress
-from r3dg.compute import Compute, Precision
+from r3dg.compute import Compute, Precision, autocast
 from r3dg.errors import UsageError
 from r3dg.files import replacing
 from r3dg.models.config import ModelConfig
@@ -16,9 +16,12 @@ from r3dg.models.samples import Sample
 from r3dg.pipeline.data.dataset import Dataset
 from r3dg.pipeline.data.splits import SPLITS
 
+if TYPE_CHECKING:
+    from r3dg.models.text import TextEncoder
+
 STREAM_KEYS = {"audio": "audio", "face": "vision"}
 BERT = "google-bert/bert-base-uncased"  # MMSA's models pass `text_bert` to this one
-TEXT_BATCH = 64
+TEXT_BATCH = 32
 
 
 def export(
@@ -39,8 +42,6 @@ def export(
     config = ModelConfig(text_model=hub.pin(text_model), tuning="frozen", text_length=text_length)
     if max_steps < 1 or not source.rows:
         raise UsageError(f"Nothing to export: {dataset} has {len(source.rows)} rows, and --max-steps is {max_steps}.")
-    import torch
-
     from r3dg.models.text import TextEncoder
     from r3dg.models.tokens import Tokens
 
@@ -73,16 +74,24 @@ def export(
                         values = _at_most(tensors[name][tensors[f"{name}_mask"]], shapes[name][0])
                         split[f"{key}_lengths"][index] = max(1, len(values))
                     split[key][index, : len(values), : values.shape[1]] = values
-            lengths = split["text_bert"][:, 1].sum(axis=1)
-            for first in range(0, len(rows), TEXT_BATCH):
-                batch = np.argsort(lengths, kind="stable")[first : first + TEXT_BATCH]
-                inputs = torch.from_numpy(split["text_bert"][batch, :, : lengths[batch].max()]).to(compute.device)
-                with torch.inference_mode():
-                    states = encoder.states(*inputs.unbind(dim=1)) * inputs[:, 1, :, None]
-                split["text"][batch, : states.shape[1]] = states.cpu().numpy()
-                bar.advance(len(batch))
+            _encode_text(split, encoder, compute, bar)
     with replacing(output) as scratch, scratch.open("wb") as file:
         pickle.dump(content, file, protocol=5)
+
+
+def _encode_text(split: dict[str, np.ndarray], encoder: "TextEncoder", compute: Compute, bar: progress.Bar) -> None:
+    """Fills `text` from `text_bert`, in batches of similar lengths."""
+    import torch
+
+    lengths = split["text_bert"][:, 1].sum(axis=1)
+    order = np.argsort(lengths, kind="stable")
+    with torch.no_grad(), autocast(compute):
+        for first in range(0, len(order), TEXT_BATCH):
+            batch = order[first : first + TEXT_BATCH]
+            inputs = torch.from_numpy(split["text_bert"][batch, :, : lengths[batch].max()]).to(compute.device)
+            states = encoder.states(*inputs.unbind(dim=1)).float() * inputs[:, 1, :, None]
+            split["text"][batch, : states.shape[1]] = states.cpu().numpy()
+            bar.advance(len(batch))
 
 
 def _empty_split(
