@@ -3,6 +3,7 @@
 usage: python -m benchmarks.commands DATA [--only pictures formats python datasets]
 """
 
+import secrets
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -76,7 +77,8 @@ def datasets(data: Path, work: Path) -> None:
             timed("  labels sheet", "labels", "sheet", dataset, "-o", Path(scratch, "sheet.csv"))
             timed("  labels read", "labels", "read", dataset, Path(scratch, "sheet.csv"))
             timed("  export", "export", dataset, "-o", Path(scratch, "features.pkl"))
-            timed("  train", "train", dataset, "--init", "sentiment", "--freeze", "text", "-o", model)
+            seed = secrets.randbits(31)  # a model that was scored before would be converted already
+            timed("  train", "train", dataset, "--init", "sentiment", "--freeze", "text", "--seed", seed, "-o", model)
             timed("  evaluate, a new model", "evaluate", dataset, "--model", model, "--split", "all")
             timed("  evaluate again", "evaluate", dataset, "--model", model, "--split", "all")
     timed("evaluate, MOSEI's test text", "evaluate", data / "transcripts" / "mosei.csv")

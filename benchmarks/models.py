@@ -1,6 +1,6 @@
 """The bundled models on test data, and sarcasm by folds. Run `scripts.train_bundled` first, with the same --work.
 
-usage: python -m benchmarks.models DATA [--only text clips emotion sarcasm precision]
+usage: python -m benchmarks.models DATA [--only text clips emotion ranking sarcasm precision]
 """
 
 from dataclasses import replace
@@ -16,6 +16,7 @@ from r3dg.compute import Compute
 from r3dg.models.checkpoint import Checkpoint
 from r3dg.models.config import STREAMS
 from r3dg.models.scorer import Scorer
+from r3dg.models.training import fit
 from r3dg.pipeline.data.corpora import read_corpus
 from r3dg.pipeline.data.labelled import load
 from r3dg.pipeline.evaluation import Evaluation
@@ -98,6 +99,26 @@ def emotion(data: Path, work: Path) -> None:
     show("MELD test text", r3dg.evaluate(meld, "emotion"), "weighted_f1", "accuracy")
 
 
+def ranking(data: Path, work: Path) -> None:
+    """The emotion model's second stage, with an eighth of MELD, on folds of the 16 actors outside the test split."""
+    bundled, compute = Checkpoint.open("emotion"), Compute.choose()
+    sources = [work / "ravdess", data / "transcripts" / "meld_train_sent_emo.csv"]
+    plan = Plan.make(sources, init=work / "emotion-text.safetensors", relabel=bundled.training["relabel"])
+    clips = [e for e in plan.data.examples if e.group.startswith("actor") and e.mode != "test"]
+    lines = [e for e in plan.data.examples if not e.group.startswith("actor")][::8]
+    settings, examples = plan.settings.updated(bundled.training), replace(plan.data, examples=clips + lines)
+    samples = replace(plan, data=examples, settings=settings).with_text_states(compute).data.split("all")
+    folds = [(int(e.group[-2:]) - 1) // 2 % FOLDS for e in clips]  # odd actors are men, and even ones women
+    for k, diversity in ((8, 0), (8, 0.5), (40, 0.5)):
+        config, hits = replace(bundled.config, k_audio=k, k_face=k, diversity=diversity), []
+        for fold in range(FOLDS):
+            own, others = ([s for s, f in zip(samples, folds, strict=False) if (f == fold) == held] for held in (1, 0))
+            trained = fit(others * 3 + samples[len(clips) :], own, config, settings, compute, init=plan.init)
+            guesses = trained.learner.predict(own).logits.argmax(dim=1)
+            hits += [config.classes[guess] == sample.label for guess, sample in zip(guesses, own, strict=True)]
+        share(f"k {k}, diversity {diversity}", hits)
+
+
 def sarcasm(data: Path, work: Path) -> None:
     """A frozen encoder and 5 folds: of whole speakers, and stratified, which lets a model answer by who is talking."""
     compute, table = Compute.choose(), data / "transcripts" / "mustard_sarcasm_data.json"
@@ -136,4 +157,4 @@ def precision(data: Path, work: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, text, clips, emotion, sarcasm, precision)
+    run_parts(__doc__, text, clips, emotion, ranking, sarcasm, precision)
