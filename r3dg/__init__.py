@@ -23,7 +23,8 @@ if TYPE_CHECKING:
     from r3dg.pipeline.extraction import extract
     from r3dg.pipeline.learning import train
     from r3dg.pipeline.pipeline import Pipeline, run
-    from r3dg.pipeline.results import Recording, Results, Utterance
+    from r3dg.pipeline.records import Recording, Utterance
+    from r3dg.pipeline.results import Results
 
 # Imported on first use, so that `import r3dg` costs nothing.
 _MODULES = {
@@ -38,7 +39,8 @@ _MODULES = {
     "pipeline.extraction": ("extract",),
     "pipeline.learning": ("train",),
     "pipeline.pipeline": ("Pipeline", "run"),
-    "pipeline.results": ("Recording", "Results", "Utterance"),
+    "pipeline.records": ("Recording", "Utterance"),
+    "pipeline.results": ("Results",),
 }
 __all__ = [
     "DataError", "Dataset", "MediaError", "ModelError", "Pipeline", "R3DGError", "Recording", "Results", "UsageError",

@@ -14,7 +14,7 @@ from pympi import TextGrid
 
 import r3dg
 from r3dg.pipeline.formats.subtitles import read_cues
-from r3dg.pipeline.results import ROW_FIELDS, Box
+from r3dg.pipeline.records import ROW_FIELDS, Box
 
 NASTY = '=1+1 <script>alert("é")</script> {\\b1} --> [bold]'
 ROWS = (

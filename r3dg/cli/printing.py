@@ -10,7 +10,7 @@ import click
 from r3dg import progress
 
 if TYPE_CHECKING:
-    from r3dg.pipeline.results import Recording
+    from r3dg.pipeline.records import Recording
 
 SHOWN_ITEMS = 20
 

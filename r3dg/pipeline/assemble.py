@@ -10,7 +10,7 @@ from r3dg.extractors.speaker import best_match, is_still, synchrony
 from r3dg.extractors.timing import STEP_RATE, ticks
 from r3dg.extractors.words import confidence
 from r3dg.pipeline.features import Features
-from r3dg.pipeline.results import Box, FaceFrame, Utterance
+from r3dg.pipeline.records import Box, FaceFrame, Utterance
 from r3dg.pipeline.scenes import Scene
 from r3dg.pipeline.segment import Segment
 from r3dg.pipeline.stages import Stages

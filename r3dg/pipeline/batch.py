@@ -10,7 +10,7 @@ from r3dg import progress
 from r3dg.compute import cores
 from r3dg.pipeline.engine import Engine, Outcome
 from r3dg.pipeline.jobs import Job
-from r3dg.pipeline.results import Recording
+from r3dg.pipeline.records import Recording
 from r3dg.pipeline.worker import CUDA_GROUP, LocalWorker, WorkerDied
 
 MAX_WORKERS = 8  # each holds its own models

@@ -19,7 +19,7 @@ from r3dg.pipeline.features import Features
 from r3dg.pipeline.jobs import Job
 from r3dg.pipeline.options import Options
 from r3dg.pipeline.recipe import STAGE_VERSIONS, Recipe
-from r3dg.pipeline.results import Recording, Utterance
+from r3dg.pipeline.records import Recording, Utterance
 from r3dg.pipeline.toolbox import Toolbox
 
 if TYPE_CHECKING:

@@ -23,7 +23,7 @@ from r3dg.pipeline.inputs import Inputs, find_entries, to_jobs
 from r3dg.pipeline.jobs import Job
 from r3dg.pipeline.options import SegmentMode, split_settings
 from r3dg.pipeline.recipe import Recipe
-from r3dg.pipeline.results import Recording
+from r3dg.pipeline.records import Recording
 
 
 @dataclass(frozen=True)

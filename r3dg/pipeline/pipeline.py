@@ -13,7 +13,8 @@ from r3dg.pipeline.inputs import Inputs, as_paths, find_entries, to_jobs, with_t
 from r3dg.pipeline.jobs import Job
 from r3dg.pipeline.options import SegmentMode, split_settings
 from r3dg.pipeline.recipe import Recipe
-from r3dg.pipeline.results import Recording, Results, Utterance
+from r3dg.pipeline.records import Recording, Utterance
+from r3dg.pipeline.results import Results
 
 
 class Pipeline:

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from r3dg.errors import UsageError, first_line
 from r3dg.files import replacing
-from r3dg.pipeline.results import Recording
+from r3dg.pipeline.records import Recording
 
 BLUE, ORANGE = "#0072b2", "#d55e00"  # told apart under every common colour blindness
 MAX_PANELS = 24

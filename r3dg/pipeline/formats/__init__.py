@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from r3dg.errors import UsageError
 from r3dg.files import replacing
 from r3dg.pipeline.data.corpora import is_media
-from r3dg.pipeline.results import Recording, Utterance
+from r3dg.pipeline.records import Recording, Utterance
 from r3dg.settings import check_choice
 
 ROW_FORMATS = ("table", "jsonl", "json", "csv", "parquet")

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from urllib.parse import quote
 
-from r3dg.pipeline.results import Utterance
+from r3dg.pipeline.records import Utterance
 from r3dg.progress import printable
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from html import escape
 
 from r3dg.pipeline.formats.display import clock, verdict
-from r3dg.pipeline.results import Utterance
+from r3dg.pipeline.records import Utterance
 
 SHOWN = 50
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from r3dg.extractors.words import confidence
 from r3dg.pipeline.formats.display import link, verdict
-from r3dg.pipeline.results import FLAGS, Recording
+from r3dg.pipeline.records import FLAGS, Recording
 
 WEB = Path(__file__).parent / "web"
 

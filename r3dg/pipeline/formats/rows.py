@@ -9,7 +9,7 @@ from typing import TextIO
 from r3dg import progress
 from r3dg.pipeline.data.tables import write_rows
 from r3dg.pipeline.formats.display import clock, verdict
-from r3dg.pipeline.results import ROW_FIELDS, Utterance
+from r3dg.pipeline.records import ROW_FIELDS, Utterance
 from r3dg.progress import printable
 
 COLOURS = {"positive": "bright_blue", "negative": "dark_orange"}

@@ -9,7 +9,7 @@ from r3dg.errors import DataError
 from r3dg.pipeline.data.tables import read_text
 from r3dg.pipeline.formats.display import verdict
 from r3dg.pipeline.jobs import Cut
-from r3dg.pipeline.results import Recording
+from r3dg.pipeline.records import Recording
 from r3dg.progress import printable
 
 JOINER = "\u2060"  # invisible; SRT has no escapes, so it keeps a player from reading text as a tag or a time

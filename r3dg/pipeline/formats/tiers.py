@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from r3dg.pipeline.formats.display import link, verdict
-from r3dg.pipeline.results import Recording
+from r3dg.pipeline.records import Recording
 from r3dg.progress import printable
 
 Interval = tuple[float, float, str]
