@@ -68,7 +68,8 @@ def main() -> None:
 
     with TemporaryDirectory() as scratch:
         os.environ["R3DG_MODELS_DIR"], folder = scratch, Path(scratch)
-        config = ModelConfig(audio_dim=768, face_dim=512, text_model=random_models.text(folder / "text", words="word"))
+        text = random_models.text(folder / "text", words="word")
+        config = ModelConfig(audio_dim=768, face_dim=512, text_model=text, diversity=0)  # as the sentiment model
         models = random_models.wav2vec2(folder / "wav2vec2"), random_models.checkpoint(folder / "model", config)
         compute = Compute.choose("cuda")
         plain, batched = networks(Compute.choose("cuda", "float32"), *models), networks(compute, *models)

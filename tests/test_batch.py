@@ -32,6 +32,7 @@ def reference(tmp_path_factory, folder):
 
 
 def started(*arguments, until):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it, and so would its children
     process = psutil.Popen([*COMMAND, *map(str, arguments)], stderr=subprocess.PIPE, text=True)
     while not until():
         assert process.poll() is None, process.stderr.read()

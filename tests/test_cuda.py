@@ -82,7 +82,8 @@ def test_whisper_in_a_batch_matches_the_cpu_alone():
 
 
 def test_scores_in_a_batch_agree_with_the_cpu_within_002(tmp_path):
-    config = ModelConfig(audio_dim=768, face_dim=512, text_model=random_models.text(tmp_path / "text", words="a b c"))
+    text = random_models.text(tmp_path / "text", words="a b c")
+    config = ModelConfig(audio_dim=768, face_dim=512, text_model=text, diversity=0)  # as the sentiment model
     checkpoint, random = random_models.checkpoint(tmp_path / "model", config), np.random.default_rng(0)
     samples = [
         Sample(
