@@ -1,4 +1,4 @@
-"""Every command and output format, and the Python API, on small and large inputs that nothing was tuned on.
+"""The main commands, each output format and the Python API, on small and large inputs that nothing was tuned on.
 
 usage: python -m benchmarks.commands DATA [--only pictures formats python datasets]
 """
@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from time import perf_counter
 
 import r3dg
-from benchmarks.common import COMMAND, cost, join, mosi, run_parts
+from benchmarks.common import COMMAND, clips_of, cost, join, run_parts
 from r3dg.pipeline.formats import FORMATS
 
 SPEAKER = "6Egk_28TtTM"
@@ -22,20 +22,16 @@ def timed(name: str, *arguments: object) -> None:
     print("{}: {:.2f} s, {:.2f} GB".format(name, *cost(*COMMAND, *arguments)), flush=True)
 
 
-def clips(data: Path) -> list[Path]:
-    return [entry.path for entry in mosi(data) if entry.video_id == SPEAKER]
-
-
 def pictures(data: Path, work: Path) -> None:
     """The same speech without a picture, and with ever more pixels."""
     for name, size, fps in (("sound", None, 30), ("360p30", (640, 360), 30), ("1080p60", (1920, 1080), 60)):
-        video = join(clips(data), work / f"{name}.mp4", size, fps)
+        video = join(clips_of(data, SPEAKER), work / f"{name}.mp4", size, fps)
         timed(f"run, {name}", "run", "--no-cache", video)
     timed("run, 1080p60, emotion, as a report", "run", "--no-cache", video, "--model", "emotion", "--format", "html")
 
 
 def formats(data: Path, work: Path) -> None:
-    (short,) = r3dg.run(join(clips(data), work / "360p30.mp4", (640, 360)), details=True).recordings
+    (short,) = r3dg.run(join(clips_of(data, SPEAKER), work / "360p30.mp4", (640, 360)), details=True).recordings
 
     r3dg.run(short.video)  # scores without details are cached apart
 
@@ -55,7 +51,7 @@ def formats(data: Path, work: Path) -> None:
 
 
 def python(data: Path, work: Path) -> None:
-    paths = clips(data)
+    paths = clips_of(data, SPEAKER)
     with r3dg.Pipeline(cache=False) as pipeline:
         for name, inputs in (("first clip", paths[0]), ("the same again", paths[0]), (f"{len(paths)} clips", paths)):
             began = perf_counter()

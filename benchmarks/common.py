@@ -81,12 +81,12 @@ def join(clips: Sequence[Path], target: Path, size: tuple[int, int] | None = Non
     return target
 
 
-def speed_clips(data: Path) -> list[Path]:
-    return [entry.path for entry in mosi(data) if entry.video_id == SPEED_SPEAKER]
+def clips_of(data: Path, speaker: str = SPEED_SPEAKER) -> list[Path]:
+    return [entry.path for entry in mosi(data) if entry.video_id == speaker]
 
 
 def joined_video(data: Path, work: Path) -> Path:
-    return join(speed_clips(data), work / "long.mp4", (1280, 720))
+    return join(clips_of(data), work / "long.mp4", (1280, 720))
 
 
 def repeat(source: Path, target: Path, minutes: float) -> Path:

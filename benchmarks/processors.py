@@ -8,14 +8,14 @@ usage: python -m benchmarks.processors DATA
 import subprocess
 from pathlib import Path
 
-from benchmarks.common import COMMAND, cost, parser, speed_clips
+from benchmarks.common import COMMAND, clips_of, cost, parser
 
 LEVELS = {"AVX-512 without VNNI or bfloat16": 2, "AVX2": 1, "AVX": 0}
 
 if __name__ == "__main__":
     args = parser(__doc__).parse_args()
     args.work.mkdir(exist_ok=True)
-    clips, yunet = speed_clips(args.data)[:10], args.data / "models" / "face_detection_yunet_2023mar.onnx"
+    clips, yunet = clips_of(args.data)[:10], args.data / "models" / "face_detection_yunet_2023mar.onnx"
     for name, level in LEVELS.items():
         source, library = Path(__file__).with_name("older_processor.c"), args.work.absolute() / f"level{level}.so"
         subprocess.run(["cc", "-O2", "-shared", "-fPIC", f"-DLEVEL={level}", source, "-o", library], check=True)

@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-from benchmarks.common import COMMAND, Cost, cost, joined_video, parser, speed_clips
+from benchmarks.common import COMMAND, Cost, clips_of, cost, joined_video, parser
 from r3dg import hub
 
 FOUR_SECONDS = "18"
@@ -37,7 +37,7 @@ def main() -> None:
     arguments.add_argument("--peer", nargs="*", default=["careful", "plain"])
     arguments.add_argument("--runs", type=int, default=3)
     args = arguments.parse_args()
-    clips = speed_clips(args.data)
+    clips = clips_of(args.data)
     jobs = {
         "one clip": [clips[0].with_stem(FOUR_SECONDS)],
         "folder": clips,

@@ -54,6 +54,7 @@ def machine() -> tuple[float, float, float]:
 
 def main() -> None:
     args = parser(__doc__).parse_args()
+    args.work.mkdir(exist_ok=True)
     media = probe(joined_video(args.data, args.work))
     engine = Engine(Setup(Recipe().pinned(), Options(device="cpu"), Checkpoint.open("sentiment")))
     tools, rate = engine.tools, engine.setup.recipe.face_rate

@@ -94,13 +94,14 @@ def test_a_score_does_not_depend_on_its_batch(options):
     torch.testing.assert_close(forward(model, samples).logits, alone, atol=1e-5, rtol=1e-4)
 
 
-def test_gradients_reach_rank_weights_but_not_a_missing_modality():
+@pytest.mark.parametrize("training", [True, False])  # training skips the branch; otherwise it is masked
+def test_gradients_reach_rank_weights_but_not_a_missing_modality(training):
     torch.manual_seed(0)
-    model = R3DG(ModelConfig(**SMALL))
+    model = R3DG(ModelConfig(**SMALL)).train(training)
     output = forward(model, [sample(30, 0), sample(20, 0)])
     (output.logits.sum() + output.reconstruction.sum()).backward()
     assert all(p.grad.any() for p in (model.audio.rank.weights, model.audio.reconstruct.weight))
-    assert all(p.grad is None for p in model.face.parameters())
+    assert all(p.grad is None if training else not p.grad.any() for p in model.face.parameters())
 
 
 def test_the_papers_layout_has_a_zero_row_at_each_end():

@@ -37,11 +37,11 @@ def examine(checkpoints: list[Checkpoint], options: Options) -> dict[str, Any]:
         recipe = _recipe(checkpoint)
         references += [recipe.whisper, recipe.aligner, recipe.audio_model, recipe.face_weights]
         references += [checkpoint.config.text_model] * checkpoint.config.reads_words
-    usage = cache.usage()
+    usage, mixed = cache.usage(), compute.dtype == "int8" and not compute.quantizes
     return {
         "versions": {name: version(name) for name in ("r3dg-pipeline", "torch", "onnxruntime", "ctranslate2", "av")},
         "device": compute.device,
-        "precision": compute.dtype + " for Whisper, else float32" * (compute.dtype == "int8" and not compute.quantizes),
+        "precision": "int8 for Whisper, else float32" if mixed else compute.dtype,
         "cores": cores(),
         "models": {
             name.partition("@")[0]: "on disk" if hub.on_disk(name) else "not fetched"
