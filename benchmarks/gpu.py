@@ -37,7 +37,7 @@ TOKENS_PER_SECOND = 4
 def networks(compute: Compute, wav2vec2: str, checkpoint: Checkpoint) -> Callable[[Clip], float]:
     vocabulary = random_models.WHISPER_VOCABULARY
     whisper = TorchEngine(random_models.whisper(), vocabulary, compute)
-    audio = Wav2Vec2(wav2vec2, compute, layer=6, letters=True)
+    audio = Wav2Vec2(wav2vec2, compute, layers=(6,), letters=True)
     faces, scorer = FaceEncoder(str(WEIGHTS_DIR / "face.safetensors"), compute), Scorer(checkpoint, compute)
     prompt = [vocabulary.start, vocabulary.languages["en"], vocabulary.tasks["transcribe"], vocabulary.no_timestamps]
 

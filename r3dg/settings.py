@@ -33,7 +33,7 @@ class Settings:
         for field in dataclasses.fields(self):
             value, kind = getattr(self, field.name), field.type
             if get_origin(kind) is tuple:
-                value, kind = tuple(value), get_args(kind)[0]
+                value, kind = (value,) if isinstance(value, int | str) else tuple(value), get_args(kind)[0]
                 object.__setattr__(self, field.name, value)
             for item in value if isinstance(value, tuple) else [value]:
                 if get_origin(kind) is Literal:

@@ -32,7 +32,8 @@ def test_neighbouring_spans_share_out_the_ticks(steps, rate):
 def test_windows_cover_everything_and_keep_all_speech(runs, first):
     chances = np.concatenate([np.full(length, float(index % 2 == first)) for index, length in enumerate(runs)])
     while len(chances):
-        length, voiced = speech.next_window(chances)
+        length, found = speech.next_window(chances)
+        voiced = sum(past - first for first, past in found)
         assert 0 < length <= min(speech.MAX_WINDOW, len(chances))
         assert voiced == chances[:length].sum() or chances[:length].sum() - voiced < speech.MIN_SPEECH
         chances = chances[length:]

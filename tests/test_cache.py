@@ -29,10 +29,10 @@ def test_keys_are_equal_exactly_when_their_parts_are(a, b):
 
 def test_every_setting_changes_a_files_key(clip):
     base = Setup(Recipe(), Options(), Checkpoint.open("sentiment"))
-    other = {str: "other", int: 3, float: 2.0}
+    other = {str: "other", int: 3, float: 2.0, tuple[int, ...]: (3,)}
     setups = [base, replace(base, details=True), replace(base, checkpoint=Checkpoint.open("emotion"))]
     setups += [
-        replace(base, recipe=Recipe(**{f.name: other.get(f.type, "word")}))
+        replace(base, recipe=Recipe(**{f.name: other.get(f.type, "word" if f.name == "align" else "window")}))
         for f in fields(Recipe)
         if f.name != "text_model"
     ]

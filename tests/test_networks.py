@@ -33,7 +33,7 @@ def original(reference, sound, layer):
 
 def test_8_bit_wav2vec2_stays_close_to_the_original(speech):
     expected = original(hub.pin(WAV2VEC2), speech, 6)
-    features = audio.Wav2Vec2(hub.pin(WAV2VEC2), Compute("cpu", "int8"), layer=6, letters=True)(speech)["features"]
+    features = audio.Wav2Vec2(hub.pin(WAV2VEC2), Compute("cpu", "int8"), layers=(6,), letters=True)(speech)["features"]
     # Digital silence is the hardest case; benchmarks.models measures real speech.
     assert torch.cosine_similarity(torch.tensor(features[: len(expected)]).float(), expected).mean() > 0.975
 
@@ -46,7 +46,7 @@ def test_a_short_clip_beside_a_long_one_keeps_its_features(tmp_path, variant):
     model = hub.pretrained("AutoModelForCTC", reference)
     front, encoder = (
         network.TorchNetwork(network.Blueprint("", None, lambda module=module: module, [], [()], 1), float32)
-        for module in (Front(model), Encoder(model, 1, letters=True, padded=True))
+        for module in (Front(model), Encoder(model, (1,), letters=True, padded=True))
     )
     sounds = [(sound - sound.mean()) / sound.std() for sound in (music(1.5)[:16080], music(10.5, 1)[:160080])]
     pieces = front.run([audio._front_inputs(sound) for sound in sounds])
@@ -88,7 +88,7 @@ def test_no_network_leaves_a_tensor_on_the_cpu(small):
     sequence, lengths = torch.zeros(2, 9, 32), torch.tensor([9, 4])
     cases = [
         (Front(model), [torch.zeros(2, 8080), torch.zeros(2, 10), torch.zeros(2, 10, 10)]),
-        (Encoder(model, 1, letters=True, padded=True), [sequence, lengths]),
+        (Encoder(model, (1,), letters=True, padded=True), [sequence, lengths]),
         (FaceNetwork(FACE_WEIGHTS, soften=True), [torch.zeros(2, 96, 96, dtype=torch.uint8)]),
     ]
     for options in ({"diversity": 0.5}, {"retrieval": "steps"}, {"ranking": "random", "text_model": "features"}):

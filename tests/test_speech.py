@@ -129,7 +129,7 @@ def test_a_long_whole_file_with_text_is_aligned_piecewise(given, wav):
 def test_a_corrected_transcript_repeats_no_other_work(tmp_path, stages_run):
     pipeline = r3dg.Pipeline(cache_dir=tmp_path)
     first = pipeline.run(EXAMPLE)
-    assert stages_run().keys() == {"speech", "transcript", "audio", "tracks", "faces"}
+    assert stages_run().keys() == {"speech", "transcript", "letters", "audio", "tracks", "faces"}
     for suffix in ("srt", "vtt", "csv"):
         first.save(transcript := tmp_path / f"fixed.{suffix}")
         transcript.write_text(

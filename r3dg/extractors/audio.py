@@ -54,13 +54,13 @@ def alphabet(reference: str) -> Alphabet:
 
 
 class Wav2Vec2:
-    """Gives the features of `layer`, the letters, or both."""
+    """Gives the features of `layers`, the letters, or both."""
 
-    def __init__(self, reference: str, compute: Compute, *, layer: int | None, letters: bool) -> None:
+    def __init__(self, reference: str, compute: Compute, *, layers: tuple[int, ...], letters: bool) -> None:
         facts = describe(reference)
-        if layer and layer > facts["layers"]:
-            raise UsageError(f"--audio-layer {layer}: {reference} has only {facts['layers']} layers.")
-        self.normalise, self.layer = facts["normalise"], layer
+        if max(layers, default=0) > facts["layers"]:
+            raise UsageError(f"--audio-layer {max(layers)}: {reference} has only {facts['layers']} layers.")
+        self.normalise, self.layers = facts["normalise"], layers
 
         def front() -> Any:
             from r3dg.extractors.wav2vec2_network import Front
@@ -71,7 +71,7 @@ class Wav2Vec2:
             from r3dg.extractors.wav2vec2_network import Encoder
 
             model = hub.pretrained("AutoModelForCTC" if letters else "AutoModel", reference)
-            return Encoder(model, layer, letters=letters, padded=compute.cuda)
+            return Encoder(model, layers, letters=letters, padded=compute.cuda)
 
         identity = hub.identity(reference)
         example = _front_inputs(np.zeros(STEP_SAMPLES, np.float32))
@@ -79,7 +79,7 @@ class Wav2Vec2:
         self.front = network.load(blueprint, compute)
         example = [np.zeros((1, 99, facts["channels"]), np.float32), np.array([99])]
         budget = CUDA_SECONDS * STEP_RATE * facts["channels"]
-        blueprint = network.Blueprint("wav2vec2", (identity, layer, letters), encoder, example, [(1,), ()], budget)
+        blueprint = network.Blueprint("wav2vec2", (identity, layers, letters), encoder, example, [(1,), ()], budget)
         self.encoder = network.load(blueprint, compute)
 
     def __call__(self, samples: np.ndarray) -> dict[str, np.ndarray]:
@@ -93,7 +93,7 @@ class Wav2Vec2:
         return {
             name: value[0, :steps].astype(np.float16)
             for name, value in named.items()
-            if self.layer or name == "letters"
+            if self.layers or name == "letters"
         }
 
 

@@ -104,7 +104,7 @@ def slices(blocks: Iterable[np.ndarray], windows: Iterable[Window]) -> Iterator[
     """Each of a recording's known windows with its samples."""
     source, held = iter(blocks), np.zeros(0, np.float32)
     for window in windows:
-        length, pieces = window.past - window.first, [held]
+        length, pieces = window.past_sample - window.first_sample, [held]
         while sum(map(len, pieces)) < length:
             pieces.append(next(source, np.zeros(length, np.float32)))
         samples, held = np.split(np.concatenate(pieces), [length])

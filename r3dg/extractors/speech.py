@@ -63,9 +63,10 @@ class SpeechDetector:
                 held, chances = np.concatenate([held, block]), np.concatenate([chances, self.chances(before, block)])
                 before = block[-WARM_UP:]
             while len(chances) > (0 if block is None else MAX_WINDOW + MAX_PAUSE):
-                steps, voiced_steps = next_window(chances)
+                steps, runs = next_window(chances)
                 samples, held = np.split(held, [steps * STEP_SAMPLES])
-                yield Window(first, first + len(samples), voiced_steps * STEP_SAMPLES / SAMPLE_RATE), samples
+                seconds = (first + np.reshape(runs, (-1, 2)) * STEP_SAMPLES) / SAMPLE_RATE
+                yield Window(first, first + len(samples), tuple(map(tuple, seconds.tolist()))), samples
                 first, chances = first + len(samples), chances[steps:]
 
 
@@ -80,12 +81,12 @@ def _regrouped(blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         yield held
 
 
-def next_window(chances: np.ndarray) -> tuple[int, int]:
-    """The length of the window that starts at the first of these steps, and how many of its steps are speech."""
+def next_window(chances: np.ndarray) -> tuple[int, list[tuple[int, int]]]:
+    """The length of the window that starts at the first of these steps, and its runs of speech, all in steps."""
     edges = np.flatnonzero(np.diff(chances > 0.3, prepend=False, append=False)).reshape(-1, 2)
     runs = [(first, past) for first, past in edges.tolist() if (chances[first:past] > 0.5).sum() >= MIN_SPEECH]
     if not runs or runs[0][0] > 2 * MARGIN:
-        return min(runs[0][0] - MARGIN if runs else len(chances), MAX_WINDOW), 0
+        return min(runs[0][0] - MARGIN if runs else len(chances), MAX_WINDOW), []
     past = runs[0][1]
     for first, next_past in runs[1:]:
         if first - past > MAX_PAUSE:
@@ -97,4 +98,4 @@ def next_window(chances: np.ndarray) -> tuple[int, int]:
         calm = np.convolve(-np.log(chances + 0.01), np.hanning(25), "same")
         latest = min(MAX_WINDOW, length - MAX_PAUSE)
         length = MIN_FORCED_WINDOW + int(calm[MIN_FORCED_WINDOW:latest].argmax())
-    return length, sum(min(past, length) - first for first, past in runs if first < length)
+    return length, [(first, min(past, length)) for first, past in runs if first < length]

@@ -11,25 +11,52 @@ STEP_RATE = SAMPLE_RATE // STEP_SAMPLES  # Hz
 
 
 @dataclass(frozen=True)
-class Window:
-    """A stretch of a recording, in samples. Windows cover it without gaps, and each starts on a step."""
+class Span:
+    """A stretch of a recording that starts on a step."""
 
-    first: int
-    past: int
-    voiced_seconds: float  # 0 between stretches of speech
+    first_sample: int
+    past_sample: int
+
+    @classmethod
+    def covering(cls, start: float, end: float) -> "Span":
+        """The whole steps that lie under these seconds; at least one."""
+        first_step = math.floor(start * STEP_RATE + 1e-6)
+        past_step = max(first_step + 1, math.ceil(end * STEP_RATE - 1e-6))
+        return cls(first_step * STEP_SAMPLES, past_step * STEP_SAMPLES)
 
     @property
     def start(self) -> float:
-        return self.first / SAMPLE_RATE
+        return self.first_sample / SAMPLE_RATE
 
     @property
     def end(self) -> float:
-        return self.past / SAMPLE_RATE
+        return self.past_sample / SAMPLE_RATE
 
     @property
     def step_times(self) -> np.ndarray:
         """When each of its steps starts."""
-        return self.start + np.arange(step_count(self.past - self.first)) / STEP_RATE
+        return self.start + np.arange(step_count(self.past_sample - self.first_sample)) / STEP_RATE
+
+    def within(self, other: "Span") -> "Span":
+        """The part of it that lies in `other`, or else the nearest step there."""
+        last_step_sample = other.first_sample + (len(other.step_times) - 1) * STEP_SAMPLES
+        first_sample = min(max(self.first_sample, other.first_sample), last_step_sample)
+        return Span(first_sample, min(max(self.past_sample, first_sample + STEP_SAMPLES), other.past_sample))
+
+
+@dataclass(frozen=True)
+class Window(Span):
+    """Windows cover a recording without gaps, and each holds either speech or none."""
+
+    speech: tuple[tuple[float, float], ...] = ()  # each stretch's start and end, in seconds
+
+    @property
+    def span(self) -> Span:
+        return Span(self.first_sample, self.past_sample)
+
+    @property
+    def voiced_seconds(self) -> float:
+        return round(sum(end - start for start, end in self.speech), 3)
 
 
 def step_count(samples: int) -> int:

@@ -1,5 +1,7 @@
 """A wav2vec2 model in two halves, rearranged so that padding and batch mates cannot change its output."""
 
+from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import torch
@@ -42,9 +44,10 @@ class Front(nn.Module):
 
 
 class Encoder(nn.Module):
-    """Convolution features (B, T, C) and lengths (B,) to one layer's states (B, T, D), then letters' log chances."""
+    """Convolution features (B, T, C) and lengths (B,) to the layers' states side by side (B, T, layers × D), and
+    then the letters' log chances."""
 
-    def __init__(self, model: Any, layer: int | None, *, letters: bool, padded: bool) -> None:
+    def __init__(self, model: Any, layers: Sequence[int], *, letters: bool, padded: bool) -> None:
         super().__init__()
         self.padded = padded
         if not padded:
@@ -53,20 +56,23 @@ class Encoder(nn.Module):
             model.set_attn_implementation("unmasked")
         self.projection, self.encoder = model.base_model.feature_projection, model.base_model.encoder
         self.head = model.lm_head if letters else None
-        self.layer = layer
+        self.layers = layers or (1,)
         if not letters:
-            del self.encoder.layers[layer:]
+            del self.encoder.layers[max(layers) :]
         nn.utils.parametrize.remove_parametrizations(self.encoder.pos_conv_embed.conv, "weight")
 
     def forward(self, features: Tensor, lengths: Tensor) -> tuple[Tensor, ...]:
         outputs: list[Tensor] = []
         real = torch.arange(features.shape[1], device=features.device) < lengths[:, None]
-        with self.encoder.layers[(self.layer or 1) - 1].register_forward_hook(
-            lambda _module, _inputs, output: outputs.append(_first(output))
-        ):
+        with ExitStack() as hooks:
+            for layer in self.layers:
+                hook = self.encoder.layers[layer - 1].register_forward_hook(
+                    lambda _module, _inputs, output: outputs.append(_first(output))
+                )
+                hooks.enter_context(hook)
             last = self.encoder(_first(self.projection(features)), attention_mask=real if self.padded else None)[0]
         letters = [self.head(last).float().log_softmax(dim=-1)] if self.head else []
-        return outputs[0], *letters
+        return torch.cat(outputs, dim=-1), *letters
 
 
 def _unmasked_attention(

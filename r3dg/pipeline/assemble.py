@@ -7,15 +7,17 @@ import numpy as np
 from r3dg.extractors.faces import FEATURES
 from r3dg.extractors.pooling import pool
 from r3dg.extractors.speaker import best_match, is_still, synchrony
-from r3dg.extractors.timing import STEP_RATE, ticks
+from r3dg.extractors.timing import STEP_RATE, Span, Window, ticks
 from r3dg.extractors.words import confidence
 from r3dg.pipeline.features import Features
+from r3dg.pipeline.recipe import Recipe
 from r3dg.pipeline.records import Box, FaceFrame, Utterance
 from r3dg.pipeline.scenes import Scene
 from r3dg.pipeline.segment import Segment
 from r3dg.pipeline.stages import Stages
 
 MARGIN_SECONDS = 0.2  # of features before the first word and after the last
+ALONE_SECONDS = 0.15  # detected speech that reaches this little beyond those features is the utterance's own
 LOW_CONFIDENCE = 0.3
 MIN_PRESENCE = 0.25  # of the most-seen person's frames; someone glimpsed is no candidate
 EPSILON = 1e-4  # seconds: keeps a step that starts on a span's edge on its own side
@@ -23,9 +25,7 @@ EPSILON = 1e-4  # seconds: keeps a step that starts on a span's edge on its own 
 
 def assemble(segment: Segment, stages: Stages) -> Features:
     recipe, media, words, scenes = stages.tools.recipe, stages.media, segment.words, segment.scenes
-    start, end = (
-        (words[0].start - MARGIN_SECONDS, words[-1].end + MARGIN_SECONDS) if words else (segment.start, segment.end)
-    )
+    start, end = _spoken(segment)
     start, end = (max(start, scenes[0].window.start), min(end, scenes[-1].window.end)) if scenes else (0, 0)
 
     person, face_flags = _speaker(scenes, start, end)
@@ -34,8 +34,9 @@ def assemble(segment: Segment, stages: Stages) -> Features:
         face_times, boxes, face_rows = _rows_of(person, scenes, start, end)
     audio_times, audio_rows = np.zeros(0), np.zeros((0, 0), np.float16)
     if scenes:
-        audio_times = np.concatenate([scene.window.step_times for scene in scenes])
-        audio_rows = np.concatenate([scene.sound()["features"] for scene in scenes])
+        heard_spans = [_heard_span(scene.window, start, end, recipe) for scene in scenes]
+        audio_times = np.concatenate([span.step_times for span in heard_spans])
+        audio_rows = np.concatenate([scene.voice(span) for scene, span in zip(scenes, heard_spans, strict=True)])
 
     tensors = {}
     for name, rows, times, rate, interval in (
@@ -83,6 +84,27 @@ def assemble(segment: Segment, stages: Stages) -> Features:
         face_frames=frames,
     )
     return Features(utterance, tensors)
+
+
+def _spoken(segment: Segment) -> tuple[float, float]:
+    """When its features start and end: around its words, or else around the speech that was detected in it."""
+    stretches = [(word.start, word.end) for word in segment.words] or [
+        (max(start, segment.start), min(end, segment.end))
+        for scene in segment.scenes
+        for start, end in scene.window.speech
+        if start < segment.end and segment.start < end
+    ]
+    if not stretches:
+        return segment.start, segment.end
+    return stretches[0][0] - MARGIN_SECONDS, stretches[-1][1] + MARGIN_SECONDS
+
+
+def _heard_span(window: Window, start: float, end: float, recipe: Recipe) -> Span:
+    """What the audio model hears of a window: all of it only if no other speech is there, or the recipe says so."""
+    alone = (
+        window.speech and start - ALONE_SECONDS <= window.speech[0][0] and window.speech[-1][1] <= end + ALONE_SECONDS
+    )
+    return window.span if alone or recipe.audio_span == "window" else Span.covering(start, end).within(window)
 
 
 def _during(times: np.ndarray, start: float, end: float) -> np.ndarray:

@@ -25,7 +25,7 @@ def fetch(checkpoints: list[Checkpoint], options: Options) -> None:
         tools = engine.tools
         tools.whisper()
         tools.face_encoder()
-        for run in tools.sound_passes:
+        for run in filter(None, [tools.aligner, tools.voice]):
             run.model()
         engine.scorer().load()
 

@@ -9,8 +9,9 @@ from r3dg.settings import Settings, option_name, setting
 
 # Raise one when its stage's results change. A change in what features mean is a new setting instead.
 STAGE_VERSIONS = {
-    "speech": 1,
+    "speech": 2,
     "transcript": 1,
+    "letters": 1,
     "audio": 1,
     "tracks": 1,
     "faces": 1,
@@ -31,10 +32,12 @@ KEYWORDS = ("none", "prosody", "ferplus")  # values that name no model
 
 @dataclass(frozen=True)
 class Recipe(Settings):
-    whisper: str = setting("base", "Whisper size (tiny ... turbo), hub name or folder.")
+    whisper: str = setting("base", "Whisper size (tiny ... turbo), hub name or folder; 'none' to skip words.")
     aligner: str = setting(WAV2VEC2, "wav2vec2 CTC model that times the words, or 'none' to estimate times.")
     audio_model: str = setting(WAV2VEC2, "wav2vec2 model for audio features, or 'prosody'.")
-    audio_layer: int = setting(6, "Its transformer layer, counted from 1.", low=1)
+    audio_layer: tuple[int, ...] = setting((6,), "Its transformer layers, counted from 1.", low=1)
+    audio_span: Literal["utterance", "window"] = setting("utterance", "What it hears: the utterance, or up to 24 s.")
+    degrade: int = setting(0, "Above 0, a seed: take features from a worse copy of each utterance, to train on.")
     audio_rate: float = setting(10.0, "Audio feature steps a second.", low=0.5, high=50)
     face_weights: str = setting("ferplus", "ResNet18 weights: 'ferplus', 'imagenet' or a safetensors file.")
     face_rate: float = setting(5.0, "Face crops a second.", low=0.5, high=30)
@@ -48,11 +51,12 @@ class Recipe(Settings):
         names = {"whisper": whisper, "face_weights": faces}
         names |= {field: getattr(self, field) for field in ("aligner", "audio_model", "text_model")}
         pins: dict[str, Any] = {field: name if name in KEYWORDS else hub.pin(name) for field, name in names.items()}
+        pins["audio_layer"] = sorted(set(self.audio_layer))
         return replace(self, audio_rate=float(self.audio_rate), face_rate=float(self.face_rate), **pins)
 
     def check_fits(self, other: "Recipe", owner: str) -> None:
         """Refuses features that mean something else than those `owner` has. Words may come from any Whisper."""
-        for field in ("audio_model", "audio_layer", "audio_rate", "face_weights", "face_rate", "align"):
+        for field in ("audio_model", "audio_layer", "audio_span", "audio_rate", "face_weights", "face_rate", "align"):
             if (own := getattr(self, field)) != (theirs := getattr(other, field)):
                 raise UsageError(f"{option_name(field)} {theirs} conflicts with {owner}, which has {own}.")
 
@@ -64,4 +68,4 @@ class Recipe(Settings):
         changed = [stage for stage, version in stored["versions"].items() if STAGE_VERSIONS.get(stage) != version]
         if changed:
             progress.log.warning("%s was made with another version of: %s. Today's is used.", owner, ", ".join(changed))
-        return cls().updated(stored)
+        return cls(audio_span="window").updated(stored)  # format 1 knew no other span

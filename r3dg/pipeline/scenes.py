@@ -10,7 +10,7 @@ import numpy as np
 from r3dg import progress
 from r3dg.extractors.people import People
 from r3dg.extractors.speaker import Mouths
-from r3dg.extractors.timing import SAMPLE_RATE, Window
+from r3dg.extractors.timing import Span, Window
 from r3dg.extractors.words import Request, Transcript
 from r3dg.lazy import Later
 from r3dg.pipeline.stages import Stages
@@ -36,7 +36,7 @@ class Scene:
             words: Request(options.language, "en", options.translate and words, words) for words in (True, False)
         }
         self.heard = {w: Later(pool, partial(stages.transcript, window, samples, r)) for w, r in self.requests.items()}
-        self.sound = Later(pool, partial(stages.sound, window, samples))
+        self.sound = Later(pool, partial(stages.letters, window, samples))
         self.faces = Later(stages.video_lane, partial(stages.faces, window))
         self.settled: dict[bool, Transcript] = {}
 
@@ -69,9 +69,16 @@ class Scene:
 
     def phrase(self, start: float, end: float) -> str:
         """What Whisper hears in a part of the window alone."""
-        part = Window(round(start * SAMPLE_RATE), round(end * SAMPLE_RATE), end - start)
-        samples = self.samples[part.first - self.window.first : part.past - self.window.first]
-        return self.stages.transcript(part, samples, Request(self.transcript().language)).text
+        span = Span.covering(start, end).within(self.window)
+        part = Window(span.first_sample, span.past_sample, ((span.start, span.end),))
+        return self.stages.transcript(part, self._samples(span), Request(self.transcript().language)).text
+
+    def voice(self, span: Span) -> np.ndarray:
+        known = self.sound().get("features") if span == self.window.span else None
+        return self.stages.voice(span, self._samples(span), known)
+
+    def _samples(self, span: Span) -> np.ndarray:
+        return self.samples[span.first_sample - self.window.first_sample : span.past_sample - self.window.first_sample]
 
     @cached_property
     def people(self) -> np.ndarray:

@@ -12,13 +12,14 @@ import numpy as np
 from r3dg import hub, progress
 from r3dg.errors import MediaError
 from r3dg.extractors import mouth
+from r3dg.extractors.degrade import degraded_crops, degraded_sound
 from r3dg.extractors.faces import FEATURES
 from r3dg.extractors.frames import FrameReader
 from r3dg.extractors.media import probe
 from r3dg.extractors.people import Tracks
 from r3dg.extractors.sound import read_sound, slices
 from r3dg.extractors.speaker import MOUTH_RATE, Mouths
-from r3dg.extractors.timing import Window, ticks
+from r3dg.extractors.timing import Span, Window, ticks
 from r3dg.extractors.tracking import Tracker, crops_at
 from r3dg.extractors.words import Request, Transcript
 from r3dg.files import digest, stamp
@@ -80,7 +81,7 @@ class Stages:
     def windows(self) -> Iterator[tuple[Window, np.ndarray]]:
         key = self._key("speech")
         if known := self.cache.get(key.digest):
-            yield from slices(read_sound(self.media), [Window(*window) for window in unpack(known)])
+            yield from slices(read_sound(self.media), [Window(a, b, tuple(map(tuple, s))) for a, b, s in unpack(known)])
             return
         found, began = [], perf_counter()
         for window, samples in self.tools.speech().windows(read_sound(self.media)):
@@ -97,6 +98,8 @@ class Stages:
                 "transcript", window, hub.identity(self.tools.recipe.whisper), request, self.tools.compute.key
             )
 
+        if self.tools.recipe.whisper == "none":
+            return Transcript("", request.language or request.expected)
         # An earlier run's words come with the language, which is all that a given text needs.
         earlier = self.cache.get(key(Request(request.language, request.expected)).digest) if not request.words else None
         arrays = earlier or self._fetch(
@@ -107,13 +110,31 @@ class Stages:
             text, flags = "", [flag for flag in flags if flag == "language_uncertain"]
         return Transcript(text, language, guessed, tuple(flags))
 
-    def sound(self, window: Window, samples: np.ndarray) -> Arrays:
-        """`features`, and `letters` if the recipe has an aligner."""
-        arrays: Arrays = {}
-        for run in self.tools.sound_passes:
-            key = self._key("audio", window, run.identity, self.tools.compute.key)
-            arrays |= self._fetch(key, lambda run=run: _finite(run.model()(samples)))  # type: ignore[misc]
-        return arrays
+    def letters(self, window: Window, samples: np.ndarray) -> Arrays:
+        """`letters`; and `features`, which are not stored, if the same pass has just made them."""
+        if not (aligner := self.tools.aligner):
+            return {}
+        fresh: Arrays = {}
+
+        def listen() -> Arrays:
+            fresh.update(_finite(aligner.model()(samples)))
+            return {"letters": fresh["letters"]}
+
+        return self._fetch(self._key("letters", window.span, aligner.identity, self.tools.compute.key), listen) | fresh
+
+    def voice(self, span: Span, samples: np.ndarray, known: np.ndarray | None) -> np.ndarray:
+        """The features of these samples alone. `known` are the same from the aligner's pass."""
+        voice, seed = self.tools.voice, self.tools.recipe.degrade
+
+        def listen() -> Arrays:
+            if seed:
+                return _finite(voice.model()(degraded_sound(samples, self._random(span))))
+            return _finite(voice.model()(samples)) if known is None else {"features": known}
+
+        return self._fetch(self._key("audio", span, voice.identity, seed, self.tools.compute.key), listen)["features"]
+
+    def _random(self, span: Span) -> np.random.Generator:
+        return np.random.default_rng(int(digest(self.source[0], span.first_sample, self.tools.recipe.degrade), 16))
 
     def _tracks_key(self, window: Window) -> Key:
         return self._key("tracks", window, self.tools.recipe.face_rate, self.tools.detector_identity())
@@ -136,10 +157,12 @@ class Stages:
             return Faces(tracks, activity, np.zeros((0, FEATURES), np.float16))
 
         def encode() -> Arrays:
-            return _finite({"features": self.tools.face_encoder()(fresh[0] if fresh else self._crops(tracks, times))})
+            crops = fresh[0] if fresh else self._crops(tracks, times)
+            crops = degraded_crops(crops, self._random(window)) if self.tools.recipe.degrade else crops
+            return _finite({"features": self.tools.face_encoder()(crops)})
 
         weights = hub.identity(self.tools.recipe.face_weights)
-        key = self._key("faces", self._tracks_key(window), weights, self.tools.compute.key)
+        key = self._key("faces", self._tracks_key(window), weights, self.tools.recipe.degrade, self.tools.compute.key)
         return Faces(tracks, activity, self._fetch(key, encode)["features"])
 
     def _crops(self, tracks: Tracks, times: np.ndarray) -> np.ndarray:
