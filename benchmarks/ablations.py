@@ -16,9 +16,9 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from r3dg.compute import cores
 from r3dg.models.config import ModelConfig
-from r3dg.pipeline.ablation import variants
+from r3dg.runtime.compute import cores
+from r3dg.training.ablation import variants
 from scripts import planted, random_models
 
 SMALL = "--tuning full --width 64 --heads 4 --layers 1 --fusion-width 128 --learning-rate 1e-3 --restyle 0"

@@ -12,7 +12,7 @@ from time import perf_counter
 
 import r3dg
 from benchmarks.common import COMMAND, clips_of, cost, join, run_parts
-from r3dg.pipeline.formats import FORMATS
+from r3dg.formats.output import FORMATS
 
 SPEAKER = "6Egk_28TtTM"
 MANY_ROWS = 10_000

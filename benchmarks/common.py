@@ -16,11 +16,11 @@ import cv2
 import numpy as np
 import psutil
 
-from r3dg.extractors.frames import FrameReader
-from r3dg.extractors.media import probe
-from r3dg.extractors.sound import read_sound
-from r3dg.pipeline.data.corpora import Entry, read_corpus
-from r3dg.pipeline.evaluation import Evaluation
+from r3dg.extractors.decode.frames import FrameReader
+from r3dg.extractors.decode.media import probe
+from r3dg.extractors.decode.sound import read_sound
+from r3dg.formats.corpora import Entry, read_corpus
+from r3dg.training.evaluation import Evaluation
 from scripts.synthetic import RATE, write
 
 COMMAND = [str(Path(sys.executable).with_name("r3dg-pipeline"))]

@@ -16,11 +16,11 @@ import torch
 import torch.nn.functional as F
 from torch.utils.data import DataLoader
 
-from r3dg.compute import Compute
-from r3dg.models import layers, training
+from r3dg.models import layers, loop
 from r3dg.models.r3dg import R3DG
 from r3dg.models.samples import Sample, model_inputs
-from r3dg.pipeline.plan import Plan
+from r3dg.runtime.compute import Compute
+from r3dg.training.plan import Plan
 
 EPOCHS, RUNS = 4, 3
 
@@ -33,7 +33,7 @@ def plain(plan: Plan) -> float:
 
     def loss(batch: list[Sample]) -> torch.Tensor:
         output = model(*map(torch.from_numpy, model_inputs(batch, config)))
-        targets = training._targets(batch, config.classes)
+        targets = loop._targets(batch, config.classes)
         task = F.cross_entropy(output.logits, targets) if config.classes else F.l1_loss(output.logits[:, 0], targets)
         return task + settings.alpha * output.reconstruction.mean()
 

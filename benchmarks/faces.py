@@ -14,9 +14,9 @@ from safetensors.numpy import load_file
 
 import r3dg
 from benchmarks.common import fitted, frames_of, mosi, run_parts, share, sound_of
-from r3dg.compute import Compute
-from r3dg.extractors.faces import FaceEncoder
+from r3dg.extractors.face.encoder import FaceEncoder
 from r3dg.models.checkpoint import WEIGHTS_DIR
+from r3dg.runtime.compute import Compute
 from scripts.synthetic import RATE, swaying, write
 from scripts.train_face import read_split
 

@@ -18,16 +18,16 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import torch
 
-from r3dg.compute import Compute
-from r3dg.extractors.audio import Wav2Vec2
-from r3dg.extractors.faces import CROP, FaceEncoder
+from r3dg.extractors.face.encoder import CROP, FaceEncoder
 from r3dg.extractors.mel import log_mel
+from r3dg.extractors.speech.whisper_backends import TorchBackend
 from r3dg.extractors.timing import SAMPLE_RATE
-from r3dg.extractors.whisper_engines import TorchEngine
+from r3dg.extractors.voice.wav2vec2 import Wav2Vec2
 from r3dg.models.checkpoint import WEIGHTS_DIR, Checkpoint
 from r3dg.models.config import ModelConfig
 from r3dg.models.samples import Sample
 from r3dg.models.scorer import Scorer
+from r3dg.runtime.compute import Compute
 from scripts import random_models
 
 Clip = tuple[np.ndarray, np.ndarray]
@@ -36,7 +36,7 @@ TOKENS_PER_SECOND = 4
 
 def networks(compute: Compute, wav2vec2: str, checkpoint: Checkpoint) -> Callable[[Clip], float]:
     vocabulary = random_models.WHISPER_VOCABULARY
-    whisper = TorchEngine(random_models.whisper(), vocabulary, compute)
+    whisper = TorchBackend(random_models.whisper(), vocabulary, compute)
     audio = Wav2Vec2(wav2vec2, compute, layers=(6,), letters=True)
     faces, scorer = FaceEncoder(str(WEIGHTS_DIR / "face.safetensors"), compute), Scorer(checkpoint, compute)
     prompt = [vocabulary.start, vocabulary.languages["en"], vocabulary.tasks["transcribe"], vocabulary.no_timestamps]

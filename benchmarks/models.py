@@ -11,16 +11,16 @@ import torch
 
 import r3dg
 from benchmarks.common import mosi, run_parts, share, show, word_error_rate
-from r3dg import hub
-from r3dg.compute import Compute
+from r3dg.formats.corpora import read_corpus
 from r3dg.models.checkpoint import Checkpoint
 from r3dg.models.config import STREAMS
+from r3dg.models.loop import fit
 from r3dg.models.scorer import Scorer
-from r3dg.models.training import fit
-from r3dg.pipeline.data.corpora import read_corpus
-from r3dg.pipeline.data.labelled import load
-from r3dg.pipeline.evaluation import Evaluation
-from r3dg.pipeline.plan import Plan
+from r3dg.runtime import hub
+from r3dg.runtime.compute import Compute
+from r3dg.training.evaluation import Evaluation
+from r3dg.training.plan import Plan
+from r3dg.training.sources import load
 from scripts.train_bundled import SENTIMENT_CLIPS, command
 
 SENTIMENT = "non0_acc2", "mae", "corr"
@@ -114,7 +114,7 @@ def ranking(data: Path, work: Path) -> None:
         for fold in range(FOLDS):
             own, others = ([s for s, f in zip(samples, folds, strict=False) if (f == fold) == held] for held in (1, 0))
             trained = fit(others * 3 + samples[len(clips) :], own, config, settings, compute, init=plan.init)
-            guesses = trained.learner.predict(own).logits.argmax(dim=1)
+            guesses = trained.model.predict(own).logits.argmax(dim=1)
             hits += [config.classes[guess] == sample.label for guess, sample in zip(guesses, own, strict=True)]
         share(f"k {k}, diversity {diversity}", hits)
 
@@ -128,7 +128,7 @@ def sarcasm(data: Path, work: Path) -> None:
         dealt = [replace(e, group=str(i % 5)) for i, e in enumerate(sorted(shuffled, key=lambda e: e.sample.label))]
         for name, whole in (("speaker", plan), ("stratified", replace(plan, data=replace(plan.data, examples=dealt)))):
             folds = [whole.fold(index, 5) for index in range(5)]
-            logits = torch.cat([fold.fit(compute).learner.predict(fold.data.split("test")).logits for fold in folds])
+            logits = torch.cat([fold.fit(compute).model.predict(fold.data.split("test")).logits for fold in folds])
             samples = [sample for fold in folds for sample in fold.data.split("test")]
             result = Evaluation.of(logits.numpy(), samples, plan.config.classes)
             show(f"MUStARD text, {name} folds, context {context}", result, "accuracy")

@@ -11,7 +11,7 @@ import numpy as np
 
 import r3dg
 from benchmarks.common import join, mosi, run_parts, share, word_error_rate
-from r3dg.pipeline.data.tables import write_rows
+from r3dg.formats.tables import write_rows
 from scripts.synthetic import RATE, music, silence, write
 
 

@@ -12,7 +12,7 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 from benchmarks.common import COMMAND, Cost, clips_of, cost, joined_video, parser
-from r3dg import hub
+from r3dg.runtime import hub
 
 FOUR_SECONDS = "18"
 

@@ -16,19 +16,19 @@ import numpy as np
 import torch
 
 from benchmarks.common import joined_video, parser
-from r3dg.extractors import mouth
-from r3dg.extractors.alignment import align
-from r3dg.extractors.frames import FrameReader
-from r3dg.extractors.media import probe
-from r3dg.extractors.sound import read_sound
+from r3dg.extractors.decode.frames import FrameReader
+from r3dg.extractors.decode.media import probe
+from r3dg.extractors.decode.sound import read_sound
+from r3dg.extractors.face import mouth
+from r3dg.extractors.face.tracking import Tracker
+from r3dg.extractors.speech.alignment import align
+from r3dg.extractors.speech.sentences import cut_utterances
+from r3dg.extractors.speech.whisper import cut_seconds
+from r3dg.extractors.speech.words import Request, join_words, split_words
 from r3dg.extractors.timing import STEP_RATE, ticks
-from r3dg.extractors.tracking import Tracker
-from r3dg.extractors.utterances import cut_utterances
-from r3dg.extractors.whisper import cut_seconds
-from r3dg.extractors.words import Request, join_words, split_words
 from r3dg.models.checkpoint import Checkpoint
 from r3dg.models.samples import Sample
-from r3dg.pipeline.engine import Engine, Setup
+from r3dg.pipeline.consumer import Engine, Setup
 from r3dg.pipeline.options import Options
 from r3dg.pipeline.recipe import Recipe
 

@@ -12,44 +12,46 @@ from typing import TYPE_CHECKING
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read when ONNX Runtime loads; its default is to report usage
 
 if TYPE_CHECKING:
-    from r3dg.errors import DataError, MediaError, ModelError, R3DGError, UsageError
-    from r3dg.extractors.words import Word
-    from r3dg.pipeline.ablation import ablate
-    from r3dg.pipeline.data.dataset import Dataset
-    from r3dg.pipeline.data.export import export
-    from r3dg.pipeline.data.labels import read_sheet, write_sheet
-    from r3dg.pipeline.data.torch_dataset import UtteranceDataset, collate
-    from r3dg.pipeline.evaluation import evaluate
-    from r3dg.pipeline.extraction import extract
-    from r3dg.pipeline.learning import train
+    from r3dg.datasets.build import extract
+    from r3dg.datasets.export import export
+    from r3dg.datasets.labels import read_sheet, write_sheet
+    from r3dg.datasets.store import Dataset
+    from r3dg.datasets.torch_dataset import UtteranceDataset, collate
+    from r3dg.errors import DataError, InternalError, MediaError, ModelError, R3DGError, UsageError
     from r3dg.pipeline.pipeline import Pipeline, run
-    from r3dg.pipeline.records import Recording, Utterance
     from r3dg.pipeline.results import Results
+    from r3dg.records import Recording, Utterance, Word
+    from r3dg.training.ablation import ablate
+    from r3dg.training.evaluation import evaluate
+    from r3dg.training.train import train
 
 # Imported on first use, so that `import r3dg` costs nothing.
 _MODULES = {
-    "errors": ("DataError", "MediaError", "ModelError", "R3DGError", "UsageError"),
-    "extractors.words": ("Word",),
-    "pipeline.ablation": ("ablate",),
-    "pipeline.data.dataset": ("Dataset",),
-    "pipeline.data.labels": ("read_sheet", "write_sheet"),
-    "pipeline.data.export": ("export",),
-    "pipeline.data.torch_dataset": ("UtteranceDataset", "collate"),
-    "pipeline.evaluation": ("evaluate",),
-    "pipeline.extraction": ("extract",),
-    "pipeline.learning": ("train",),
+    "errors": ("DataError", "InternalError", "MediaError", "ModelError", "R3DGError", "UsageError"),
+    "training.ablation": ("ablate",),
+    "datasets.store": ("Dataset",),
+    "datasets.labels": ("read_sheet", "write_sheet"),
+    "datasets.export": ("export",),
+    "datasets.torch_dataset": ("UtteranceDataset", "collate"),
+    "training.evaluation": ("evaluate",),
+    "datasets.build": ("extract",),
+    "training.train": ("train",),
     "pipeline.pipeline": ("Pipeline", "run"),
-    "pipeline.records": ("Recording", "Utterance"),
+    "records": ("Recording", "Utterance", "Word"),
     "pipeline.results": ("Results",),
 }
 __all__ = [
-    "DataError", "Dataset", "MediaError", "ModelError", "Pipeline", "R3DGError", "Recording", "Results", "UsageError",
-    "Utterance", "UtteranceDataset", "Word", "ablate", "collate", "evaluate", "export", "extract", "read_sheet", "run",
-    "train", "write_sheet",
+    "DataError", "Dataset", "InternalError", "MediaError", "ModelError", "Pipeline", "R3DGError", "Recording",
+    "Results", "UsageError", "Utterance", "UtteranceDataset", "Word", "ablate", "collate", "evaluate", "export",
+    "extract", "read_sheet", "run", "train", "write_sheet",
 ]  # fmt: skip
 
 
 def __getattr__(name: str) -> object:
+    if name == "__version__":
+        from importlib.metadata import version
+
+        return version("r3dg-pipeline")
     for module, names in _MODULES.items():
         if name in names:
             return getattr(import_module(f"r3dg.{module}"), name)

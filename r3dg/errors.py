@@ -1,4 +1,4 @@
-"""The errors that a user can cause and mend. Each message is one line: the cause, then the remedy."""
+"""The errors that this package raises. Each message is one line: the cause, then the remedy."""
 
 
 class R3DGError(Exception):
@@ -19,6 +19,10 @@ class DataError(R3DGError):
 
 class ModelError(R3DGError):
     """A model that cannot be fetched, loaded or trained."""
+
+
+class InternalError(R3DGError):
+    """A fault of this program or of the machine. Nothing is wrong with the input."""
 
 
 def first_line(error: BaseException) -> str:

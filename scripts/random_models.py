@@ -8,12 +8,12 @@ import torch
 import transformers
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
-from r3dg.compute import Compute
-from r3dg.extractors.whisper_engines import Vocabulary
+from r3dg.extractors.speech.whisper_backends import Vocabulary
 from r3dg.models.checkpoint import Checkpoint
 from r3dg.models.config import ModelConfig
-from r3dg.models.learner import Learner
+from r3dg.models.trainable import Trainable
 from r3dg.pipeline.recipe import Recipe
+from r3dg.runtime.compute import Compute
 
 SMALL = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 64}
 WHISPER_VOCABULARY = Vocabulary(
@@ -61,7 +61,7 @@ def text(folder: Path, *, small: bool = False, words: str = "") -> str:
 
 def checkpoint(path: Path, config: ModelConfig, recipe: Recipe | None = None) -> Checkpoint:
     torch.manual_seed(0)
-    learner = Learner(config, Compute("cpu", "float32"), None, ())
+    learner = Trainable(config, Compute("cpu", "float32"), None, ())
     for name, parameter in learner.r3dg.named_parameters():  # a fresh model's score hardly depends on its input
         if parameter.ndim == 2 and "encode" not in name:
             torch.nn.init.xavier_uniform_(parameter)

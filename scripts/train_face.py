@@ -16,7 +16,7 @@ from huggingface_hub import hf_hub_download
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
-from r3dg.extractors.face_network import FaceNetwork
+from r3dg.extractors.face.resnet import FaceNetwork
 
 EXPRESSIONS = ("neutral", "happiness", "surprise", "sadness", "anger", "disgust", "fear", "contempt")
 BATCH = 256

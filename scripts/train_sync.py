@@ -9,15 +9,15 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import save_file
 
-from r3dg.extractors import mouth
-from r3dg.extractors.detection import Detector, find_yunet, load_detector
-from r3dg.extractors.frames import FrameReader
-from r3dg.extractors.media import probe
-from r3dg.extractors.sound import read_sound
-from r3dg.extractors.speaker import MOUTH_RATE, levelled
+from r3dg.extractors.decode.frames import FrameReader
+from r3dg.extractors.decode.media import probe
+from r3dg.extractors.decode.sound import read_sound
+from r3dg.extractors.face import mouth
+from r3dg.extractors.face.detection import Detector, find_yunet, load_detector
+from r3dg.extractors.face.talker import MOUTH_RATE, levelled
+from r3dg.extractors.face.tracking import Tracker
 from r3dg.extractors.timing import ticks
-from r3dg.extractors.tracking import Tracker
-from r3dg.pipeline.data.corpora import read_corpus
+from r3dg.formats.corpora import read_corpus
 
 COMPONENTS, RIDGE = 4, 0.1  # chosen by leaving out one speaker at a time
 

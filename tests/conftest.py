@@ -11,8 +11,8 @@ from click.testing import CliRunner
 from hypothesis import settings
 
 import r3dg
-from r3dg import progress
 from r3dg.cli import main
+from r3dg.runtime import progress
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

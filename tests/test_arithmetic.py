@@ -10,12 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torchaudio.functional import forced_align
 
-from r3dg.extractors import speech
-from r3dg.extractors.alignment import Alphabet, align, best_path
 from r3dg.extractors.pooling import pool
+from r3dg.extractors.speech import detection
+from r3dg.extractors.speech.alignment import Alphabet, align, best_path
+from r3dg.extractors.speech.sentences import MAX_SECONDS, cut_utterances
+from r3dg.extractors.speech.words import anchor, join_words, split_words
 from r3dg.extractors.timing import ticks
-from r3dg.extractors.utterances import MAX_SECONDS, cut_utterances
-from r3dg.extractors.words import Word, anchor, join_words, split_words
+from r3dg.records import Word
 
 seeds = st.integers(0, 2**32 - 1).map(np.random.default_rng)
 texts = st.text("abc 12$,.’é中文。-", max_size=40)
@@ -32,10 +33,10 @@ def test_neighbouring_spans_share_out_the_ticks(steps, rate):
 def test_windows_cover_everything_and_keep_all_speech(runs, first):
     chances = np.concatenate([np.full(length, float(index % 2 == first)) for index, length in enumerate(runs)])
     while len(chances):
-        length, found = speech.next_window(chances)
+        length, found = detection.next_window(chances)
         voiced = sum(past - first for first, past in found)
-        assert 0 < length <= min(speech.MAX_WINDOW, len(chances))
-        assert voiced == chances[:length].sum() or chances[:length].sum() - voiced < speech.MIN_SPEECH
+        assert 0 < length <= min(detection.MAX_WINDOW, len(chances))
+        assert voiced == chances[:length].sum() or chances[:length].sum() - voiced < detection.MIN_SPEECH
         chances = chances[length:]
 
 

@@ -14,7 +14,7 @@ from conftest import COMMAND, ROOT
 
 import r3dg
 from benchmarks.scale import contents
-from r3dg.pipeline.worker import LocalWorker
+from r3dg.pipeline.executors.local import LocalWorker
 from scripts.synthetic import silence, write
 
 

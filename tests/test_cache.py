@@ -11,13 +11,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import r3dg
-from r3dg.files import digest
 from r3dg.models.checkpoint import Checkpoint
 from r3dg.pipeline import cache
-from r3dg.pipeline.engine import Engine, Setup
-from r3dg.pipeline.jobs import Cut, Job
+from r3dg.pipeline.consumer import Engine, Setup
+from r3dg.pipeline.jobs import Job
 from r3dg.pipeline.options import Options
 from r3dg.pipeline.recipe import Recipe
+from r3dg.records import Cut
+from r3dg.runtime.files import digest
 
 parts = st.lists(st.none() | st.integers() | st.text('ab," ') | st.lists(st.text('ab," '), max_size=2), max_size=3)
 
@@ -53,7 +54,7 @@ def test_the_same_command_again_loads_no_network(tmp_path, clip, bad_clip):
         for _ in range(2)
     )
     assert first == second
-    assert "transformers" not in modules.split() or r3dg.compute.gpu_count()
+    assert "transformers" not in modules.split() or r3dg.runtime.compute.gpu_count()
     assert "onnxruntime" in modules.split()
     assert not {"onnxruntime", "ctranslate2", "av"} & set(fewer.split())
 

@@ -13,7 +13,7 @@ from conftest import COMMAND, EXAMPLE, ROOT
 
 import r3dg
 
-ALLOWED = {"cli": {"pipeline", "models"}, "pipeline": {"extractors", "models"}, "extractors": set(), "models": set()}
+LAYERS = ["cli", "training", "datasets", "pipeline", "formats", "extractors", "models", "runtime", "records", "errors"]
 
 
 def run(*arguments, **environment):
@@ -112,11 +112,11 @@ def test_every_public_name_exists():
     assert [getattr(r3dg, name).__name__ for name in r3dg.__all__] == r3dg.__all__
 
 
-def test_imports_run_one_way():
+def test_imports_run_downwards_only():
     for path in (ROOT / "r3dg").rglob("*.py"):
-        layer = path.relative_to(ROOT).parts[1]
+        layer = path.relative_to(ROOT).with_suffix("").parts[1]
         modules = [
             node.module for node in ast.walk(ast.parse(path.read_text("utf-8"))) if isinstance(node, ast.ImportFrom)
         ]
-        used = {module.split(".")[1] for module in modules if module.startswith("r3dg.")} & ALLOWED.keys()
-        assert used <= ALLOWED.get(layer, set()) | {layer} or layer.startswith("__"), path
+        used = {module.split(".")[1] for module in modules if module.startswith("r3dg.")}
+        assert layer.startswith("__") or used <= set(LAYERS[LAYERS.index(layer) :]), path

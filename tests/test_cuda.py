@@ -6,17 +6,17 @@ import numpy as np
 import pytest
 import torch
 
-from r3dg.batching import Batcher
-from r3dg.compute import Compute, training_dtype
-from r3dg.extractors.audio import Wav2Vec2
-from r3dg.extractors.faces import FaceEncoder
+from r3dg.extractors.face.encoder import FaceEncoder
 from r3dg.extractors.mel import log_mel
-from r3dg.extractors.whisper_engines import TorchEngine
+from r3dg.extractors.speech.whisper_backends import TorchBackend
+from r3dg.extractors.voice.wav2vec2 import Wav2Vec2
 from r3dg.models.checkpoint import WEIGHTS_DIR
 from r3dg.models.config import ModelConfig, TrainConfig
+from r3dg.models.loop import fit
 from r3dg.models.samples import Sample
 from r3dg.models.scorer import Scorer
-from r3dg.models.training import fit
+from r3dg.runtime.batching import Batcher
+from r3dg.runtime.compute import Compute, training_dtype
 from scripts import random_models
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
@@ -67,7 +67,7 @@ def test_face_encoder_matches_the_cpu():
 
 def test_whisper_in_a_batch_matches_the_cpu_alone():
     vocabulary, prompt = random_models.WHISPER_VOCABULARY, [50258, 50259, 50359, 50363]
-    gpu, cpu = (TorchEngine(random_models.whisper(), vocabulary, compute) for compute in (Compute.choose(), CPU))
+    gpu, cpu = (TorchBackend(random_models.whisper(), vocabulary, compute) for compute in (Compute.choose(), CPU))
     calls = [(log_mel(sound, 80, 3000), limit) for sound, limit in zip(sounds(2, 5, 9), (3, 12, 7), strict=True)]
 
     def transcribe(engine, mel, limit):
@@ -129,7 +129,7 @@ def test_training_learns_in_mixed_precision_and_resumes(tmp_path, tuning):
     config = ModelConfig(audio_dim=8, face_dim=4, text_model=text, tuning=tuning, width=32)
     arguments = samples[:160], samples[160:], config, TrainConfig(epochs=20, learning_rate=3e-3), Compute.choose()
     trained = fit(*arguments, state_file=tmp_path / "state")
-    assert training_dtype(trained.learner.compute) == "bfloat16"
-    assert {p.device.type for p in trained.learner.parameters()} == {"cuda"}
+    assert training_dtype(trained.model.compute) == "bfloat16"
+    assert {p.device.type for p in trained.model.parameters()} == {"cuda"}
     assert min(trained.losses) < 0.3
     assert fit(*arguments, state_file=tmp_path / "state").losses == trained.losses

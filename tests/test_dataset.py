@@ -11,7 +11,7 @@ import torch
 from conftest import BAD, EXAMPLE, GOOD, ROOT
 
 import r3dg
-from r3dg.pipeline.data.labelled import load
+from r3dg.training.sources import load
 from scripts.synthetic import silence, write
 
 STORED = ROOT / "tests" / "stored"

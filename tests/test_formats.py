@@ -13,8 +13,8 @@ import pytest
 from pympi import TextGrid
 
 import r3dg
-from r3dg.pipeline.formats.subtitles import read_cues
-from r3dg.pipeline.records import ROW_FIELDS, Box
+from r3dg.formats.subtitles import read_cues
+from r3dg.records import ROW_FIELDS, Box
 
 NASTY = '=1+1 <script>alert("é")</script> {\\b1} --> [bold]'
 ROWS = (
@@ -25,10 +25,10 @@ ROWS = (
         2.25,
         NASTY,
         "en",
-        (r3dg.Word("=1+1", 0.5, 1, 0.9), r3dg.Word("<b>", 1, 1, 0, True)),
         -1.5,
         "negative",
         None,
+        (r3dg.Word("=1+1", 0.5, 1, 0.9), r3dg.Word("<b>", 1, 1, 0, True)),
         1.0,
         Box(1, 2, 3, 4),
         0,
@@ -56,7 +56,7 @@ def test_json_lines_json_parquet_and_pandas_agree(saved):
     rows = json.loads(saved("json").read_bytes())
     assert [json.loads(line) for line in saved("jsonl").read_bytes().splitlines()] == rows
     assert (tuple(rows[0]), rows[0]["text"], rows[0]["face_box"], rows[1]["score"]) == (
-        ROW_FIELDS,
+        tuple(ROW_FIELDS),
         NASTY,
         [1, 2, 3, 4],
         None,

@@ -9,9 +9,9 @@ import pytest
 from conftest import EXAMPLE, GOOD, letters
 
 import r3dg
-from r3dg.extractors import media
-from r3dg.extractors.frames import FrameReader
-from r3dg.extractors.sound import read_sound
+from r3dg.extractors.decode import media
+from r3dg.extractors.decode.frames import FrameReader
+from r3dg.extractors.decode.sound import read_sound
 from scripts.synthetic import music, silence, speak, write
 
 

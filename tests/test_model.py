@@ -10,15 +10,15 @@ import transformers
 from hypothesis import given
 from hypothesis import strategies as st
 
-from r3dg.compute import Compute
 from r3dg.errors import UsageError
 from r3dg.models.config import PRESETS, ModelConfig
 from r3dg.models.kernels import Dropout
 from r3dg.models.layers import Rank, retrieve
-from r3dg.models.learner import Learner
 from r3dg.models.r3dg import R3DG
 from r3dg.models.samples import Sample, model_inputs
 from r3dg.models.tokens import Tokens
+from r3dg.models.trainable import Trainable
+from r3dg.runtime.compute import Compute
 
 SMALL = {"audio_dim": 6, "face_dim": 4, "text_dim": 5, "width": 16, "heads": 2, "fusion_width": 32}
 
@@ -144,7 +144,7 @@ def test_dropout_drops_its_share_independently_and_keeps_the_mean(chance):
 def test_a_batch_that_runs_in_parts_keeps_its_order(small):
     torch.manual_seed(0)
     config = ModelConfig(**SMALL | {"text_model": small.text})
-    learner = Learner(config, Compute("cpu", "float32"), None, ()).eval()
+    learner = Trainable(config, Compute("cpu", "float32"), None, ()).eval()
     cases = zip(("good", "bad", "film", "play", "the"), (590, 3, 200, 0, 7), strict=True)
     samples = [replace(sample(steps, 4), text=word, text_features=None) for word, steps in cases]
     runs = []

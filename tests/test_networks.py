@@ -5,13 +5,10 @@ import pytest
 import torch
 from torch._subclasses import FakeTensorMode
 
-from r3dg import hub, network
-from r3dg.batching import Batcher
-from r3dg.compute import Compute
-from r3dg.extractors import audio
-from r3dg.extractors.face_network import FaceNetwork
-from r3dg.extractors.faces import FaceEncoder
-from r3dg.extractors.wav2vec2_network import Encoder, Front
+from r3dg.extractors.face.encoder import FaceEncoder
+from r3dg.extractors.face.resnet import FaceNetwork
+from r3dg.extractors.voice import wav2vec2
+from r3dg.extractors.voice.wav2vec2_network import Encoder, Front
 from r3dg.models.checkpoint import WEIGHTS_DIR, Checkpoint
 from r3dg.models.config import ModelConfig
 from r3dg.models.r3dg import R3DG
@@ -19,6 +16,9 @@ from r3dg.models.samples import Sample, model_inputs
 from r3dg.models.scorer import Scorer
 from r3dg.models.tokens import Tokens
 from r3dg.pipeline.recipe import WAV2VEC2
+from r3dg.runtime import hub, network
+from r3dg.runtime.batching import Batcher
+from r3dg.runtime.compute import Compute
 from scripts import random_models
 from scripts.synthetic import music
 
@@ -33,7 +33,9 @@ def original(reference, sound, layer):
 
 def test_8_bit_wav2vec2_stays_close_to_the_original(speech):
     expected = original(hub.pin(WAV2VEC2), speech, 6)
-    features = audio.Wav2Vec2(hub.pin(WAV2VEC2), Compute("cpu", "int8"), layers=(6,), letters=True)(speech)["features"]
+    features = wav2vec2.Wav2Vec2(hub.pin(WAV2VEC2), Compute("cpu", "int8"), layers=(6,), letters=True)(speech)[
+        "features"
+    ]
     # Digital silence is the hardest case; benchmarks.models measures real speech.
     assert torch.cosine_similarity(torch.tensor(features[: len(expected)]).float(), expected).mean() > 0.975
 
@@ -49,7 +51,7 @@ def test_a_short_clip_beside_a_long_one_keeps_its_features(tmp_path, variant):
         for module in (Front(model), Encoder(model, (1,), letters=True, padded=True))
     )
     sounds = [(sound - sound.mean()) / sound.std() for sound in (music(1.5)[:16080], music(10.5, 1)[:160080])]
-    pieces = front.run([audio._front_inputs(sound) for sound in sounds])
+    pieces = front.run([wav2vec2._front_inputs(sound) for sound in sounds])
     steps = [len(sound) // 320 for sound in sounds]
     batch = encoder.run([(p.reshape(1, -1, 32)[:, :n], np.array([n])) for (p,), n in zip(pieces, steps, strict=True)])
     for sound, count, (features, _) in zip(sounds, steps, batch, strict=True):
@@ -124,6 +126,6 @@ def test_the_batcher_halves_a_batch_when_memory_runs_out():
     [({"AVX2"}, False), ({"AVX2", "AVX512F"}, False), ({"AVX2", "AVX512VNNI"}, True), ({"AVX2", "GFNI"}, True)],
 )
 def test_8_bit_networks_need_a_dot_product_instruction(monkeypatch, features, quantizes):
-    monkeypatch.setattr("r3dg.compute.cpu_has", features.__contains__)
+    monkeypatch.setattr("r3dg.runtime.compute.cpu_has", features.__contains__)
     assert Compute.choose("cpu").quantizes is quantizes
     assert not Compute.choose("cpu", "float32").quantizes

@@ -8,7 +8,7 @@ from conftest import BAD, EXAMPLE, GOOD, assert_ordered, letters
 
 import r3dg
 from benchmarks.common import sound_of, word_error_rate
-from r3dg.extractors.utterances import MAX_SECONDS
+from r3dg.extractors.speech.sentences import MAX_SECONDS
 from scripts.synthetic import RATE, music, silence, speak, write
 
 STORY = (

@@ -4,12 +4,12 @@ import json
 
 import pytest
 
+from r3dg.datasets.splits import fill_modes
 from r3dg.errors import DataError
-from r3dg.pipeline.data.corpora import read_corpus
-from r3dg.pipeline.data.splits import fill_modes
-from r3dg.pipeline.data.tables import read_table, write_rows
-from r3dg.pipeline.formats.subtitles import read_cues
-from r3dg.pipeline.jobs import Cut
+from r3dg.formats.corpora import read_corpus
+from r3dg.formats.subtitles import read_cues
+from r3dg.formats.tables import read_table, write_rows
+from r3dg.records import Cut
 
 CLEAN = "video_id,clip_id,text,label,mode\n-a1,0001,NA,-1.5,valid\n-a1,0002,Café’s fine,2,test\n"
 

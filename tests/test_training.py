@@ -10,11 +10,11 @@ import torch
 from safetensors.numpy import load_file, save_file
 
 import r3dg
-from r3dg.compute import Compute
-from r3dg.models import training
+from r3dg.models import loop
 from r3dg.models.checkpoint import Checkpoint
-from r3dg.pipeline.data.labelled import load
-from r3dg.pipeline.plan import Plan
+from r3dg.runtime.compute import Compute
+from r3dg.training.plan import Plan
+from r3dg.training.sources import load
 from scripts import planted
 
 TINY = {"width": 32, "heads": 2, "layers": 1, "fusion_width": 64, "learning_rate": 3e-3}
@@ -54,7 +54,7 @@ def test_the_planted_task_needs_the_modality_that_counts(task, small, removed):
         **TINY | {"width": 64, "heads": 4, "fusion_width": 128, "learning_rate": 1e-3},
     )
     test = plan.data.split("test")
-    right = plan.fit(Compute.choose()).learner.predict(test).logits.argmax(1).numpy() == [s.label == "up" for s in test]
+    right = plan.fit(Compute.choose()).model.predict(test).logits.argmax(1).numpy() == [s.label == "up" for s in test]
     for name, text in zip(("audio", "face"), planted.TEXTS, strict=True):
         accuracy = right[[s.text == text for s in test]].mean()
         assert 0.4 < accuracy < 0.6 if name == removed else accuracy >= 0.95
@@ -80,7 +80,7 @@ def test_train_then_evaluate_on_the_command_line(tmp_path, cli, table, small):
 def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch, table, small):
     options = {"text_model": small.text, "epochs": 4, **TINY}
     (unbroken,) = r3dg.train(table, tmp_path / "a.safetensors", **options)
-    measure, epochs = training._validation_loss, []
+    measure, epochs = loop._validation_loss, []
 
     def interrupting(*arguments):
         epochs.append(1)
@@ -88,7 +88,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch, t
             raise KeyboardInterrupt
         return measure(*arguments)
 
-    monkeypatch.setattr(training, "_validation_loss", interrupting)
+    monkeypatch.setattr(loop, "_validation_loss", interrupting)
     with pytest.raises(KeyboardInterrupt):
         r3dg.train(table, tmp_path / "b.safetensors", **options)
     (resumed,) = r3dg.train(table, tmp_path / "b.safetensors", **options)
@@ -99,10 +99,10 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch, t
 
 def test_the_best_epoch_is_kept(monkeypatch, table, small):
     losses, seen = iter([3.0, 1.0, 2.0]), []
-    monkeypatch.setattr(training, "_validation_loss", lambda learner, _: seen.append(learner.weights()) or next(losses))
+    monkeypatch.setattr(loop, "_validation_loss", lambda learner, _: seen.append(learner.weights()) or next(losses))
     trained = Plan.make([table], text_model=small.text, epochs=3, **TINY).fit(Compute.choose())
     assert trained.epoch == 2
-    torch.testing.assert_close(trained.learner.weights(), seen[1], rtol=0, atol=0)
+    torch.testing.assert_close(trained.model.weights(), seen[1], rtol=0, atol=0)
 
 
 def test_folds_keep_speakers_apart(tmp_path, table, small):
@@ -214,4 +214,4 @@ def test_a_batch_without_the_only_branch_that_learns_is_passed_over(tmp_path, ta
     data = rewritten(task, tmp_path / "half.pkl", half_silent)
     (text,) = r3dg.train(data, tmp_path / "text.safetensors", modalities=["text"], **options)
     plan = Plan.make([data], init=text, freeze=["text", "head"], modalities=["text", "audio"], batch_size=8, **options)
-    assert plan.fit(Compute.choose()).learner.r3dg.audio.rank.weights.any()
+    assert plan.fit(Compute.choose()).model.r3dg.audio.rank.weights.any()

@@ -5,12 +5,12 @@ import pytest
 import transformers
 from conftest import BAD, GOOD, letters
 
-from r3dg import hub
-from r3dg.compute import Compute
 from r3dg.extractors.mel import log_mel
-from r3dg.extractors.whisper import Whisper, choose_language, without_repeats
-from r3dg.extractors.whisper_engines import Decoded, TorchEngine
-from r3dg.extractors.words import Request
+from r3dg.extractors.speech.whisper import Whisper, choose_language, without_repeats
+from r3dg.extractors.speech.whisper_backends import Decoded, TorchBackend
+from r3dg.extractors.speech.words import Request
+from r3dg.runtime import hub
+from r3dg.runtime.compute import Compute
 from scripts.synthetic import speak
 
 TINY, FLOAT = hub.pin("openai/whisper-tiny"), Compute("cpu", "float32")
@@ -24,16 +24,16 @@ def test_mel_matches_transformers(speech, bands):
 
 def test_the_gpus_engine_batches_and_agrees_with_the_cpus():
     whisper = Whisper(TINY, FLOAT)
-    engine = TorchEngine(hub.pretrained("WhisperForConditionalGeneration", TINY), whisper.vocabulary, FLOAT)
+    engine = TorchBackend(hub.pretrained("WhisperForConditionalGeneration", TINY), whisper.vocabulary, FLOAT)
     mels, prompt = [log_mel(speak(text), 80, 3000) for text in (GOOD, BAD)], [50258, 50259, 50359, 50363]
     encoded = engine._encode(mels)
     for mel, own, decoded in zip(mels, encoded, engine._decode([(e[0], prompt, 40) for e in encoded]), strict=True):
-        reference = whisper.engine.encode(mel)
-        expected = whisper.engine.decode(reference, prompt, 40)
+        reference = whisper.backend.encode(mel)
+        expected = whisper.backend.decode(reference, prompt, 40)
         assert decoded.tokens == expected.tokens
         assert decoded[1:] == pytest.approx(expected[1:], abs=0.01)
-        assert engine.languages(own)["en"] == pytest.approx(whisper.engine.languages(reference)["en"], abs=0.01)
-    whisper.engine = engine
+        assert engine.languages(own)["en"] == pytest.approx(whisper.backend.languages(reference)["en"], abs=0.01)
+    whisper.backend = engine
     assert letters(whisper(speak(GOOD), 1.5, Request()).text) == letters(GOOD)
 
 
@@ -43,7 +43,7 @@ def test_the_gpus_engine_batches_and_agrees_with_the_cpus():
 )
 def test_loops_and_inventions_are_removed(monkeypatch, speech, decoded, text, flags):
     whisper = Whisper(TINY, Compute("cpu", "int8"))
-    monkeypatch.setattr(whisper.engine, "decode", lambda *_: decoded)
+    monkeypatch.setattr(whisper.backend, "decode", lambda *_: decoded)
     transcript = whisper(speech, 1.5, Request("en"))
     assert (transcript.text, transcript.flags) == (text, flags)
 

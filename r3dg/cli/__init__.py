@@ -9,9 +9,9 @@ import click
 # Before NumPy loads: its products are small, and the cores are taken.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
-from r3dg import progress
 from r3dg.cli import datasets, learn, machine, options, run
 from r3dg.errors import R3DGError, UsageError, first_line
+from r3dg.runtime import progress
 
 EXIT_FAILED, EXIT_USAGE, EXIT_INTERRUPTED = 1, 2, 130
 

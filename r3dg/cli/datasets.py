@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
-from r3dg import progress
 from r3dg.cli import options, printing
 from r3dg.pipeline.recipe import Recipe
+from r3dg.runtime import progress
 
 dataset = click.argument("dataset", type=options.PATH)
 
@@ -28,9 +28,9 @@ def extract(inputs: tuple[Path, ...], output: Path, **settings: Any) -> None:
       r3dg-pipeline extract recordings/ -o my-dataset
       r3dg-pipeline extract MOSI/label.csv --align word -o mosi-aligned
     """
-    from r3dg.pipeline import extraction
+    from r3dg.datasets import build
 
-    result, tally = extraction.extract(inputs, output, **options.given(settings)), printing.Tally()
+    result, tally = build.extract(inputs, output, **options.given(settings)), printing.Tally()
     for recording in result.recordings:
         tally.add(recording)
     progress.log.info("%s holds %d utterances.", output, result.utterances)
@@ -42,7 +42,7 @@ def extract(inputs: tuple[Path, ...], output: Path, **settings: Any) -> None:
 @options.as_json
 def summary(dataset: Path, as_json: bool) -> None:
     """Show a dataset's size, quality, label balance and suspect rows."""
-    from r3dg.pipeline.data.dataset import Dataset
+    from r3dg.datasets.store import Dataset
 
     (printing.as_json if as_json else printing.outline)(Dataset(dataset).summary())
 
@@ -62,7 +62,7 @@ def labels() -> None:
 @click.option("-o", "--output", type=options.PATH, required=True, help="The CSV file to write.")
 def sheet(dataset: Path, output: Path) -> None:
     """Write a sheet with a row for each utterance."""
-    from r3dg.pipeline.data.labels import write_sheet
+    from r3dg.datasets.labels import write_sheet
 
     progress.log.info(
         "Wrote %d rows to %s. Fill in label, and speaker if you can.", write_sheet(dataset, output), output
@@ -74,7 +74,7 @@ def sheet(dataset: Path, output: Path) -> None:
 @click.argument("sheet", type=options.PATH)
 def read(dataset: Path, sheet: Path) -> None:
     """Read a filled sheet back. Empty cells change nothing."""
-    from r3dg.pipeline.data.labels import read_sheet
+    from r3dg.datasets.labels import read_sheet
 
     progress.log.info("Read %d labels into %s.", read_sheet(dataset, sheet), dataset)
 
@@ -93,6 +93,6 @@ def export(dataset: Path, output: Path, **settings: Any) -> None:
     \b
       r3dg-pipeline export my-dataset --format mmsa -o features.pkl
     """
-    from r3dg.pipeline.data.export import export as write_pickle
+    from r3dg.datasets.export import export as write_pickle
 
     write_pickle(dataset, output, **options.given(settings))

@@ -34,9 +34,9 @@ def train(datasets: tuple[Path, ...], output: Path, **settings: Any) -> None:
       r3dg-pipeline train my-dataset --init sentiment --freeze text -o model.safetensors
       r3dg-pipeline train aligned_50.pkl --preset mosi-aligned -o mosi.safetensors
     """
-    from r3dg.pipeline import learning
+    from r3dg.training.train import train as fit
 
-    learning.train(datasets, output, **options.given(settings))
+    fit(datasets, output, **options.given(settings))
 
 
 @click.command()
@@ -64,7 +64,7 @@ def evaluate(
       r3dg-pipeline evaluate my-dataset --model model.safetensors
       r3dg-pipeline evaluate my-dataset --model emotion --plot confusion.png
     """
-    from r3dg.pipeline import evaluation
+    from r3dg.training import evaluation
 
     result = evaluation.evaluate(datasets, models, **options.given(settings))
     if as_json:
@@ -77,9 +77,9 @@ def evaluate(
         ]
         printing.columns([(f"{len(result.true)} utterances", "value", "95% interval"), *rows])
     if plot:
-        from r3dg.pipeline import plots
+        from r3dg.formats.plots import save
 
-        plots.save(result.plot(), plot)
+        save(result.plot(), plot)
 
 
 @click.command()
@@ -94,7 +94,8 @@ def ablate(datasets: tuple[Path, ...], plot: Path | None, as_json: bool, **setti
     \b
       r3dg-pipeline ablate my-dataset --tuning frozen --plot selections.png
     """
-    from r3dg.pipeline import ablation, plots
+    from r3dg.formats.plots import save
+    from r3dg.training import ablation, plots
 
     table = ablation.ablate(datasets, **options.given(settings))
     if as_json:
@@ -110,4 +111,4 @@ def ablate(datasets: tuple[Path, ...], plot: Path | None, as_json: bool, **setti
         ]
         printing.columns([("variant", "parameters", "seconds", "validation loss", *names), *rows])
     if plot and table[0].selections:
-        plots.save(plots.selections(table[0].selections, table[0].granularities), plot)
+        save(plots.selections(table[0].selections, table[0].granularities), plot)

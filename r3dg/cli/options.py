@@ -8,8 +8,8 @@ from typing import Any, Literal, get_args, get_origin
 
 import click
 
-from r3dg import progress
-from r3dg.settings import Settings, option_name
+from r3dg.runtime import progress
+from r3dg.runtime.settings import Settings, option_name
 
 Decorator = Callable[[Any], Any]
 PATH = click.Path(path_type=Path, readable=False)

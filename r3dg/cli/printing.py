@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from r3dg import progress
+from r3dg.runtime import progress
 
 if TYPE_CHECKING:
-    from r3dg.pipeline.records import Recording
+    from r3dg.records import Recording
 
 SHOWN_ITEMS = 20
 

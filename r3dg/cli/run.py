@@ -8,9 +8,9 @@ import click
 
 from r3dg.cli import options
 from r3dg.cli.printing import Tally
-from r3dg.pipeline.formats import FORMATS, Output
+from r3dg.formats.output import FORMATS, Output
 from r3dg.pipeline.recipe import Recipe
-from r3dg.pipeline.records import Recording, Utterance
+from r3dg.records import Recording, Utterance
 
 
 @click.command()

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from safetensors import SafetensorError, safe_open
 
 from r3dg.errors import ModelError, first_line
-from r3dg.files import content_digest, replacing
 from r3dg.models.config import ModelConfig
+from r3dg.runtime.files import content_digest, replacing
 
 if TYPE_CHECKING:
     from torch import Tensor

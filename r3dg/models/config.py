@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from r3dg.errors import UsageError
-from r3dg.settings import Settings, setting
+from r3dg.runtime.settings import Settings, setting
 
 Modality = Literal["text", "audio", "face"]
 STREAMS: tuple[str, ...] = ("audio", "face")

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from r3dg.batching import pad
 from r3dg.models.config import STREAMS, ModelConfig
+from r3dg.runtime.batching import pad
 
 
 @dataclass(frozen=True, eq=False, repr=False)

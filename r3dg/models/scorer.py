@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from safetensors import safe_open
 
-from r3dg import hub, network
-from r3dg.compute import Compute
-from r3dg.lazy import Once
 from r3dg.models.checkpoint import Checkpoint
 from r3dg.models.config import STREAMS
 from r3dg.models.samples import Sample, model_inputs
 from r3dg.models.tokens import Tokens
+from r3dg.runtime import hub, network
+from r3dg.runtime.compute import Compute
+from r3dg.runtime.lazy import Once
 
 CUDA_TOKENS, CUDA_VALUES = 30_000, 30_000_000  # in a batch
 

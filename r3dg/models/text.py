@@ -2,8 +2,8 @@
 
 from torch import Tensor, nn
 
-from r3dg import hub
 from r3dg.models.config import ModelConfig
+from r3dg.runtime import hub
 
 
 class TextEncoder(nn.Module):

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 from tokenizers import Encoding, Tokenizer
 
-from r3dg import hub
-from r3dg.batching import pad
 from r3dg.models.samples import Sample
+from r3dg.runtime import hub
+from r3dg.runtime.batching import pad
 
 
 class Tokens:

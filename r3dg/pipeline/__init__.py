@@ -1,1 +1,1 @@
-"""What runs when: recipes, stages, the cache, batches, datasets, training and output formats."""
+"""One recording to rows. Start at `analyse`."""

@@ -4,17 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from r3dg.extractors.faces import FEATURES
+from r3dg.extractors.face.encoder import FEATURES
+from r3dg.extractors.face.talker import best_match, is_still, synchrony
 from r3dg.extractors.pooling import pool
-from r3dg.extractors.speaker import best_match, is_still, synchrony
 from r3dg.extractors.timing import STEP_RATE, Span, Window, ticks
-from r3dg.extractors.words import confidence
 from r3dg.pipeline.features import Features
 from r3dg.pipeline.recipe import Recipe
-from r3dg.pipeline.records import Box, FaceFrame, Utterance
-from r3dg.pipeline.scenes import Scene
-from r3dg.pipeline.segment import Segment
 from r3dg.pipeline.stages import Stages
+from r3dg.pipeline.utterances import Segment
+from r3dg.pipeline.windows import Scene
+from r3dg.records import Box, FaceFrame, Utterance, confidence
 
 MARGIN_SECONDS = 0.2  # of features before the first word and after the last
 ALONE_SECONDS = 0.15  # detected speech that reaches this little beyond those features is the utterance's own

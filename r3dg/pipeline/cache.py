@@ -16,9 +16,9 @@ from platformdirs import user_cache_path
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
-from r3dg import progress
 from r3dg.errors import UsageError, first_line
-from r3dg.files import PARTIAL_SUFFIX, content_digest, digest, replacing, stamp
+from r3dg.runtime import progress
+from r3dg.runtime.files import PARTIAL_SUFFIX, content_digest, digest, replacing, stamp
 
 Arrays = dict[str, np.ndarray]
 DEFAULT_GB = 10.0

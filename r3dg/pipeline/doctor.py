@@ -3,14 +3,14 @@
 from importlib.metadata import version
 from typing import Any
 
-from r3dg import hub
-from r3dg.compute import Compute, cores
-from r3dg.extractors.detection import HUB_FILE, find_yunet
+from r3dg.extractors.face.detection import HUB_FILE, find_yunet
 from r3dg.models.checkpoint import Checkpoint
 from r3dg.pipeline.cache import Cache
-from r3dg.pipeline.engine import Engine, Setup
+from r3dg.pipeline.consumer import Engine, Setup
 from r3dg.pipeline.options import Options
 from r3dg.pipeline.recipe import KEYWORDS, Recipe
+from r3dg.runtime import hub
+from r3dg.runtime.compute import Compute, cores
 
 
 def _recipe(checkpoint: Checkpoint) -> Recipe:

@@ -7,7 +7,7 @@ import numpy as np
 
 from r3dg.models.config import STREAMS
 from r3dg.models.samples import Sample
-from r3dg.pipeline.records import Utterance
+from r3dg.records import Utterance
 
 # For each stream: its rows (steps, width), which rows are real (steps,), and each row's start and end (steps, 2).
 TENSORS = tuple(f"{stream}{part}" for stream in STREAMS for part in ("", "_mask", "_spans"))

@@ -7,11 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from r3dg.errors import DataError, UsageError, first_line
-from r3dg.pipeline.data.corpora import CORPUS_SUFFIXES, Entry, is_media, read_corpus, read_cut
-from r3dg.pipeline.data.tables import TABLE_SUFFIXES, read_table, read_text
-from r3dg.pipeline.jobs import Cut, Job
+from r3dg.formats.corpora import CORPUS_SUFFIXES, Entry, is_media, read_corpus, read_cut
+from r3dg.formats.tables import TABLE_SUFFIXES, read_table, read_text
+from r3dg.pipeline.jobs import Job
 from r3dg.pipeline.options import SegmentMode
-from r3dg.settings import check_choice
+from r3dg.records import Cut
+from r3dg.runtime.settings import check_choice
 
 Inputs = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
@@ -91,7 +92,7 @@ def with_transcript(jobs: Sequence[Job], transcript: Path) -> Job:
             raise untimed[0].error("start or end is empty. Fill it in")
         cuts = [read_cut(row) for row in rows]
     elif suffix in (".srt", ".vtt"):
-        from r3dg.pipeline.formats.subtitles import read_cues
+        from r3dg.formats.subtitles import read_cues
 
         cuts = read_cues(transcript)
     else:

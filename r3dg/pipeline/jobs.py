@@ -3,14 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-
-@dataclass(frozen=True)
-class Cut:
-    """An utterance that the user chose. The defaults are the whole file, in Whisper's words."""
-
-    start: float = 0.0
-    end: float | None = None
-    text: str | None = None
+from r3dg.records import Cut
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Literal
 
-from r3dg.compute import Precision
 from r3dg.errors import UsageError
 from r3dg.pipeline.recipe import Recipe
+from r3dg.runtime.compute import Precision
 
 SegmentMode = Literal["auto", "whole"]
 

@@ -7,14 +7,14 @@ from typing import Any, Self
 
 from r3dg.errors import MediaError, ModelError, UsageError
 from r3dg.models.checkpoint import Checkpoint
-from r3dg.pipeline.batch import Worker, close_all, outcomes, start_workers
-from r3dg.pipeline.engine import Engine, Setup
+from r3dg.pipeline.consumer import Engine, Setup
+from r3dg.pipeline.executors.pool import Worker, close_all, outcomes, start_workers
 from r3dg.pipeline.inputs import Inputs, as_paths, find_entries, to_jobs, with_transcript
 from r3dg.pipeline.jobs import Job
 from r3dg.pipeline.options import SegmentMode, split_settings
 from r3dg.pipeline.recipe import Recipe
-from r3dg.pipeline.records import Recording, Utterance
 from r3dg.pipeline.results import Results
+from r3dg.records import Recording, Utterance
 
 
 class Pipeline:

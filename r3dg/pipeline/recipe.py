@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from r3dg import hub, progress
 from r3dg.errors import UsageError
-from r3dg.settings import Settings, option_name, setting
+from r3dg.runtime import hub, progress
+from r3dg.runtime.settings import Settings, option_name, setting
 
 # Raise one when its stage's results change. A change in what features mean is a new setting instead.
 STAGE_VERSIONS = {

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, overload
 
-from r3dg.pipeline.records import ROW_FIELDS, Recording, Utterance
+from r3dg.records import ROW_FIELDS, Recording, Utterance
 
 if TYPE_CHECKING:
     import pandas
@@ -45,7 +45,7 @@ class Results(Sequence[Utterance]):
 
     def save(self, path: str | Path, format: str | None = None) -> None:
         """Writes any format of the command line; by default the one that the suffix names."""
-        from r3dg.pipeline.formats import Output
+        from r3dg.formats.output import Output
 
         Output.choose(Path(path), format, [Path(recording.video) for recording in self.recordings]).write(
             event for recording in self.recordings for event in recording.events()
@@ -58,11 +58,11 @@ class Results(Sequence[Utterance]):
 
     def plot(self) -> "Figure":
         """Scores over time, with a panel for each recording."""
-        from r3dg.pipeline.plots import timeline
+        from r3dg.formats.plots import timeline
 
         return timeline(self.recordings)
 
     def _repr_html_(self) -> str:
-        from r3dg.pipeline.formats.notebook import table
+        from r3dg.formats.notebook import table
 
         return table(self)

@@ -7,7 +7,7 @@ import numpy as np
 from r3dg.models.samples import Sample
 from r3dg.models.scorer import Prediction, Scorer
 from r3dg.pipeline.features import Features, to_sample
-from r3dg.pipeline.records import Details, Utterance
+from r3dg.records import Details, Utterance
 
 SENTIMENT_LIMIT = 3.0
 NEUTRAL_BAND = 0.5  # scores that round to 0

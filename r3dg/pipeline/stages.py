@@ -9,23 +9,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from r3dg import hub, progress
 from r3dg.errors import MediaError
-from r3dg.extractors import mouth
+from r3dg.extractors.decode.frames import FrameReader
+from r3dg.extractors.decode.media import probe
+from r3dg.extractors.decode.sound import read_sound, slices
 from r3dg.extractors.degrade import degraded_crops, degraded_sound
-from r3dg.extractors.faces import FEATURES
-from r3dg.extractors.frames import FrameReader
-from r3dg.extractors.media import probe
-from r3dg.extractors.people import Tracks
-from r3dg.extractors.sound import read_sound, slices
-from r3dg.extractors.speaker import MOUTH_RATE, Mouths
+from r3dg.extractors.face import mouth
+from r3dg.extractors.face.encoder import FEATURES
+from r3dg.extractors.face.people import Tracks
+from r3dg.extractors.face.talker import MOUTH_RATE, Mouths
+from r3dg.extractors.face.tracking import Tracker, crops_at
+from r3dg.extractors.speech.words import Request, Transcript
 from r3dg.extractors.timing import Span, Window, ticks
-from r3dg.extractors.tracking import Tracker, crops_at
-from r3dg.extractors.words import Request, Transcript
-from r3dg.files import digest, stamp
 from r3dg.pipeline.cache import Arrays, Cache, pack, unpack
+from r3dg.pipeline.extractors import Toolbox
 from r3dg.pipeline.recipe import STAGE_VERSIONS
-from r3dg.pipeline.toolbox import Toolbox
+from r3dg.runtime import hub, progress
+from r3dg.runtime.files import digest, stamp
 
 
 class Key(NamedTuple):

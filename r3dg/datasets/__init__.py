@@ -1,0 +1,1 @@
+"""Folders of utterances with their features: building, labelling, reading and exporting them."""

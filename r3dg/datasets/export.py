@@ -1,0 +1,135 @@
+"""`export`: a dataset as an MMSA pickle."""
+
+import pickle
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from r3dg.datasets.splits import SPLITS
+from r3dg.datasets.store import Dataset
+from r3dg.errors import UsageError
+from r3dg.models.config import ModelConfig
+from r3dg.models.samples import Sample
+from r3dg.runtime import hub, progress
+from r3dg.runtime.compute import Compute, Precision, autocast
+from r3dg.runtime.files import replacing
+
+if TYPE_CHECKING:
+    from r3dg.models.text import TextEncoder
+
+STREAM_KEYS = {"audio": "audio", "face": "vision"}
+BERT = "google-bert/bert-base-uncased"  # MMSA's models pass `text_bert` to this one
+TEXT_BATCH = 32
+
+
+def export(
+    dataset: str | Path,
+    output: str | Path,
+    *,
+    text_model: str = BERT,
+    text_length: int = 50,
+    max_steps: int = 100,
+    device: str = "auto",
+    precision: Precision = "auto",
+) -> None:
+    """Writes an MMSA pickle, aligned if the dataset is. Longer unaligned sequences are averaged to `max_steps`."""
+    output = Path(output)
+    if output.is_dir() or (output.is_file() and output.suffix.lower() not in (".pkl", ".pickle")):
+        raise UsageError(f"{output} exists and is no pickle. Name a .pkl file.")
+    source, compute = Dataset(dataset), Compute.choose(device, precision)
+    config = ModelConfig(text_model=hub.pin(text_model), tuning="frozen", text_length=text_length)
+    if max_steps < 1 or not source.rows:
+        raise UsageError(f"Nothing to export: {dataset} has {len(source.rows)} rows, and --max-steps is {max_steps}.")
+    from r3dg.models.text import TextEncoder
+    from r3dg.models.tokens import Tokens
+
+    tokens, encoder = Tokens(config.text_model, text_length), TextEncoder(config).eval().to(compute.device)
+    aligned, shapes = source.recipe.align == "word", dict.fromkeys(STREAM_KEYS, (1, 1))
+    for tensors in map(source.tensors, source.rows):
+        for name, (steps, width) in shapes.items():
+            steps = text_length if aligned else max(steps, min(int(tensors[f"{name}_mask"].sum()), max_steps))
+            shapes[name] = steps, max(width, tensors[name].shape[1])
+    size = 4 * len(source.rows) * (text_length * encoder.width + sum(steps * width for steps, width in shapes.values()))
+    progress.log.info("Writing %d utterances, about %.0f MB, to %s.", len(source.rows), size / 1e6, output)
+    classes = sorted({row["label"] for row in source.rows if isinstance(row["label"], str)})
+    if unlabelled := sum(row["label"] is None for row in source.rows):
+        progress.log.warning("%d utterance(s) have no label, and get NaN.", unlabelled)
+
+    content: dict[str, Any] = {"classes": classes} if classes else {}
+    with progress.bar("Exporting", len(source.rows)) as bar:
+        for mode in SPLITS:
+            rows = [row for row in source.rows if row["mode"] == mode]
+            if not rows:
+                progress.log.warning("The %s split is empty, and MMSA needs all three.", mode)
+            split = content[mode] = _empty_split(rows, classes, shapes, text_length, encoder.width, aligned=aligned)
+            for index, row in enumerate(rows):
+                encoding, tensors = tokens.encode(Sample(row["text"])), source.tensors(row)
+                split["text_bert"][index, :, : len(encoding)] = encoding.ids, encoding.attention_mask, encoding.type_ids
+                for name, key in STREAM_KEYS.items():
+                    if aligned:
+                        values = _by_piece(tensors[name], row, encoding)
+                    else:
+                        values = _at_most(tensors[name][tensors[f"{name}_mask"]], shapes[name][0])
+                        split[f"{key}_lengths"][index] = max(1, len(values))
+                    split[key][index, : len(values), : values.shape[1]] = values
+            _encode_text(split, encoder, compute, bar)
+    with replacing(output) as scratch, scratch.open("wb") as file:
+        pickle.dump(content, file, protocol=5)
+
+
+def _encode_text(split: dict[str, np.ndarray], encoder: "TextEncoder", compute: Compute, bar: progress.Bar) -> None:
+    """Fills `text` from `text_bert`, in batches of similar lengths."""
+    import torch
+
+    lengths = split["text_bert"][:, 1].sum(axis=1)
+    order = np.argsort(lengths, kind="stable")
+    with torch.no_grad(), autocast(compute):
+        for first in range(0, len(order), TEXT_BATCH):
+            batch = order[first : first + TEXT_BATCH]
+            inputs = torch.from_numpy(split["text_bert"][batch, :, : lengths[batch].max()]).to(compute.device)
+            states = encoder.states(*inputs.unbind(dim=1)).float() * inputs[:, 1, :, None]
+            split["text"][batch, : states.shape[1]] = states.cpu().numpy()
+            bar.advance(len(batch))
+
+
+def _empty_split(
+    rows: Sequence[dict[str, Any]],
+    classes: list[str],
+    shapes: dict[str, tuple[int, int]],
+    length: int,
+    width: int,
+    *,
+    aligned: bool,
+) -> dict[str, np.ndarray]:
+    labels = [classes.index(row["label"]) if row["label"] in classes else row["label"] for row in rows]
+    split = {
+        "id": np.array([row["id"] for row in rows], str),
+        "raw_text": np.array([row["text"] for row in rows], str),
+        "text": np.zeros((len(rows), length, width), np.float32),
+        "text_bert": np.zeros((len(rows), 3, length), np.int64),
+        "regression_labels": np.array(labels, np.float32),
+    }
+    for name, key in STREAM_KEYS.items():
+        split[key] = np.zeros((len(rows), *shapes[name]), np.float32)
+        if not aligned:
+            split[f"{key}_lengths"] = np.ones(len(rows), np.int64)
+    return split
+
+
+def _at_most(values: np.ndarray, steps: int) -> np.ndarray:
+    if len(values) <= steps:
+        return values
+    return np.stack([part.mean(axis=0, dtype=np.float32) for part in np.array_split(values, steps)])
+
+
+def _by_piece(values: np.ndarray, row: dict[str, Any], encoding: Any) -> np.ndarray:
+    """Each word's row once for each of its pieces, matched by characters, and zeros for special tokens."""
+    pieces = np.zeros((len(encoding), values.shape[1]), np.float32)
+    word_ends = np.cumsum([len(word["word"].replace(" ", "")) for word in row["words"]])
+    for index, ((_, past), special) in enumerate(zip(encoding.offsets, encoding.special_tokens_mask, strict=True)):
+        if not special and len(values):
+            letters = len("".join(row["text"][:past].split()))
+            pieces[index] = values[min(int(np.searchsorted(word_ends, letters)), len(values) - 1)]
+    return pieces

@@ -1,0 +1,1 @@
+"""A file to sound and pictures on one clock."""

@@ -1,0 +1,111 @@
+"""A recording's sound as 16 kHz mono, in which sample n is heard at n / 16000 seconds."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import av
+import numpy as np
+
+from r3dg.errors import MediaError
+from r3dg.extractors.decode.media import SLACK_SECONDS, Clock, Media, decode, open_container
+from r3dg.extractors.timing import SAMPLE_RATE, Window
+
+DRIFT_SECONDS = 0.04  # containers round timestamps; beyond this, sound is really missing or doubled
+MIX_FRAMES = 64  # decoded frames that are mixed down together
+
+
+def read_sound(media: Media) -> Iterator[np.ndarray]:
+    """Blocks of float32 samples, to the recording's end. Missing sound becomes silence."""
+    count = 0
+    for block in _decoded(media):
+        count += len(block)
+        yield block
+    missing = round(media.duration * SAMPLE_RATE) - count
+    if missing > SLACK_SECONDS * SAMPLE_RATE or not count:
+        yield from _silence(max(missing, 1))
+
+
+def _silence(samples: int) -> Iterator[np.ndarray]:
+    for done in range(0, samples, 10 * SAMPLE_RATE):
+        yield np.zeros(min(samples - done, 10 * SAMPLE_RATE), np.float32)
+
+
+def _decoded(media: Media) -> Iterator[np.ndarray]:
+    if media.audio_track is None:
+        return
+    with open_container(media.path) as container:
+        stream = container.streams.audio[media.audio_track]
+        clock, mixer, position = Clock(media.origin, container), None, 0.0
+        for frame in decode(container, stream):
+            if not frame.sample_rate:
+                continue
+            length = frame.samples / frame.sample_rate
+            gap = 0.0 if frame.pts is None else clock.shown(float(frame.pts * stream.time_base)) - position
+            if position + gap > media.duration + 1:  # a damaged timestamp
+                gap = 0.0
+            if gap < -max(DRIFT_SECONDS, length / 2):
+                continue
+            if mixer is None or gap > DRIFT_SECONDS or not mixer.takes(frame):
+                if mixer:
+                    yield mixer.drain(final=True)
+                mixer = _Mixer(frame)
+                silence = max(0, round(gap * SAMPLE_RATE))
+                yield from _silence(silence)
+                position += silence / SAMPLE_RATE
+            try:
+                mixer.add(frame)
+            except (av.FFmpegError, ValueError) as error:
+                raise MediaError(f"{media.path} has damaged sound. Copy or export it again.") from error
+            position += length
+            if len(mixer.pieces) >= MIX_FRAMES:
+                yield mixer.drain()
+        if mixer is None:
+            raise MediaError(f"{media.path} has no sound that can be decoded. Copy or export it again.")
+        yield mixer.drain(final=True)
+
+
+class _Mixer:
+    """Resamples an unbroken run of frames of one format, and mixes their channels."""
+
+    def __init__(self, frame: av.AudioFrame) -> None:
+        self.format = _format(frame)
+        self.resampler = av.AudioResampler("flt", rate=SAMPLE_RATE)
+        self.pieces: list[Any] = []
+        names = [channel.name for channel in frame.layout.channels]
+        # In surround sound the dialogue is in the centre, and the rest is mostly music and effects.
+        weights = np.array([{"FC": 4, "LFE": 0.01}.get(name, 1) for name in names], np.float32)
+        self.weights = weights / weights.sum()
+
+    def takes(self, frame: av.AudioFrame) -> bool:
+        return _format(frame) == self.format
+
+    def add(self, frame: av.AudioFrame) -> None:
+        frame.pts = None
+        self.pieces += self.resampler.resample(frame)
+
+    def drain(self, *, final: bool = False) -> np.ndarray:
+        if final:
+            self.pieces += self.resampler.resample(None)
+        pieces, self.pieces = self.pieces, []
+        count = len(self.weights)
+        values = [np.frombuffer(piece.planes[0], np.float32, piece.samples * count) for piece in pieces]
+        channels = np.nan_to_num(np.concatenate([np.zeros(0, np.float32), *values])).clip(-8, 8).reshape(-1, count)
+        # A channel wired the wrong way round would cancel the first.
+        products = channels.T @ channels
+        opposed = products[0] < -0.5 * np.sqrt(products[0, 0] * products.diagonal())
+        return channels @ np.where(opposed, -self.weights, self.weights)
+
+
+def _format(frame: av.AudioFrame) -> tuple[str, str, int]:
+    return frame.format.name, frame.layout.name, frame.sample_rate
+
+
+def slices(blocks: Iterable[np.ndarray], windows: Iterable[Window]) -> Iterator[tuple[Window, np.ndarray]]:
+    """Each of a recording's known windows with its samples."""
+    source, held = iter(blocks), np.zeros(0, np.float32)
+    for window in windows:
+        length, pieces = window.past_sample - window.first_sample, [held]
+        while sum(map(len, pieces)) < length:
+            pieces.append(next(source, np.zeros(length, np.float32)))
+        samples, held = np.split(np.concatenate(pieces), [length])
+        yield window, samples

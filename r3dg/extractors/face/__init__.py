@@ -1,0 +1,1 @@
+"""Pictures to tracks of faces, their features, and which of them talks."""

@@ -1,0 +1,1 @@
+"""Sound to windows of speech, words and their times."""

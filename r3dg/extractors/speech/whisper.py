@@ -1,0 +1,135 @@
+"""A window of speech to text: which language, how much of Whisper's window to use, and when not to believe it."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from tokenizers import Tokenizer
+
+from r3dg.errors import UsageError
+from r3dg.extractors.mel import MEL_RATE, log_mel
+from r3dg.extractors.speech.whisper_backends import Backend, CTranslate2Backend, Decoded, TorchBackend, Vocabulary
+from r3dg.extractors.speech.words import Request, Transcript, join_words
+from r3dg.extractors.timing import SAMPLE_RATE
+from r3dg.runtime import hub
+from r3dg.runtime.compute import Compute
+
+FULL_SECONDS = 30
+SHORTEST_SECONDS, SILENCE_SECONDS = 10, 2  # a cut window's least length, and the silence that it keeps
+MAX_TOKENS = 220
+TOKENS_PER_SECOND = 10  # in English; other scripts take up to twice as many
+MIN_SPLIT_SECONDS = 4
+SURE_SECONDS, TRIAL_TOKENS = 5, 24  # with less speech, a foreign language is checked on this many tokens
+
+
+class Whisper:
+    def __init__(self, reference: str, compute: Compute) -> None:
+        self.vocabulary, tokenizer = Vocabulary.load(reference)
+        self.tokenizer = Tokenizer.from_file(str(tokenizer))
+        self.cuts_windows = compute.dtype == "int8"
+        self.backend: Backend
+        if compute.cuda:
+            model = hub.pretrained("WhisperForConditionalGeneration", reference)
+            self.backend = TorchBackend(model, self.vocabulary, compute)
+        else:
+            self.backend = CTranslate2Backend(reference, self.vocabulary, compute)
+
+    def __call__(self, samples: np.ndarray, voiced_seconds: float, request: Request) -> Transcript:
+        if request.language and request.language not in (self.vocabulary.languages or ["en"]):
+            raise UsageError(
+                f"This Whisper does not know the language {request.language!r}. Use a code such as en or zh."
+            )
+        cut = self.cuts_windows
+        encoded, heard = self._encode(samples, cut=cut), Transcript("", request.language or "en")
+        if not request.language and self.vocabulary.languages:
+            heard = choose_language(self.backend.languages(encoded), voiced_seconds, request.expected)
+            if heard.language != request.expected and voiced_seconds < SURE_SECONDS:
+                encoded, cut = self._encode(samples, cut=False) if cut else encoded, False
+                heard = self._second_opinion(encoded, voiced_seconds, request.expected)
+        if not request.words:
+            return heard
+        translated = request.translate and heard.language != "en"
+        prompt = self._prompt(heard.language, "translate" if translated else "transcribe")
+        rate = TOKENS_PER_SECOND * (1 if heard.language == "en" else 2)
+        text, looped = self._text(samples, encoded, prompt, rate, cut=cut)
+        flags = heard.flags + ("translated",) * translated + ("transcript_doubtful",) * looped
+        return replace(heard, text=text, flags=flags)
+
+    def _prompt(self, language: str, task: str) -> list[int]:
+        ids = self.vocabulary
+        return [ids.start, *([ids.languages[language], ids.tasks[task]] if ids.languages else []), ids.no_timestamps]
+
+    def _second_opinion(self, full_window: Any, voiced_seconds: float, expected: str) -> Transcript:
+        """A short clip is foreign only if the full window says so too, and it reads better in that language."""
+        heard = choose_language(self.backend.languages(full_window), voiced_seconds, expected)
+        if heard.language == expected:
+            return heard
+        foreign, usual = (
+            self.backend.decode(full_window, self._prompt(language, "transcribe"), TRIAL_TOKENS).log_probability
+            for language in (heard.language, expected)
+        )
+        return heard if foreign > usual else Transcript("", expected, guessed=True, flags=("language_uncertain",))
+
+    def _encode(self, samples: np.ndarray, *, cut: bool) -> Any:
+        seconds = cut_seconds(samples) if cut else FULL_SECONDS
+        return self.backend.encode(log_mel(samples, self.vocabulary.mel_bands, seconds * MEL_RATE))
+
+    def _text(self, samples: np.ndarray, encoded: Any, prompt: list[int], rate: int, *, cut: bool) -> tuple[str, bool]:
+        """The text, and whether a loop had to be cut out of it."""
+        seconds = len(samples) / SAMPLE_RATE
+        limit = min(MAX_TOKENS, 12 + round(rate * seconds))
+        decoded = self.backend.decode(encoded, prompt, limit)
+        if is_invented(decoded):
+            return "", False
+        tokens = decoded.tokens
+        once = without_repeats(tokens, times=4, length=16)
+        looped = len(once) < len(tokens) or len(tokens) >= limit
+        # In a cut window Whisper sometimes says a sentence twice. A real repetition survives in the full one.
+        if cut and (looped or len(without_repeats(tokens, times=2, length=10)) < len(tokens)):
+            return self._text(samples, self._encode(samples, cut=False), prompt, rate, cut=False)
+        if looped and seconds > MIN_SPLIT_SECONDS:
+            halves = [
+                self._text(half, self._encode(half, cut=False), prompt, rate, cut=False)
+                for half in np.split(samples, [quietest_middle(samples)])
+            ]
+            return join_words([text for text, _ in halves if text]), any(loop for _, loop in halves)
+        text = " ".join(self.tokenizer.decode(once).replace("\ufffd", "").split())
+        return text if any(character.isalnum() for character in text) else "", looped
+
+
+def cut_seconds(samples: np.ndarray) -> int:
+    return max(SHORTEST_SECONDS, math.ceil(len(samples) / SAMPLE_RATE + SILENCE_SECONDS))
+
+
+def choose_language(chances: dict[str, float], voiced_seconds: float, expected: str) -> Transcript:
+    """The less speech there is, the better the odds must be to leave the expected language."""
+    best = max(chances, key=chances.__getitem__)
+    needed = 2 + 40 / max(voiced_seconds, 0.5) ** 2
+    if chances[best] > needed * chances[expected]:
+        return Transcript("", best)
+    doubted = chances[expected] < 0.2
+    return Transcript("", expected, guessed=best != expected or doubted, flags=("language_uncertain",) * doubted)
+
+
+def is_invented(decoded: Decoded) -> bool:
+    return decoded.no_speech > 0.6 and decoded.log_probability < -1.0
+
+
+def without_repeats(tokens: list[int], *, times: int, length: int) -> list[int]:
+    """Keeps one copy of a phrase that comes at least `times` in a row and so fills `length` tokens."""
+    array = np.array(tokens)
+    for period in range(1, len(tokens) // times + 1):
+        runs = np.flatnonzero(np.diff(array[period:] == array[:-period], prepend=False, append=False)).reshape(-1, 2)
+        for first, past in runs.tolist():
+            if past - first + period >= max(times * period, length):
+                resume = past + period - (past - first) % period
+                return without_repeats(tokens[: first + period] + tokens[resume:], times=times, length=length)
+    return tokens
+
+
+def quietest_middle(samples: np.ndarray) -> int:
+    """The centre of the quietest fifth of a second in the middle third."""
+    span, third = SAMPLE_RATE // 5, len(samples) // 3
+    energy = np.cumsum(np.square(samples[third : 2 * third], dtype=np.float64))
+    return third + span // 2 + int((energy[span:] - energy[:-span]).argmin())

@@ -1,0 +1,1 @@
+"""Sound to features of the voice, and to letters."""

@@ -1,0 +1,1 @@
+"""Files in (tables, transcripts, corpora) and out (rows, subtitles, tiers, the report)."""

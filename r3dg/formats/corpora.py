@@ -1,0 +1,163 @@
+"""Tables that describe utterances: the user's own, and the MMSA, MELD and MUStARD layouts."""
+
+import json
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+
+from r3dg.errors import DataError
+from r3dg.formats.tables import MODES, TABLE_SUFFIXES, Row, read_labels, read_table, read_text
+from r3dg.records import Cut
+
+MEDIA_SUFFIX = re.compile(
+    r"\.(3gp|asf|avi|flv|m2ts|m4v|mkv|mov|mp4|mpe?g|mts|mxf|ogv|ts|vob|webm|wmv"
+    r"|aac|aiff?|flac|m4a|mka|mp3|og[ag]|opus|wav|wma)",
+    re.IGNORECASE,
+)
+CORPUS_SUFFIXES = (*TABLE_SUFFIXES, ".json")
+OWN, MMSA, MELD, TEXT = (
+    ("path",),
+    ("video_id", "clip_id"),
+    ("dialogue_id", "utterance_id", "utterance"),
+    ("text", "label"),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A row of a corpus. Without a cut it stands for all the utterances of its file."""
+
+    video_id: str
+    clip_id: str
+    path: Path | None
+    cut: Cut | None = None
+    label: float | str | None = None
+    speaker: str | None = None
+    mode: str | None = None
+    context: "Entry | None" = None
+
+    @property
+    def text(self) -> str:
+        return (self.cut and self.cut.text) or ""
+
+
+def is_media(path: Path) -> bool:
+    return bool(MEDIA_SUFFIX.fullmatch(path.suffix)) and not path.name.startswith(".")
+
+
+def read_corpus(path: Path) -> list[Entry]:
+    """Entries in the table's order. Their files need not exist: training on text alone needs none."""
+    _media_in.cache_clear()
+    if path.suffix.lower() == ".json":
+        return _mustard(path)
+    rows = read_table(path, OWN, MMSA, MELD, TEXT)
+    columns = {name for row in rows for name in row.cells}
+    if set(MELD) <= columns:
+        return _meld(path, rows)
+    entries, seen = [], set()
+    for number, (row, label) in enumerate(zip(rows, read_labels(rows), strict=True), 1):
+        entry = _mmsa(row) if "path" not in columns and set(MMSA) <= columns else _own(row, number)
+        if (entry.video_id, entry.clip_id) in seen:
+            raise row.error(f"clip {entry.clip_id} of {entry.video_id} is listed twice. Remove one")
+        seen.add((entry.video_id, entry.clip_id))
+        context = None
+        if row["context"] or row["context_path"]:
+            context = Entry("", "", _beside(row, "context_path"), Cut(text=row["context"] or None))
+        entries.append(replace(entry, label=label, speaker=row["speaker"] or None, mode=row.mode(), context=context))
+    return entries
+
+
+def read_cut(row: Row) -> Cut:
+    cut = Cut(row.seconds("start") or 0.0, row.seconds("end"), " ".join(row["text"].split()) or None)
+    if cut.end is not None and cut.end < cut.start:
+        raise row.error(f"end ({row['end']}) is before start ({row['start']})")
+    return cut
+
+
+def _beside(row: Row, column: str) -> Path | None:
+    return row.path.parent / Path(row[column].replace("\\", "/")).expanduser() if row[column] else None
+
+
+def _own(row: Row, number: int) -> Entry:
+    if "path" in row.cells and not row["path"]:
+        raise row.error("path is empty. Fill it in or remove the row")
+    is_utterance = any(row[column] for column in ("start", "end", "text", "label", "context", "context_path"))
+    video = row["video_id"] or row["path"] or str(number)
+    return Entry(video, row["clip_id"] or str(number), _beside(row, "path"), read_cut(row) if is_utterance else None)
+
+
+def _plain(name: str) -> str:
+    """What is left of an id after a spreadsheet has read it as a number."""
+    number = re.fullmatch(r"0*(\d+)([.,]0+)?", name)
+    return number[1] if number else unicodedata.normalize("NFC", name)
+
+
+@lru_cache(maxsize=64)
+def _media_in(folder: Path) -> dict[str, list[Path]]:
+    """Recordings and subfolders, by plain name."""
+    found: dict[str, list[Path]] = {}
+    for path in sorted(folder.iterdir()) if folder.is_dir() else []:
+        if is_media(path) or path.is_dir():
+            found.setdefault(_plain(path.stem if is_media(path) else path.name), []).append(path)
+    return found
+
+
+def _find(row: Row, folder: Path, column: str, suffix: str) -> Path:
+    if not row[column]:
+        raise row.error(f"{column} is empty. Fill it in or remove the row")
+    exact = folder / f"{row[column]}{suffix}"
+    matches = [exact] if exact.exists() else _media_in(folder).get(_plain(row[column]), [exact])
+    if len(matches) > 1:
+        raise row.error(f"{column} {row[column]} could be {matches[0].name} or {matches[1].name}. Write it in full")
+    return matches[0]
+
+
+def _mmsa(row: Row) -> Entry:
+    folder = _find(row, row.path.parent / "Raw", "video_id", "")
+    clip = _find(row, folder, "clip_id", ".mp4")
+    return Entry(folder.name, clip.stem, clip, read_cut(row))
+
+
+def _meld(path: Path, rows: Sequence[Row]) -> list[Entry]:
+    """Ids restart in each split, so the split is part of them. Context is the dialogue's line before."""
+    split = next((word for word in re.split(r"\W|_", path.stem.lower()) if word in MODES), None)
+    if split is None:
+        raise DataError(f"{path} is a MELD table, but its name does not say train, dev or test. Rename it.")
+    clips = {
+        clip.stem: clip
+        for folder in sorted(path.parent.iterdir())
+        if folder.is_dir() and split in re.split(r"\W|_", folder.name.lower())
+        for clip in folder.glob("dia*_utt*.mp4")
+    }
+    entries: list[Entry] = []
+    for row, label in zip(rows, read_labels(rows, "emotion"), strict=True):
+        dialogue, utterance = f"dia{_plain(row['dialogue_id'])}", f"utt{_plain(row['utterance_id'])}"
+        video, name = f"{split}_{dialogue}", f"{dialogue}_{utterance}"
+        before = replace(entries[-1], context=None) if entries and entries[-1].video_id == video else None
+        clip = clips.get(name, path.parent / split / f"{name}.mp4")
+        cut = Cut(text=row["utterance"] or None)
+        entries.append(Entry(video, utterance, clip, cut, label, row["speaker"] or None, MODES[split], before))
+    return entries
+
+
+def _mustard(path: Path) -> list[Entry]:
+    try:
+        return [
+            Entry(
+                name,
+                name,
+                path.parent / "utterances_final" / f"{name}.mp4",
+                Cut(text=item["utterance"]),
+                label="sarcastic" if item["sarcasm"] else "not sarcastic",
+                speaker=item["speaker"],
+                context=Entry(
+                    "", "", path.parent / "context_final" / f"{name}_c.mp4", Cut(text=" ".join(item["context"]))
+                ),
+            )
+            for name, item in json.loads(read_text(path)).items()
+        ]
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise DataError(f"{path} is not MUStARD's JSON: clips need utterance, speaker, context and sarcasm.") from error

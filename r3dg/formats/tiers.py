@@ -1,0 +1,55 @@
+"""Praat TextGrid and ELAN, each with an utterance, a word and a score tier."""
+
+import mimetypes
+from collections.abc import Iterable
+from pathlib import Path
+
+from r3dg.formats.display import link, verdict
+from r3dg.records import Recording
+from r3dg.runtime.progress import printable
+
+Interval = tuple[float, float, str]
+SHORTEST = 0.001  # seconds
+
+
+def _tiers(recording: Recording) -> dict[str, list[Interval]]:
+    rows = recording.utterances
+    return {
+        "utterance": _in_sequence((row.start, row.end, row.text) for row in rows),
+        "word": _in_sequence((word.start, word.end, word.word) for row in rows for word in row.words),
+        "score": _in_sequence((row.start, row.end, verdict(row)) for row in rows),
+    }
+
+
+def _in_sequence(intervals: Iterable[Interval]) -> list[Interval]:
+    """A tier allows neither overlaps, which given cuts may have, nor intervals without length."""
+    tier: list[Interval] = []
+    for start, end, text in sorted(intervals, key=lambda interval: interval[0]):
+        start = max(round(start, 3), tier[-1][1] if tier else 0)
+        tier.append((start, round(max(end, start + SHORTEST), 3), printable(text)))
+    return tier
+
+
+def write_textgrid(recording: Recording, path: Path) -> None:
+    from praatio import textgrid
+
+    tiers = _tiers(recording)
+    end = max([recording.duration, *(tier[-1][1] for tier in tiers.values() if tier)])
+    grid = textgrid.Textgrid(0, end)
+    for name, tier in tiers.items():
+        grid.addTier(textgrid.IntervalTier(name, tier, 0, end))
+    grid.save(str(path), "long_textgrid", includeBlankSpaces=True)
+
+
+def write_eaf(recording: Recording, path: Path, folder: Path) -> None:
+    from pympi import Eaf
+
+    document = Eaf(author="r3dg-pipeline")
+    document.remove_tier("default")
+    kind = mimetypes.guess_type(recording.video)[0] or "video/*"
+    document.add_linked_file(Path(recording.video).resolve().as_uri(), link(recording.video, folder), kind)
+    for name, tier in _tiers(recording).items():
+        document.add_tier(name)
+        for start, end, text in tier:
+            document.add_annotation(name, round(start * 1000), round(end * 1000), text)
+    document.to_file(str(path))

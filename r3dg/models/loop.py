@@ -1,0 +1,176 @@
+"""The training loop: it keeps the epoch with the lowest validation loss, and resumes after an interruption."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from r3dg.errors import ModelError
+from r3dg.models.augment import Augment
+from r3dg.models.checkpoint import Checkpoint
+from r3dg.models.config import ModelConfig, TrainConfig
+from r3dg.models.samples import Sample
+from r3dg.models.trainable import Trainable, size
+from r3dg.runtime import progress
+from r3dg.runtime.compute import Compute
+from r3dg.runtime.files import replacing
+
+WARM_UP = 0.06  # of all steps
+BATCHES_SORTED_TOGETHER = 30
+BIAS_WEIGHT = 10  # under --anchor, a shift that all utterances share costs this much more than their own shifts
+
+
+@dataclass(frozen=True)
+class Trained:
+    model: Trainable  # holding the chosen epoch's weights
+    epoch: int
+    losses: list[float]  # on validation, by epoch
+
+
+def fit(
+    train: Sequence[Sample],
+    valid: Sequence[Sample],
+    config: ModelConfig,
+    settings: TrainConfig,
+    compute: Compute,
+    *,
+    init: Checkpoint | None = None,
+    state_file: Path | None = None,
+) -> Trained:
+    """`state_file` is rewritten after each epoch; its name must change with the data and the settings."""
+    torch.manual_seed(settings.seed)
+    model = Trainable(config, compute, init, settings.freeze)
+    train, valid = model.with_text_states(train), model.with_text_states(valid)
+    augment = Augment(settings, train, _fit_scales(model, train))
+    parameters = {name: parameter for name, parameter in model.named_parameters() if parameter.requires_grad}
+    groups = [
+        {"params": [p for p in parameters.values() if p.ndim > 1], "weight_decay": settings.weight_decay},
+        {"params": [p for p in parameters.values() if p.ndim <= 1], "weight_decay": 0.0},
+    ]
+    optimiser = torch.optim.AdamW(groups, settings.learning_rate, fused=True)
+
+    losses: list[float] = []
+    best: dict[str, Tensor] = {}
+    if state_file and state_file.exists():
+        state = torch.load(state_file, map_location="cpu", weights_only=True)
+        model.load_state_dict(state["parameters"], strict=False)
+        optimiser.load_state_dict(state["optimiser"])
+        losses, best = state["losses"], state["best"]
+        progress.log.info("Resuming after epoch %d.", len(losses))
+
+    per_epoch = math.ceil(len(train) / settings.batch_size)
+    with progress.bar("Training", (settings.epochs - len(losses)) * per_epoch) as bar:
+        for epoch in range(len(losses), settings.epochs):
+            # Seeded by epoch, so that a resumed run draws what an unbroken one would.
+            random = np.random.default_rng([settings.seed, epoch])
+            torch.manual_seed(int(random.integers(2**62)))
+            model.train()
+            for step, batch in enumerate(_batches(train, settings.batch_size, random), epoch * per_epoch):
+                loss = _loss(model, [augment(sample, random) for sample in batch], settings)
+                _check(loss.item(), f"training loss at step {step + 1}", settings)
+                optimiser.zero_grad()
+                if loss.requires_grad:  # not if the batch lacks the only branch that learns
+                    loss.backward()
+                if settings.schedule == "decay":
+                    done = (step + 0.5) / (settings.epochs * per_epoch)
+                    for group in optimiser.param_groups:
+                        group["lr"] = settings.learning_rate * min(done / WARM_UP, (1 - done) / (1 - WARM_UP))
+                    torch.nn.utils.clip_grad_norm_(parameters.values(), 1.0)
+                optimiser.step()
+                bar.advance()
+
+            losses.append(_validation_loss(model, valid))
+            _check(losses[-1], f"validation loss in epoch {epoch + 1}", settings)
+            progress.log.info("Epoch %d of %d: validation loss %.4f", epoch + 1, settings.epochs, losses[-1])
+            if _kept(losses, settings) == len(losses):
+                best = model.weights()
+            if state_file:
+                state = {"parameters": parameters, "optimiser": optimiser.state_dict(), "losses": losses, "best": best}
+                with replacing(state_file) as scratch, scratch.open("wb") as file:
+                    torch.save(state, file)
+    model.restore(best)
+    return Trained(model, _kept(losses, settings), losses)
+
+
+def _kept(losses: list[float], settings: TrainConfig) -> int:
+    """The epoch to keep so far, counted from 1."""
+    return len(losses) if settings.keep == "last" else int(np.argmin(losses)) + 1
+
+
+def _fit_scales(model: Trainable, train: Sequence[Sample]) -> dict[str, np.ndarray]:
+    """Sets each new branch's scaler from the training split, and returns each stream's deviation."""
+    deviations = {}
+    for name in model.config.streams:
+        count, total, squares = 0, 0.0, 0.0
+        for sample in train:
+            if (rows := sample.stream(name)) is not None:
+                rows = rows.astype(np.float64)
+                count, total, squares = count + len(rows), total + rows.sum(axis=0), squares + (rows**2).sum(axis=0)
+        mean = np.asarray(total / count)
+        deviation = np.sqrt(np.maximum(squares / count - mean**2, 0))
+        # A feature that hardly moves in training must not be blown up when it does.
+        deviations[name] = np.maximum(deviation, 0.1 * np.median(deviation) + 1e-6).astype(np.float32)
+        if model.config.standardize and f"{name}.encode.mean" not in model.inherited:
+            encode = getattr(model.r3dg, name).encode
+            encode.mean.copy_(torch.from_numpy(mean))
+            encode.deviation.copy_(torch.from_numpy(deviations[name]))
+    return deviations
+
+
+def _batches(samples: Sequence[Sample], batch_size: int, random: np.random.Generator) -> Iterator[list[Sample]]:
+    """Shuffled batches of similar lengths, so that little of each is padding."""
+    order, pool = random.permutation(len(samples)).tolist(), batch_size * BATCHES_SORTED_TOGETHER
+    for start in range(0, len(order), pool):
+        # The blur keeps a small dataset from forming the same batches in every epoch.
+        blurred = {
+            index: tuple(np.multiply(size(samples[index]), random.uniform(1, 1.3)))
+            for index in order[start : start + pool]
+        }
+        order[start : start + pool] = sorted(blurred, key=blurred.__getitem__)
+    for start in random.permutation(range(0, len(order), batch_size)):
+        yield [samples[index] for index in order[start : start + batch_size]]
+
+
+def _targets(samples: Sequence[Sample], classes: tuple[str, ...]) -> Tensor:
+    labels = [sample.label for sample in samples]
+    return torch.tensor([classes.index(str(label)) for label in labels] if classes else labels)
+
+
+def _loss(model: Trainable, batch: list[Sample], settings: TrainConfig) -> Tensor:
+    (output, probed), classes = model(batch), model.config.classes
+    targets = _targets(batch, classes).to(model.device)
+
+    def task_loss(logits: Tensor) -> Tensor:
+        if classes:
+            return F.cross_entropy(logits, targets, label_smoothing=settings.label_smoothing)
+        return F.l1_loss(logits[:, 0], targets.float())
+
+    loss = task_loss(output.logits) + settings.alpha * output.reconstruction.mean()
+    if probed is not None:
+        loss = loss + settings.probe * task_loss(probed)
+    if settings.anchor:
+        with torch.no_grad():
+            text_only = model([sample.without("audio", "face") for sample in batch])[0].logits
+        shift = output.logits - text_only
+        loss = loss + settings.anchor * (shift.square().mean() + BIAS_WEIGHT * shift.mean().square())
+    return loss
+
+
+def _validation_loss(model: Trainable, valid: Sequence[Sample]) -> float:
+    logits, targets = model.predict(valid).logits, _targets(valid, model.config.classes)
+    return float(
+        F.cross_entropy(logits, targets) if model.config.classes else F.mse_loss(logits[:, 0], targets.float())
+    )
+
+
+def _check(loss: float, what: str, settings: TrainConfig) -> None:
+    if not math.isfinite(loss):
+        raise ModelError(
+            f"The {what} is {loss}: the weights diverged. "
+            f"Lower --learning-rate from {settings.learning_rate:g}, or use --standardize if the features are large."
+        )

@@ -1,1 +1,0 @@
-"""Users' tables and corpora coming in, and datasets going out."""

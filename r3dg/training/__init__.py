@@ -1,0 +1,1 @@
+"""Experiments: labelled sources, training, evaluation and ablations."""
