@@ -1,5 +1,7 @@
 """The errors that this package raises. Each message is one line: the cause, then the remedy."""
 
+import re
+
 
 class R3DGError(Exception):
     """Base of every error that this package raises on purpose."""
@@ -23,6 +25,19 @@ class ModelError(R3DGError):
 
 class InternalError(R3DGError):
     """A fault of this program or of the machine. Nothing is wrong with the input."""
+
+
+def internal(error: BaseException) -> InternalError:
+    """What to tell the user of an error that nobody raised on purpose."""
+    cause = f"{type(error).__name__}: {first_line(error)}"
+    if is_out_of_memory(error):
+        return InternalError(f"Memory ran out ({cause}). Close other programs, lower --workers or use --device cpu.")
+    return InternalError(f"r3dg-pipeline itself failed ({cause}). Run it with --verbose, and report what it prints.")
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """PyTorch, CUDA and ONNX Runtime each have their own class for it."""
+    return isinstance(error, MemoryError) or bool(re.search("out of memory|bad.alloc|to allocate", str(error), re.I))
 
 
 def first_line(error: BaseException) -> str:

@@ -14,12 +14,14 @@ FLAGS = {
     "translated": "The text is Whisper's translation into English.",
     "language_uncertain": "There was too little evidence of the language, so it was assumed.",
     "transcript_doubtful": "Whisper fell into a loop here, and the repeats were removed.",
+    "words_missing": "There is speech in or beside it in which no words could be made out.",
     "times_estimated": "Some words could not be aligned, so their times are estimates.",
     "low_alignment": "The text matches the sound poorly.",
     "no_video": "The file has no picture.",
     "no_face": "No speaker's face was found, so no face was used.",
     "silent_faces": "Faces were visible, but none of them was talking.",
     "speaker_uncertain": "Another face matched the sound nearly as well.",
+    "unsure": "The model itself gives this label less than an even chance, or barely more of two.",
     "partial_file": "The file is cut off before its end.",
 }
 

@@ -1,7 +1,10 @@
 """The command line: each command parses, calls the API and prints."""
 
 import os
+import signal
 import sys
+import threading
+from functools import partial
 from typing import Any
 
 import click
@@ -10,22 +13,29 @@ import click
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 from r3dg.cli import datasets, learn, machine, options, run
-from r3dg.errors import R3DGError, UsageError, first_line
+from r3dg.errors import R3DGError, UsageError, first_line, internal
 from r3dg.runtime import progress
 
-EXIT_FAILED, EXIT_USAGE, EXIT_INTERRUPTED = 1, 2, 130
+EXIT_FAILED, EXIT_USAGE = 1, 2
+
+
+def _interrupt(number: int, _frame: object) -> None:
+    raise KeyboardInterrupt(number)
 
 
 class Commands(click.Group):
     """Turns what a user can mend into one line, without a traceback."""
 
     def invoke(self, ctx: click.Context) -> Any:
+        if threading.current_thread() is threading.main_thread():  # so that no unfinished file stays behind
+            ctx.call_on_close(partial(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, _interrupt)))
         try:
             return super().invoke(ctx)
-        except KeyboardInterrupt:
+        except KeyboardInterrupt as interruption:
             progress.log.warning("Interrupted. The same command continues from here.")
             progress.console().show_cursor()
-            os._exit(EXIT_INTERRUPTED)  # an ordinary exit would wait for the windows that are still in a network
+            # An ordinary exit would wait for the windows that are still in a network.
+            os._exit(128 + (interruption.args[0] if interruption.args else signal.SIGINT))
         except BrokenPipeError:  # the reader, such as `head`, has seen enough
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             ctx.exit(0)
@@ -36,6 +46,11 @@ class Commands(click.Group):
             remedy = "" if isinstance(error, R3DGError) else ". Check the path, its permissions and the free space."
             progress.log.error("Error: %s", f"{where}{first_line(error)}{remedy}" if remedy else error)
             ctx.exit(EXIT_USAGE if isinstance(error, UsageError) else EXIT_FAILED)
+        except Exception as error:
+            if ctx.meta.get("verbose") or isinstance(error, click.ClickException | click.exceptions.Exit | click.Abort):
+                raise
+            progress.log.error("Error: %s", internal(error))
+            ctx.exit(EXIT_FAILED)
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

@@ -72,11 +72,12 @@ def sheet(dataset: Path, output: Path) -> None:
 @labels.command()
 @dataset
 @click.argument("sheet", type=options.PATH)
-def read(dataset: Path, sheet: Path) -> None:
+@click.option("--replace", is_flag=True, help="Let the sheet's labels replace different ones in the dataset.")
+def read(dataset: Path, sheet: Path, replace: bool) -> None:
     """Read a filled sheet back. Empty cells change nothing."""
     from r3dg.datasets.labels import read_sheet
 
-    progress.log.info("Read %d labels into %s.", read_sheet(dataset, sheet), dataset)
+    progress.log.info("Read %d labels into %s.", read_sheet(dataset, sheet, replace=replace), dataset)
 
 
 @click.command()

@@ -9,11 +9,23 @@ from r3dg.cli import options, printing
 from r3dg.models.config import PRESETS, ModelConfig, TrainConfig
 
 training = options.together(
-    click.argument("datasets", nargs=-1, required=True, type=options.PATH),
+    click.argument("datasets", nargs=-1, type=options.PATH),
+    *(
+        click.option(f"--{name}", multiple=True, type=options.PATH, help=f"Composed utterances take {name} from it.")
+        for name in ("words", "voices", "faces")
+    ),
+    click.option(
+        "--weight",
+        "weights",
+        multiple=True,
+        metavar="SOURCE=N",
+        callback=options.weights,
+        help="Its rows count N times.",
+    ),
     click.option("--task", type=click.Choice(["auto", "sentiment", "emotion", "humour"]), help="auto: by the labels."),
     click.option("--preset", type=click.Choice(list(PRESETS)), help="The paper's settings for a corpus."),
     click.option("--init", metavar="MODEL", help="Start from this checkpoint, or from a bundled one."),
-    options.relabel,
+    options.labels,
     options.compute,
     options.settings_options(TrainConfig),
     options.settings_options(ModelConfig),
@@ -52,7 +64,7 @@ def train(datasets: tuple[Path, ...], output: Path, **settings: Any) -> None:
 @click.option("--control", type=click.Choice(["text-only", "shuffled"]), help="Remove or shuffle audio and face.")
 @click.option("--scale", type=click.Choice(["mosi", "sims"]), help="Labels in -3..3, or in -1..1.  [default: mosi]")
 @click.option("--plot", type=options.PATH, help="Draw a confusion matrix or a scatter plot to this file.")
-@options.relabel
+@options.labels
 @options.compute
 @options.as_json
 def evaluate(
@@ -66,6 +78,10 @@ def evaluate(
     """
     from r3dg.training import evaluation
 
+    if plot:
+        from r3dg.formats import plots
+
+        plots.check_target(plot, [*datasets, *map(Path, models)])
     result = evaluation.evaluate(datasets, models, **options.given(settings))
     if as_json:
         printing.as_json(
@@ -77,9 +93,7 @@ def evaluate(
         ]
         printing.columns([(f"{len(result.true)} utterances", "value", "95% interval"), *rows])
     if plot:
-        from r3dg.formats.plots import save
-
-        save(result.plot(), plot)
+        plots.save(result.plot(), plot)
 
 
 @click.command()
@@ -94,9 +108,11 @@ def ablate(datasets: tuple[Path, ...], plot: Path | None, as_json: bool, **setti
     \b
       r3dg-pipeline ablate my-dataset --tuning frozen --plot selections.png
     """
-    from r3dg.formats.plots import save
+    from r3dg.formats.plots import check_target, save
     from r3dg.training import ablation, plots
 
+    if plot:
+        check_target(plot, datasets)
     table = ablation.ablate(datasets, **options.given(settings))
     if as_json:
         printing.as_json([vars(row) for row in table])

@@ -12,7 +12,7 @@ from r3dg.pipeline.cache import Cache
 
 @click.group()
 def cache() -> None:
-    """Inspect or shrink the cache of results. Models and other files are never touched."""
+    """Inspect or shrink the cache: results, and the converted forms of your own checkpoints."""
 
 
 @cache.command()
@@ -52,14 +52,15 @@ def clear(cache_dir: Path | None) -> None:
 @options.cache_dir
 @options.as_json
 def doctor(fetch: bool, models: tuple[str, ...], as_json: bool, **settings: Any) -> None:
-    """Show the device, precision, models and cache that a run would use."""
+    """Show the device, precision, models and cache that a run would use, and verify the converted models."""
     from r3dg.pipeline import doctor
     from r3dg.pipeline.options import Options
 
     checkpoints, chosen = [Checkpoint.open(model) for model in models], Options(**options.given(settings))
+    damaged = doctor.repair(chosen)
     if fetch:
         doctor.fetch(checkpoints, chosen)
-    (printing.as_json if as_json else printing.outline)(doctor.examine(checkpoints, chosen))
+    (printing.as_json if as_json else printing.outline)(doctor.examine(checkpoints, chosen, damaged))
 
 
 @click.command()

@@ -9,7 +9,7 @@ from typing import Any, Literal, get_args, get_origin
 import click
 
 from r3dg.runtime import progress
-from r3dg.runtime.settings import Settings, option_name
+from r3dg.runtime.settings import Settings, as_typed, option_name
 
 Decorator = Callable[[Any], Any]
 PATH = click.Path(path_type=Path, readable=False)
@@ -53,7 +53,7 @@ def settings_options(kind: type[Settings], shown: tuple[str, ...] | None = None)
     for field in dataclasses.fields(kind):
         if field.metadata:
             name = option_name(field.name)
-            default = ",".join(map(str, field.default)) if isinstance(field.default, tuple) else field.default
+            default = field.default and as_typed(field.default)
             text = field.metadata["help"] + (f"  [default: {default}]" if default else "")
             flags = f"{name}/--no-{name[2:]}" if field.type is bool else name
             hidden = shown is not None and field.name not in shown
@@ -67,12 +67,26 @@ def _pairs(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...] | 
     return dict(pair.split("=", 1) for pair in pairs) if pairs else None
 
 
+def weights(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -> dict[str, float]:
+    try:
+        return {source: float(weight) for source, weight in (pair.rsplit("=", 1) for pair in pairs)}
+    except ValueError as error:
+        raise click.BadParameter("write it as SOURCE=NUMBER") from error
+
+
 compute = together(
     click.option("--device", metavar="auto|cpu|cuda[:N]", help="Where networks run.  [default: auto]"),
     click.option("--precision", type=click.Choice(["auto", "float32"]), help="float32 is the slow reference."),
 )
-relabel = click.option(
-    "--relabel", type=Several(click.STRING), metavar="OLD=NEW,...", callback=_pairs, help="Rename labels."
+labels = together(
+    click.option(
+        "--relabel",
+        type=Several(click.STRING),
+        metavar="OLD=NEW,...",
+        callback=_pairs,
+        help="Rename labels; OLD= drops.",
+    ),
+    click.option("--label-range", type=Several(click.FLOAT), metavar="LOW,HIGH", help="The scale of numeric labels."),
 )
 cache_dir = click.option("--cache-dir", type=PATH, help="Where results are cached.  [default: your user cache]")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of a table.")
@@ -86,6 +100,7 @@ processing = together(
     click.option("--audio-track", type=int, metavar="N", help="Counted from 0.  [default: the file's default]"),
     click.option("--face-detector", type=PATH, help="YuNet's ONNX file, if the hub is out of reach."),
     compute,
+    click.option("--workers", type=int, metavar="N", help="Threads to keep busy.  [default: what the machine allows]"),
     cache_dir,
     click.option("--no-cache", "cache", flag_value=False, default=True, help="Neither read nor write cached results."),
     click.option("--ray-address", metavar="ADDRESS", help="Spread the files over a running Ray cluster."),

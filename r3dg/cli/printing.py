@@ -20,22 +20,25 @@ class Tally:
 
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
-        self.errors: list[str] = []
+        self.errors: dict[str, list[str]] = {}  # the videos that a message must name
 
     def add(self, recording: "Recording") -> None:
         self.counts["failed" if recording.error else "cached" if recording.cached else "done"] += 1
         if recording.error:
-            self.errors.append(recording.error)
+            self.errors.setdefault(recording.error, []).extend([recording.video] if recording.internal else [])
         if recording.notes:
             progress.log.warning("%s: %s", recording.video, " ".join(recording.notes))
         progress.log.debug("%s: %.1f s, audio track %s", recording.video, recording.duration, recording.audio_track)
+        for stage, seconds in recording.timings.items():
+            progress.log.debug("  %s took %.3f s", stage, seconds)
 
     def close(self) -> None:
         if self.counts.total() > 1:
             counts = ", ".join(f"{self.counts[name]} {name}" for name in ("done", "cached", "failed"))
             progress.log.info("%d files: %s.", self.counts.total(), counts)
-        for error in self.errors:
-            progress.log.error("Error: %s", error)
+        for error, videos in self.errors.items():  # a fault of ours is told once, however many files it met
+            others = f" and {len(videos) - 1} more" if len(videos) > 1 else ""
+            progress.log.error("Error: %s%s", error, f" Not done: {videos[0]}{others}." if videos else "")
         if self.errors:
             raise click.exceptions.Exit(1)
 

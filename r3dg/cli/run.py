@@ -15,7 +15,7 @@ from r3dg.records import Recording, Utterance
 
 @click.command()
 @options.inputs
-@click.option("-o", "--output", type=options.PATH, help="Write here instead of to standard output.")
+@click.option("-o", "--output", type=click.Path(readable=False), help="Write here instead of to standard output.")
 @click.option("--format", type=click.Choice(FORMATS), help="[default: by the output's suffix, else table]")
 @click.option("--model", default="sentiment", show_default=True, help="sentiment, emotion or a checkpoint's path.")
 @click.option("--transcript", type=options.PATH, help="Your text (.txt), or your text and cuts (.srt, .vtt, .csv).")
@@ -23,13 +23,13 @@ from r3dg.records import Recording, Utterance
 @options.settings_options(Recipe, shown=("whisper", "aligner"))
 def run(
     inputs: tuple[Path, ...],
-    output: Path | None,
+    output: str | None,
     format: str | None,
     transcript: Path | None,
     segment: Any,
     **settings: Any,
 ) -> None:
-    """Score every utterance of files, folders or a table of recordings.
+    """Score every utterance of files, folders or a table of recordings; - is standard input.
 
     \b
       r3dg-pipeline run clip.mp4
@@ -39,11 +39,14 @@ def run(
     """
     from r3dg.pipeline.pipeline import Pipeline
 
-    details = Output.format_of(output, format) == "html"
+    details = (format or Path(output or "").suffix.lower()[1:]) == "html"
     tally = Tally()
-    with Pipeline(details=details, **options.given(settings)) as pipeline:
-        jobs = pipeline.plan(inputs, segment=segment, transcript=transcript)
-        target = Output.choose(output, format, [job.path for job in jobs], [*inputs, *filter(None, [transcript])])
+    with (
+        Pipeline(details=details, **options.given(settings)) as pipeline,
+        pipeline.plan(inputs, segment=segment, transcript=transcript) as (jobs, _),
+    ):
+        read = [*inputs, pipeline.checkpoint.path, *filter(None, [transcript, settings["face_detector"]])]
+        target = Output.choose(output, format, [job.video for job in jobs], read)
 
         def events() -> Iterator[Utterance | Recording]:
             for event in pipeline.events(jobs):

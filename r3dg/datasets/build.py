@@ -1,23 +1,25 @@
 """`extract`: recordings in, a dataset folder out."""
 
+import functools
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
 from r3dg.datasets import shards
-from r3dg.datasets.labels import LOCK, label_key, numeric_labels, read_added
+from r3dg.datasets.labels import LOCK, followed, label_key, numeric_labels, read_added, write_added
 from r3dg.datasets.splits import fill_modes
-from r3dg.datasets.store import HEADER, MANIFEST, Dataset, read_recipe, write_header, write_manifest
+from r3dg.datasets.store import BRIEF_COLUMNS, HEADER, MANIFEST, Dataset, read_recipe, write_header, write_manifest
+from r3dg.datasets.storing import Storing
 from r3dg.errors import DataError, UsageError
 from r3dg.formats.corpora import Entry
-from r3dg.pipeline.consumer import Engine, Outcome, Setup
-from r3dg.pipeline.executors.pool import close_all, outcomes, start_workers
+from r3dg.pipeline.cache import Cache
+from r3dg.pipeline.executors.pool import Pool
 from r3dg.pipeline.inputs import Inputs, find_entries, to_jobs
-from r3dg.pipeline.jobs import Job
+from r3dg.pipeline.jobs import Job, Outcome
 from r3dg.pipeline.options import SegmentMode, split_settings
 from r3dg.pipeline.recipe import Recipe
 from r3dg.records import Recording, Word, confidence
@@ -49,31 +51,31 @@ def extract(
     """Writes a dataset, or finishes or extends one. `settings` are those of `Recipe` and of `Pipeline`.
 
     `transcribe` uses Whisper's words even where a table gives text. `overwrite` lets the run replace a dataset
-    that has another recipe, or rows that the inputs lack.
+    that has another recipe, or rows that the inputs lack. Without it, a dataset's own recipe gives the defaults.
     """
     folder, entries = Path(output), find_entries(inputs, segment)
     if transcribe:
         entries = [_without_text(entry) for entry in entries]
     _check_entries(entries)
-    recipe, options = split_settings(settings, Recipe())
-    if options.translate and any(entry.text for entry in entries):
-        raise UsageError("--translate replaces the words, but the table gives text. Add --transcribe.")
-    setup = Setup(recipe.pinned(), options, dataset=folder.absolute())
-    engine = Engine(setup, remote=ray_address is not None)
-    if folder.exists() and not (folder / HEADER).exists() and (folder.is_file() or any(_foreign(folder))):
+    begun = (folder / HEADER).exists()
+    if folder.exists() and not begun and (folder.is_file() or any(_foreign(folder))):
         raise DataError(f"{folder} exists and is not a dataset. Name a new folder.")
+    extending = (folder / MANIFEST).exists() and not overwrite
+    recipe, options, listening = split_settings(settings, read_recipe(folder) if extending else Recipe())
+    if listening.translate and any(entry.text for entry in entries):
+        raise UsageError("--translate replaces the words, but the table gives text. Add --transcribe.")
+    pool = Pool(functools.partial(Storing, folder.absolute(), recipe), options, ray_address)
     folder.mkdir(parents=True, exist_ok=True)
     try:
         with FileLock(folder / LOCK, timeout=0):
             if not (folder / MANIFEST).exists():
-                write_header(folder, setup.recipe)
+                write_header(folder, recipe)
             elif not overwrite:
-                _check_nothing_is_lost(folder, setup.recipe, entries)
-            jobs = to_jobs([*entries, *(entry.context for entry in entries if entry.context)])
-            workers = start_workers(engine, ray_address)
-            done = dict(zip(jobs, outcomes(jobs, engine, workers), strict=True))
-            close_all(workers)
-            count = _finish(folder, setup.recipe, entries, done, overwrite=overwrite)
+                _check_nothing_is_lost(folder, recipe, entries, pool.local.cache)
+            jobs = to_jobs([*entries, *(entry.context for entry in entries if entry.context)], listening)
+            done = dict(zip(jobs, pool.outcomes(jobs), strict=True))
+            pool.rest()
+            count = _finish(folder, recipe, entries, done, overwrite=overwrite)
     except Timeout as error:
         raise DataError(f"Another run is writing {folder}. Wait for it, or name another folder.") from error
     return Extraction(folder, count, tuple(outcome.recording for outcome in done.values()))
@@ -105,17 +107,28 @@ def _check_entries(entries: Sequence[Entry]) -> None:
         )
 
 
-def _check_nothing_is_lost(folder: Path, recipe: Recipe, entries: Sequence[Entry]) -> None:
+def _check_nothing_is_lost(folder: Path, recipe: Recipe, entries: Sequence[Entry], cache: Cache) -> None:
     if read_recipe(folder) != recipe:
         raise DataError(f"{folder} was made with another recipe. Name another folder, or use --overwrite.")
-    named, dataset = set(map(_place, entries)), Dataset(folder)
-    # A table without clip ids numbers its rows, so a row that has moved is known by its file and start.
-    cuts = {(e.video_id, e.path.name, e.cut.start) for e in entries if e.path and e.cut}
-    for video, clip, path, start in zip(*map(dataset.column, ("video_id", "clip_id", "path", "start")), strict=True):
-        if not (named & {(video, clip), (video, "")} or (video, Path(path).name, start) in cuts):
+    named, dataset, added = set(map(_place, entries)), Dataset(folder), read_added(folder)
+
+    @functools.cache
+    def by_content() -> set[tuple[str, float | None]]:
+        """Ids follow a row's place in its table and a path's spelling, so they may have changed."""
+        return {
+            (cache.content(entry.path), entry.cut.start if entry.cut else None)
+            for entry in entries
+            if entry.path and entry.path.is_file() and os.access(entry.path, os.R_OK)
+        }
+
+    for row in dataset.brief_rows():
+        kept = (row["video_id"], row["clip_id"]) in named or (row["source"], row["start"]) in by_content()
+        if not kept and (row["label"] is None or label_key(row) in added):  # a table's label needs the table's row
+            kept = (row["video_id"], "") in named or (row["source"], None) in by_content()
+        if not kept:
             raise DataError(
-                f"{folder} holds clip {clip} of {video}, which these inputs lack. "
-                "Name another folder, or use --overwrite."
+                f"{folder} holds clip {row['clip_id']} of {row['video_id']}, which these inputs lack. "
+                "Name it too, name another folder, or use --overwrite to drop it."
             )
 
 
@@ -123,44 +136,78 @@ def _finish(
     folder: Path, recipe: Recipe, entries: Sequence[Entry], done: dict[Job, Outcome], *, overwrite: bool
 ) -> int:
     """Writes the manifest, and only then removes the shards that it no longer names."""
-    failed = {str(job.path) for job, outcome in done.items() if outcome.recording.error}
-    if (folder / MANIFEST).exists() and not overwrite and (lost := failed & set(Dataset(folder).column("path"))):
-        raise DataError(
-            f"{min(lost)} is in {folder} but can no longer be read. Restore it, or use --overwrite to drop it."
+    earlier = Dataset(folder).brief_rows() if (folder / MANIFEST).exists() and not overwrite else []
+    # Two passes over the rows, so that their words are never all in memory.
+    rows = [{name: row[name] for name in BRIEF_COLUMNS} for row in _rows(folder, entries, done)]
+    keys = [label_key(row) for row in rows]
+    added = followed(read_added(folder), keys)
+    _check_nothing_was_lost(folder, earlier, added.keys() - set(keys), done)
+    if overruled := sum(_overrules(added.get(key, {}), row) for key, row in zip(keys, rows, strict=True)):
+        progress.log.warning(
+            "%d label(s) from sheets overrule the table's. `labels read --replace` changes them.", overruled
         )
-    added = read_added(folder)
-    # Two passes over the rows, so that they are never all in memory.
-    brief: list[tuple[Any, ...]] = [
-        (row["label"], row["mode"], row["speaker"] or row["video_id"], label_key(row) in added)
-        for row in _rows(folder, entries, done, added)
-    ]
-    labels, given, groups, matched = ([row[column] for row in brief] for column in range(4))
-    if unused := len(added) - sum(matched):
-        progress.log.warning("%d added label(s) fit no utterance of this run. They stay in labels.json.", unused)
-    earlier = {}
-    if (folder / MANIFEST).exists() and not overwrite:  # a speaker who was trained on must not move to the test split
-        columns = (Dataset(folder).column(name) for name in ("speaker", "video_id", "mode"))
-        earlier = {speaker or video: mode for speaker, video, mode in zip(*columns, strict=True)}
-    numeric, modes = numeric_labels(labels), fill_modes(given, groups, earlier)
+    rows = [row | added.get(key, {}) for key, row in zip(keys, rows, strict=True)]
+    numeric, modes = numeric_labels([row["label"] for row in rows]), _modes(rows, earlier)
+
     if read_recipe(folder) != recipe:
         (folder / MANIFEST).unlink()  # a manifest must never stand beside another recipe
     write_header(folder, recipe)
-    rows = (row | {"mode": mode} for row, mode in zip(_rows(folder, entries, done, added), modes, strict=True))
-    write_manifest(folder, rows, numeric_labels=numeric)
+    if added:
+        write_added(folder, added)
+    whole_rows = zip(_rows(folder, entries, done), keys, modes, strict=True)
+    write_manifest(
+        folder, (row | added.get(key, {}) | {"mode": mode} for row, key, mode in whole_rows), numeric_labels=numeric
+    )
     shards.remove_others(folder, {outcome.key for outcome in done.values()})
     return len(modes)
 
 
-def _rows(
-    folder: Path, entries: Sequence[Entry], done: dict[Job, Outcome], added: dict[str, dict[str, Any]]
-) -> Iterator[dict[str, Any]]:
+def _check_nothing_was_lost(
+    folder: Path, earlier: Sequence[dict[str, Any]], detached: set[str], done: dict[Job, Outcome]
+) -> None:
+    """`detached` are the keys of added labels that fit no utterance any more."""
+    failures = {
+        os.path.realpath(job.path): outcome.recording for job, outcome in done.items() if outcome.recording.error
+    }
+    for row in earlier:
+        if failure := failures and failures.get(os.path.realpath(row["path"])):
+            if failure.internal:
+                failure.raise_error()
+            raise DataError(
+                f"{row['path']} is in {folder} but can no longer be read. Restore it, or use --overwrite to drop it."
+            )
+        if label_key(row) in detached:
+            raise DataError(
+                f"{row['id']} was labelled in a sheet, and these inputs no longer have its recording and times. "
+                "Restore them, or use --overwrite to drop it."
+            )
+    if detached:
+        progress.log.warning("%d added label(s) fit no utterance of this run. They stay in labels.json.", len(detached))
+
+
+def _overrules(changes: dict[str, Any], row: dict[str, Any]) -> bool:
+    return row["label"] is not None and changes.get("label", row["label"]) != row["label"]
+
+
+def _modes(rows: Sequence[dict[str, Any]], earlier: Sequence[dict[str, Any]]) -> list[str]:
+    """A speaker or recording that was trained on must not move to the test split, under any name."""
+    groups = [row["speaker"] or row["video_id"] for row in rows]
+    by_source = {row["source"]: row["mode"] for row in earlier if not row["speaker"]}
+    known = {
+        group: by_source[row["source"]] for group, row in zip(groups, rows, strict=True) if row["source"] in by_source
+    }
+    known |= {row["speaker"] or row["video_id"]: row["mode"] for row in earlier}
+    return fill_modes([row["mode"] for row in rows], groups, known)
+
+
+def _rows(folder: Path, entries: Sequence[Entry], done: dict[Job, Outcome]) -> Iterator[dict[str, Any]]:
     places = {
         (job.path, cut): (outcome, index)
         for job, outcome in done.items()
         for index, cut in enumerate(job.cuts or [None])
     }
 
-    @lru_cache(maxsize=16)
+    @functools.lru_cache(maxsize=16)
     def stored(key: str) -> list[dict[str, Any]]:
         if not (index := shards.read_index(folder, key)):
             raise DataError(f"{folder} lacks what a worker stored. On a cluster, every node must share this folder.")
@@ -183,12 +230,13 @@ def _rows(
                 "clip_id": clip,
                 "path": str(entry.path),
             }
-            row |= {"label": entry.label, "speaker": entry.speaker, "mode": entry.mode, "mode_given": bool(entry.mode)}
+            row |= {"label": entry.label, "votes": entry.votes}
+            row |= {"speaker": entry.speaker, "mode": entry.mode, "mode_given": bool(entry.mode)}
             row |= {
                 "context": before.get("text"),
                 "context_shard": before.get("shard"),
                 "context_slot": before.get("slot"),
             }
             row["alignment_confidence"] = confidence([Word(**word) for word in row["words"]])
-            yield row | added.get(label_key(row), {})
+            yield row
             before = row

@@ -14,7 +14,8 @@ from r3dg.models.config import ModelConfig
 from r3dg.models.samples import Sample
 from r3dg.runtime import hub, progress
 from r3dg.runtime.compute import Compute, Precision, autocast
-from r3dg.runtime.files import replacing
+from r3dg.runtime.files import is_stream
+from r3dg.runtime.outputs import check_outputs, writing
 
 if TYPE_CHECKING:
     from r3dg.models.text import TextEncoder
@@ -36,8 +37,9 @@ def export(
 ) -> None:
     """Writes an MMSA pickle, aligned if the dataset is. Longer unaligned sequences are averaged to `max_steps`."""
     output = Path(output)
-    if output.is_dir() or (output.is_file() and output.suffix.lower() not in (".pkl", ".pickle")):
-        raise UsageError(f"{output} exists and is no pickle. Name a .pkl file.")
+    if output.suffix.lower() not in (".pkl", ".pickle") and not is_stream(output):
+        raise UsageError(f"{output} is no pickle's name. Name a .pkl file.")
+    check_outputs([output])
     source, compute = Dataset(dataset), Compute.choose(device, precision)
     config = ModelConfig(text_model=hub.pin(text_model), tuning="frozen", text_length=text_length)
     if max_steps < 1 or not source.rows:
@@ -75,7 +77,7 @@ def export(
                         split[f"{key}_lengths"][index] = max(1, len(values))
                     split[key][index, : len(values), : values.shape[1]] = values
             _encode_text(split, encoder, compute, bar)
-    with replacing(output) as scratch, scratch.open("wb") as file:
+    with writing(output) as scratch, scratch.open("wb") as file:
         pickle.dump(content, file, protocol=5)
 
 

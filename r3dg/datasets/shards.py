@@ -11,7 +11,7 @@ import numpy as np
 from safetensors.numpy import save
 
 from r3dg.pipeline.features import Features
-from r3dg.runtime.files import PARTIAL_SUFFIX, replacing
+from r3dg.runtime.files import PARTIAL_SUFFIX, content_digest, replacing
 
 FOLDER = "shards"
 SHARD_ROWS = 128
@@ -38,17 +38,21 @@ def write_tensors(dataset: Path, key: str, extracted: Iterable[Features]) -> lis
 
 
 def write_index(dataset: Path, key: str, index: dict[str, Any]) -> None:
-    sizes = {row["shard"]: (dataset / FOLDER / row["shard"]).stat().st_size for row in index["rows"]}
-    _write(dataset / FOLDER / f"{key}.json", json.dumps(index | {"sizes": sizes}).encode())
+    digests = {shard: content_digest(dataset / FOLDER / shard) for shard in {row["shard"] for row in index["rows"]}}
+    _write(dataset / FOLDER / f"{key}.json", json.dumps(index | {"digests": digests}, sort_keys=True).encode())
 
 
 def read_index(dataset: Path, key: str) -> dict[str, Any] | None:
-    """None unless the file is done and all its shards are whole."""
     try:
-        index = json.loads((dataset / FOLDER / f"{key}.json").read_bytes())
-        return index if all((dataset / FOLDER / s).stat().st_size == n for s, n in index["sizes"].items()) else None
+        return json.loads((dataset / FOLDER / f"{key}.json").read_bytes())
     except (OSError, ValueError):
         return None
+
+
+def is_whole(dataset: Path, shard: str, index: dict[str, Any] | None) -> bool:
+    """Whether a shard is as its index recorded it. Format 1 recorded no digests."""
+    path, recorded = dataset / FOLDER / shard, (index or {}).get("digests", {}).get(shard)
+    return path.is_file() and (recorded is None or recorded == content_digest(path))
 
 
 def remove_others(dataset: Path, keys: set[str]) -> None:

@@ -22,9 +22,13 @@ from r3dg.pipeline.features import TENSORS, to_sample
 from r3dg.pipeline.recipe import Recipe
 from r3dg.runtime.files import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 HEADER, MANIFEST = "dataset.json", "manifest.parquet"
-SUSPECT_FLAGS = ("low_alignment", "transcript_doubtful", "no_speech", "outside_recording", "speaker_uncertain")
+SUSPECT_FLAGS = (
+    *("low_alignment", "transcript_doubtful", "words_missing"),
+    *("no_speech", "outside_recording", "speaker_uncertain"),
+)
+BRIEF_COLUMNS = ["id", "video_id", "clip_id", "path", "source", "start", "end", "label", "speaker", "mode"]
 NOT_STORED = ("video", "index", "score", "label", "probabilities")  # a row's place in a run, and its prediction
 
 
@@ -48,7 +52,8 @@ def write_manifest(folder: Path, rows: Iterable[dict[str, Any]], *, numeric_labe
     columns = {"id": text, "video_id": text, "clip_id": text, "path": text, "source": text}
     columns |= {name: kind for name, kind in ROW_TYPES.items() if name not in NOT_STORED}
     columns |= {"alignment_confidence": pa.float64()}
-    columns |= {"label": pa.float64() if numeric_labels else text, "speaker": text}
+    columns |= {"label": pa.float64() if numeric_labels else text, "votes": pa.map_(text, pa.float64())}
+    columns |= {"speaker": text}
     columns |= {"mode": text, "mode_given": pa.bool_()}
     columns |= {"shard": text, "slot": number, "context": text, "context_shard": text, "context_slot": number}
     with replacing(folder / MANIFEST) as scratch:
@@ -61,11 +66,16 @@ class Dataset:
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder)
         self.recipe = read_recipe(self.folder)
+        self._checked: set[str] = set()
         if not (self.folder / MANIFEST).exists():
             raise DataError(f"{folder} is unfinished. Run the same `extract` command again.")
 
     def column(self, name: str) -> list[Any]:
         return self._table([name])[name].to_pylist()
+
+    def brief_rows(self) -> list[dict[str, Any]]:
+        """What identifies and labels each utterance."""
+        return self._table(BRIEF_COLUMNS).to_pylist()
 
     def _table(self, columns: list[str] | None = None) -> pa.Table:
         try:
@@ -76,11 +86,18 @@ class Dataset:
 
     @cached_property
     def rows(self) -> list[dict[str, Any]]:
-        return self._table().to_pylist()
+        rows = self._table().to_pylist()
+        for row in rows:
+            row["votes"] = dict(row.get("votes") or ()) or None  # format 1 had none
+        return rows
 
     def tensors(self, row: dict[str, Any], prefix: str = "") -> dict[str, np.ndarray]:
         """A row's features, masks and spans; with the prefix "context_", those of its context."""
         path = self.folder / shards.FOLDER / Path(row[f"{prefix}shard"]).name
+        if path.name not in self._checked:
+            if not shards.is_whole(self.folder, path.name, shards.read_index(self.folder, path.name.partition("-")[0])):
+                raise DataError(f"{path} is missing or damaged. Run the same `extract` again.")
+            self._checked.add(path.name)
         try:
             with safe_open(path, "numpy") as file:
                 return {name: file.get_tensor(f"{row[f'{prefix}slot']}.{name}") for name in TENSORS}

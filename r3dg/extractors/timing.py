@@ -37,6 +37,9 @@ class Span:
         """When each of its steps starts."""
         return self.start + np.arange(step_count(self.past_sample - self.first_sample)) / STEP_RATE
 
+    def overlaps(self, start: float, end: float) -> bool:
+        return self.start < max(end, start + 1e-6) and start < self.end
+
     def within(self, other: "Span") -> "Span":
         """The part of it that lies in `other`, or else the nearest step there."""
         last_step_sample = other.first_sample + (len(other.step_times) - 1) * STEP_SAMPLES
@@ -54,6 +57,16 @@ class Window(Span):
     def span(self) -> Span:
         return Span(self.first_sample, self.past_sample)
 
+    def part(self, start: float, end: float) -> "Window":
+        span = Span.covering(start, end).within(self)
+        speech = [(max(a, span.start), min(b, span.end)) for a, b in self.speech if span.overlaps(a, b)]
+        return Window(span.first_sample, span.past_sample, tuple(speech))
+
+    @property
+    def voiced_steps(self) -> np.ndarray:
+        edges = np.ravel(self.speech)
+        return np.searchsorted(edges, self.step_times + 0.5 / STEP_RATE) % 2 == 1
+
     @property
     def voiced_seconds(self) -> float:
         return round(sum(end - start for start, end in self.speech), 3)
@@ -61,6 +74,11 @@ class Window(Span):
 
 def step_count(samples: int) -> int:
     return -(-samples // STEP_SAMPLES)
+
+
+def runs(mask: np.ndarray) -> list[list[int]]:
+    """The first and past-last index of each stretch that is true."""
+    return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2).tolist()
 
 
 def ticks(start: float, end: float, rate: float) -> np.ndarray:

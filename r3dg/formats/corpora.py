@@ -1,6 +1,7 @@
 """Tables that describe utterances: the user's own, and the MMSA, MELD and MUStARD layouts."""
 
 import json
+import math
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -8,13 +9,13 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
-from r3dg.errors import DataError
+from r3dg.errors import DataError, MediaError
 from r3dg.formats.tables import MODES, TABLE_SUFFIXES, Row, read_labels, read_table, read_text
 from r3dg.records import Cut
 
 MEDIA_SUFFIX = re.compile(
-    r"\.(3gp|asf|avi|flv|m2ts|m4v|mkv|mov|mp4|mpe?g|mts|mxf|ogv|ts|vob|webm|wmv"
-    r"|aac|aiff?|flac|m4a|mka|mp3|og[ag]|opus|wav|wma)",
+    r"\.(3gp|asf|avi|flv|m2ts|m4v|mkv|mov|mp4|mpe?g|mts|mxf|ogv|ts|vob|webm|wmv|dv|rm|wtv"
+    r"|aac|ac3|aiff?|amr|ape|au|caf|flac|m4[ab]|mka|mp[23]|og[ag]|opus|sph|w64|wav|wma|wv)",
     re.IGNORECASE,
 )
 CORPUS_SUFFIXES = (*TABLE_SUFFIXES, ".json")
@@ -38,6 +39,8 @@ class Entry:
     speaker: str | None = None
     mode: str | None = None
     context: "Entry | None" = None
+    votes: dict[str, float] | None = None
+    line: int = 0  # in its table
 
     @property
     def text(self) -> str:
@@ -66,7 +69,10 @@ def read_corpus(path: Path) -> list[Entry]:
         context = None
         if row["context"] or row["context_path"]:
             context = Entry("", "", _beside(row, "context_path"), Cut(text=row["context"] or None))
-        entries.append(replace(entry, label=label, speaker=row["speaker"] or None, mode=row.mode(), context=context))
+        if (votes := row.votes()) and label is None:
+            label = max(votes, key=votes.__getitem__)
+        entry = replace(entry, label=label, votes=votes, speaker=row["speaker"] or None, mode=row.mode())
+        entries.append(replace(entry, context=context, line=row.line))
     return entries
 
 
@@ -85,6 +91,7 @@ def _own(row: Row, number: int) -> Entry:
     if "path" in row.cells and not row["path"]:
         raise row.error("path is empty. Fill it in or remove the row")
     is_utterance = any(row[column] for column in ("start", "end", "text", "label", "context", "context_path"))
+    is_utterance |= bool(row.votes())
     video = row["video_id"] or row["path"] or str(number)
     return Entry(video, row["clip_id"] or str(number), _beside(row, "path"), read_cut(row) if is_utterance else None)
 
@@ -126,21 +133,46 @@ def _meld(path: Path, rows: Sequence[Row]) -> list[Entry]:
     split = next((word for word in re.split(r"\W|_", path.stem.lower()) if word in MODES), None)
     if split is None:
         raise DataError(f"{path} is a MELD table, but its name does not say train, dev or test. Rename it.")
-    clips = {
-        clip.stem: clip
-        for folder in sorted(path.parent.iterdir())
-        if folder.is_dir() and split in re.split(r"\W|_", folder.name.lower())
-        for clip in folder.glob("dia*_utt*.mp4")
-    }
+    clips = _meld_clips(path.parent, split)
     entries: list[Entry] = []
     for row, label in zip(rows, read_labels(rows, "emotion"), strict=True):
         dialogue, utterance = f"dia{_plain(row['dialogue_id'])}", f"utt{_plain(row['utterance_id'])}"
         video, name = f"{split}_{dialogue}", f"{dialogue}_{utterance}"
         before = replace(entries[-1], context=None) if entries and entries[-1].video_id == video else None
-        clip = clips.get(name, path.parent / split / f"{name}.mp4")
+        clip = _best_cut(clips.get(name, [path.parent / split / f"{name}.mp4"]), row)
         cut = Cut(text=row["utterance"] or None)
-        entries.append(Entry(video, utterance, clip, cut, label, row["speaker"] or None, MODES[split], before))
+        speaker = row["speaker"] or None
+        entries.append(Entry(video, utterance, clip, cut, label, speaker, MODES[split], before, line=row.line))
     return entries
+
+
+def _meld_clips(root: Path, split: str) -> dict[str, list[Path]]:
+    """By name, from the folders beside the table whose names have the split's, and from those in them."""
+    clips: dict[str, list[Path]] = {}
+    for folder in sorted(root.iterdir()):
+        if folder.is_dir() and split in re.split(r"\W|_", folder.name.lower()):
+            for clip in sorted([*folder.glob("*.mp4"), *folder.glob("*/*.mp4")]):
+                if name := re.fullmatch(r"(?:final_videos_[a-z]+?)?(dia\d+_utt\d+)", clip.stem):
+                    clips.setdefault(name[1], []).append(clip)
+    return clips
+
+
+def _best_cut(clips: Sequence[Path], row: Row) -> Path:
+    """Some of MELD's test clips were published twice, cut differently. The table's times say which is meant."""
+    if len(clips) == 1 or not (row["starttime"] and row["endtime"]):
+        return clips[0]
+    from r3dg.extractors.decode.media import probe
+
+    row = replace(row, comma_separated=False)  # its times have a decimal comma
+    seconds = (row.seconds("endtime") or 0) - (row.seconds("starttime") or 0)
+
+    def misfit(clip: Path) -> float:
+        try:
+            return abs(probe(clip).duration - seconds)
+        except MediaError:
+            return math.inf
+
+    return min(clips, key=misfit)
 
 
 def _mustard(path: Path) -> list[Entry]:

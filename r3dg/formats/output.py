@@ -2,17 +2,19 @@
 
 import os
 import sys
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from r3dg.errors import UsageError
 from r3dg.formats.corpora import is_media
 from r3dg.records import Recording, Utterance
-from r3dg.runtime.files import replacing
+from r3dg.runtime.files import is_stream
+from r3dg.runtime.outputs import check_outputs, fitted_name, writing
 from r3dg.runtime.settings import check_choice
 
 ROW_FORMATS = ("table", "jsonl", "json", "csv", "parquet")
@@ -27,33 +29,42 @@ class Output:
     pages: dict[str, Path] | None = None  # a file for each video, in place of `path`; for HTML, `path` is their index
 
     @staticmethod
-    def format_of(path: Path | None, format: str | None) -> str:
-        suffix = path.suffix.lower()[1:] if path else ""
+    def _format_of(name: str | Path | None, format: str | None) -> str:
         if format is not None:
             check_choice("format", format, FORMATS)
-        return format or (suffix if suffix in FORMATS else "table")
+            return format
+        suffix = "" if name is None or is_stream(Path(name)) or _is_folder(name) else Path(name).suffix.lower()[1:]
+        if suffix not in (*FORMATS, "txt", ""):
+            raise UsageError(
+                f"Cannot write .{suffix}. The formats, by suffix or by --format, are: {', '.join(FORMATS)}."
+            )
+        return suffix if suffix in FORMATS else "table"
 
     @classmethod
     def choose(
-        cls, path: Path | None, format: str | None, videos: Sequence[Path], keep: Sequence[Path] = ()
+        cls, name: str | Path | None, format: str | None, videos: Sequence[str], inputs: Iterable[Path] = ()
     ) -> "Output":
-        """Checks all that can be checked before the work. `keep` are further inputs that must not be overwritten."""
-        format = cls.format_of(path, format)
+        """Checks all that can be checked before the work. Neither `videos` nor other `inputs` may be overwritten."""
+        path, inputs = None if name is None else Path(name), [*map(Path, videos), *inputs]
+        if path and is_media(path) and not path.is_dir():
+            raise UsageError(f"{path} is a recording's name, and would be overwritten. Name another file.")
+        format = cls._format_of(name, format)
         output = cls(format, path)
-        if format in VIDEO_FORMATS and (len(videos) > 1 or (path and path.is_dir())):
-            is_file = path is not None and path.suffix.lower() == f".{format}"
+        unnamed = path is not None and not path.suffix and not path.exists()
+        if format in VIDEO_FORMATS and (len(videos) > 1 or _is_folder(name) or unnamed):
+            is_file = path is not None and path.suffix.lower() == f".{format}" and not _is_folder(name)
             if path is None or (is_file and format != "html") or (path.is_file() and not is_file):
                 raise UsageError(f"{format} is one file for each video. Name a folder: -o DIR --format {format}")
-            folder = path.with_suffix("") if is_file else path
-            output = cls(format, path if is_file else path / "index.html", _pages(videos, folder, format))
+            index = path if is_file else path / "index.html" if format == "html" else None
+            output = cls(format, index, _pages(videos, path.with_suffix("") if is_file else path, format))
         elif path is None and format == "parquet":
             raise UsageError("parquet needs a file. Add -o FILE.parquet.")
-        elif path and path.is_dir():
-            raise UsageError(f"{path} is a folder. Name a file, such as {path / f'scores.{format}'}.")
-        inputs = {os.path.realpath(file) for file in (*videos, *keep)}
-        for target in (*(output.pages or {}).values(), *([path] if path and not path.is_dir() else [])):
-            if os.path.realpath(target) in inputs or is_media(target):
-                raise UsageError(f"{target} is an input or a recording, and would be overwritten. Name another file.")
+        elif path and _is_folder(name):
+            raise UsageError(
+                f"{path} is a folder. Name a file, such as {path / 'scores.csv'}, "
+                f"or a --format with a file for each video: {', '.join(VIDEO_FORMATS)}."
+            )
+        check_outputs([*(output.pages or {}).values(), *filter(None, [output.path])], inputs)
         return output
 
     def write(self, events: Iterable[Utterance | Recording]) -> None:
@@ -71,7 +82,7 @@ class Output:
         if self.path is None:
             WRITERS[self.format](rows, sys.stdout)
             return
-        with replacing(self.path) as scratch:
+        with writing(self.path) as scratch:
             if self.format == "parquet":
                 from r3dg.formats.parquet import ROW_TYPES, write_parquet
 
@@ -85,14 +96,15 @@ class Output:
     def _write_videos(self, recordings: Iterator[Recording]) -> None:
         from r3dg.formats import report
 
-        listed = []
+        listed, any_written = [], False
         for recording in recordings:
             target = self.pages[recording.video] if self.pages else self.path
             if not recording.error:
                 _put(self._render(recording, (target or Path("page")).parent), target)
-            if self.pages and self.path and self.format == "html":
+                any_written = True
+            if self.pages and self.path:
                 listed.append(report.index_row(recording, self.pages[recording.video], self.path.parent))
-        if listed:
+        if listed and self.path and (any_written or not self.path.exists()):
             _put(report.index(listed), self.path)
 
     def _render(self, recording: Recording, folder: Path) -> str:
@@ -115,18 +127,35 @@ def _put(text: str, path: Path | None) -> None:
     if path is None:
         sys.stdout.write(text)
     else:
-        with replacing(path) as scratch:
+        with writing(path) as scratch:
             scratch.write_text(text, "utf-8", "backslashreplace")
 
 
-def _pages(videos: Sequence[Path], folder: Path, format: str) -> dict[str, Path]:
-    """Mirrors the videos' folders. A video keeps its suffix where the name alone would be taken twice."""
-    full = {str(video): Path(os.path.normpath(video.absolute())) for video in videos}
+def _is_folder(name: str | Path | None) -> bool:
+    return name is not None and (os.fspath(name).endswith(("/", os.sep)) or Path(name).is_dir())
+
+
+def _pages(videos: Sequence[str], folder: Path, format: str) -> dict[str, Path]:
+    """Mirrors the videos' folders, with names that differ even where case and accents do not count.
+
+    A video keeps its suffix where the name alone would be taken twice, and is numbered if that is not enough.
+    """
+
+    def folded(path: Path) -> str:
+        return unicodedata.normalize("NFC", str(path)).casefold()
+
+    full = {video: Path(os.path.normpath(Path(video).absolute())) for video in videos}
     root = os.path.commonpath([path.parent for path in full.values()])
     names = {video: path.relative_to(root) for video, path in full.items()}
-    taken = Counter(["index", *(str(name.with_suffix("")).lower() for name in names.values())])
-    return {
-        video: folder
-        / f"{name if taken[str(name.with_suffix('')).lower()] > 1 else name.with_suffix('')}{VIDEO_FORMATS[format]}"
-        for video, name in names.items()
-    }
+    stems = Counter(["index", *(folded(name.with_suffix("")) for name in names.values())])
+    pages: dict[str, Path] = {}
+    taken = set()
+    for video, name in names.items():
+        stem = name.name if stems[folded(name.with_suffix(""))] > 1 else name.stem
+        for number in count(1):
+            ending = (f"-{number}" if number > 1 else "") + VIDEO_FORMATS[format]
+            pages[video] = folder / name.with_name(fitted_name(stem, ending))
+            if folded(pages[video]) not in taken:
+                break
+        taken.add(folded(pages[video]))
+    return pages

@@ -1,14 +1,14 @@
 """Figures. They belong to no window, so they work on a server; `savefig` writes one, and a notebook shows it."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from r3dg.errors import UsageError, first_line
+from r3dg.errors import UsageError
 from r3dg.records import Recording
-from r3dg.runtime.files import replacing
+from r3dg.runtime.outputs import check_outputs, writing
 
 BLUE, ORANGE = "#0072b2", "#d55e00"  # told apart under every common colour blindness
 MAX_PANELS = 24
@@ -21,12 +21,16 @@ class Plot(Figure):
         return png.getvalue()
 
 
+def check_target(path: Path, inputs: Iterable[Path]) -> None:
+    known = Plot().canvas.get_supported_filetypes()
+    if (path.suffix[1:].lower() or "png") not in known:
+        raise UsageError(f"Cannot draw a {path.suffix} file. Use one of: {', '.join(known)}.")
+    check_outputs([path], inputs)
+
+
 def save(figure: Figure, path: Path) -> None:
-    try:
-        with replacing(path) as scratch:
-            figure.savefig(scratch, format=path.suffix[1:] or "png", dpi=150)
-    except ValueError as error:
-        raise UsageError(f"Cannot write {path}: {first_line(error)}.") from error
+    with writing(path) as scratch:
+        figure.savefig(scratch, format=path.suffix[1:].lower() or "png", dpi=150)
 
 
 def timeline(recordings: Sequence[Recording]) -> Figure:

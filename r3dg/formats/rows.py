@@ -59,7 +59,7 @@ def json_array(utterances: Iterable[Utterance], file: TextIO) -> None:
 
 def csv(utterances: Iterable[Utterance], file: TextIO) -> None:
     """Flags are separated by spaces, and other nested values are JSON."""
-    write_rows(file, [ROW_FIELDS])
+    write_rows(file, [list(ROW_FIELDS)])
     for row in utterances:
         cells = row.to_dict() | {"flags": " ".join(row.flags)}
         with progress.paused():

@@ -17,6 +17,9 @@ TABLE_SUFFIXES = (".csv", ".tsv")
 TITLE_ROWS = 20  # the header is looked for this far down
 # Text that a spreadsheet would run, or rewrite as a number or date (007, 9/11), and what looks like our guard.
 NEEDS_GUARD = re.compile(r"'*([=+\-@\t\r]|(?!(0|[1-9]\d{0,10})$)\d[\d.,:/%eE+-]*$)")
+INVISIBLE = re.compile("[\u200b\ufeff]")  # zero-width spaces, which come with copied text
+MISSING = ("", "na", "n/a", "#n/a", "#na", "<na>", "nan", "null", "-", "–", "?", ".")  # as R, Excel and people write it
+VOTES = "votes_"
 MODES = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("valid", "validation", "val", "dev"), "valid"),
@@ -25,15 +28,19 @@ MODES = {
 
 
 def read_text(path: Path) -> str:
-    from charset_normalizer import from_bytes
+    from bs4 import UnicodeDammit
 
     try:
-        text = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+        text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
     except OSError as error:
         raise DataError(f"Cannot read {path}: {first_line(error)}. Check the path.") from error
-    if text is None:
+    if "\0" in text:
         raise DataError(f"{path} is not text in a known encoding. Save it as UTF-8.")
-    return unicodedata.normalize("NFC", str(text))
+    return tidy(text)
+
+
+def tidy(text: str) -> str:
+    return unicodedata.normalize("NFC", INVISIBLE.sub("", text))
 
 
 @dataclass(frozen=True)
@@ -69,7 +76,21 @@ class Row:
 
     def label(self, column: str = "label") -> float | str | None:
         number = self.number(self[column])
-        return self[column] or None if number is None else number
+        if number is not None:
+            return number
+        if self[column].startswith("#") and self[column].endswith(("!", "?")):
+            raise self.error(f"{column} is the spreadsheet's error {self[column]}. Correct its formula")
+        return None if self[column].lower() in MISSING else self[column]
+
+    def votes(self) -> dict[str, float] | None:
+        """The raters' votes for each class, from columns such as `votes_anger`."""
+        votes = {}
+        for column in self.cells:
+            if column.startswith(VOTES) and self[column].lower() not in MISSING:
+                if (count := self.number(self[column])) is None or count < 0:
+                    raise self.error(f"{column} is {self[column]!r}, which is no number of votes")
+                votes[column.removeprefix(VOTES)] = count
+        return votes if any(votes.values()) else None
 
     def mode(self) -> str | None:
         text = self["mode"] or self["split"]

@@ -3,6 +3,7 @@
 import mimetypes
 from collections.abc import Iterable
 from pathlib import Path
+from urllib.parse import unquote
 
 from r3dg.formats.display import link, verdict
 from r3dg.records import Recording
@@ -47,7 +48,8 @@ def write_eaf(recording: Recording, path: Path, folder: Path) -> None:
     document = Eaf(author="r3dg-pipeline")
     document.remove_tier("default")
     kind = mimetypes.guess_type(recording.video)[0] or "video/*"
-    document.add_linked_file(Path(recording.video).resolve().as_uri(), link(recording.video, folder), kind)
+    addresses = Path(recording.video).resolve().as_uri(), link(recording.video, folder)
+    document.add_linked_file(*(printable(unquote(address)) for address in addresses), kind)  # ELAN decodes no escapes
     for name, tier in _tiers(recording).items():
         document.add_tier(name)
         for start, end, text in tier:

@@ -1,16 +1,19 @@
 """A trained model in one safetensors file, with its configuration and recipe in the header."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from r3dg.errors import ModelError, first_line
 from r3dg.models.config import ModelConfig
-from r3dg.runtime.files import content_digest, replacing
+from r3dg.runtime import hub
+from r3dg.runtime.outputs import writing
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -18,8 +21,8 @@ if TYPE_CHECKING:
     from r3dg.models.r3dg import R3DG
     from r3dg.models.text import TextEncoder
 
-FORMAT_VERSION = 1
-WEIGHTS_DIR = Path(__file__).parent / "weights"
+FORMAT_VERSION = 2
+WEIGHTS_DIR = Path(__file__).absolute().parent / "weights"
 BUNDLED = ("sentiment", "emotion")
 
 
@@ -29,6 +32,7 @@ class Checkpoint:
     config: ModelConfig
     recipe: dict[str, Any] | None  # None if no recording of ours gave its features
     training: dict[str, Any]  # the settings, and the chosen epoch with its validation loss
+    digest: str = ""  # of the file, when it was opened
 
     @classmethod
     def open(cls, model: str | Path) -> "Checkpoint":
@@ -36,6 +40,7 @@ class Checkpoint:
         path = WEIGHTS_DIR / f"{model}.safetensors" if model in BUNDLED else Path(model)
         if not path.is_file():
             raise ModelError(f"No model {str(model)!r}: use {', '.join(BUNDLED)} or a file that `train` wrote.")
+        digest = hub.file_digest(path)
         try:
             with safe_open(path, "numpy") as file:
                 header = json.loads((file.metadata() or {})["r3dg"])
@@ -43,17 +48,27 @@ class Checkpoint:
             raise ModelError(f"{path} is damaged or not an R3DG checkpoint. Use a file that `train` wrote.") from error
         if header["format_version"] > FORMAT_VERSION:
             raise ModelError(f"{path} has format {header['format_version']}, from a newer r3dg-pipeline. Upgrade.")
-        return cls(path.absolute(), ModelConfig(**header["config"]), header["recipe"], header["training"])
+        place = partial(hub.placed, folder=path.resolve().parent)
+        config, recipe = _with_models(header["config"], place), _with_models(header["recipe"] or {}, place)
+        return cls(path.absolute(), ModelConfig(**config), recipe or None, header["training"], digest)
 
-    @cached_property
-    def digest(self) -> str:
-        return content_digest(self.path)
+    @property
+    def bundled(self) -> bool:
+        return self.path.parent == WEIGHTS_DIR
+
+    def arrays(self, part: str) -> dict[str, np.ndarray]:
+        """The weights of "text" or "r3dg"."""
+        with safe_open(self.path, "numpy") as file:
+            names = sorted(name for name in file.keys() if name.startswith(f"{part}."))  # noqa: SIM118
+            arrays = {name.removeprefix(f"{part}."): file.get_tensor(name) for name in names}
+        if hub.file_digest(self.path) != self.digest:  # results would be cached as those of the old weights
+            raise ModelError(f"{self.path} was replaced while it was in use. Start again.")
+        return arrays
 
     def weights(self, part: str) -> dict[str, "Tensor"]:
-        """The tensors of "text" or "r3dg"."""
-        with safe_open(self.path, "pt") as file:
-            names = [name for name in file.keys() if name.startswith(f"{part}.")]  # noqa: SIM118
-            return {name.removeprefix(f"{part}."): file.get_tensor(name).float() for name in names}
+        import torch
+
+        return {name: torch.from_numpy(array).float() for name, array in self.arrays(part).items()}
 
     def r3dg(self) -> "R3DG":
         from r3dg.models.r3dg import R3DG
@@ -78,10 +93,15 @@ class Checkpoint:
 
         header = {
             "format_version": FORMAT_VERSION,
-            "config": self.config.to_dict(),
-            "recipe": self.recipe,
+            "config": _with_models(self.config.to_dict(), hub.unplaced),
+            "recipe": self.recipe and _with_models(self.recipe, hub.unplaced),
             "training": self.training,
         }
         tensors = {name: (value.half() if value.ndim > 1 else value).contiguous() for name, value in weights.items()}
-        with replacing(self.path) as scratch:
+        with writing(self.path) as scratch:
             scratch.write_bytes(save(tensors, {"r3dg": json.dumps(header)}))
+
+
+def _with_models(settings: dict[str, Any], change: Callable[[str], str]) -> dict[str, Any]:
+    """Checkpoints get shared, so they name local models by their content and never by the user's paths."""
+    return {name: change(value) if isinstance(value, str) else value for name, value in settings.items()}

@@ -20,6 +20,9 @@ class ModelConfig(Settings):
 
     modalities: tuple[Modality, ...] = setting(("text", "audio", "face"), "Branches to build.")
     context: bool = setting(False, "Join the preceding context to each utterance, in every modality.")
+    face_input: Literal["features", "expressions"] = setting(
+        "features", "'expressions' reads only FER+'s 8, which few faces cannot teach to recognise people."
+    )
     text_model: str = setting("FacebookAI/roberta-base", "Text encoder, or 'features' for precomputed ones.")
     text_language: str = setting("en", "Language that the model may score, or 'any'. A dataset sets it.")
     tuning: Literal["adapter", "full", "frozen"] = setting("adapter", "How the text encoder learns.")
@@ -85,6 +88,9 @@ class TrainConfig(Settings):
     augment: float = setting(0.0, "Strength of random crops, offsets and noise on audio and face features.")
     restyle: float = setting(0.3, "Chance that a text loses or gains case and punctuation.", high=1)
     borrow_text: bool = setting(False, "Give recordings the words of text-only rows, neutral or of their class.")
+    votes: float = setting(0.5, "Share of a target that comes from the raters' votes, where a row has them.", high=1)
+    agree: float = setting(0.3, "Chance that a composed utterance's other part shows the same.", high=1)
+    disagree: float = setting(0.1, "Chance that it is drawn at random. Otherwise it is neutral.", high=1)
     anchor: float = setting(0.0, "Penalty on moving a regression score away from the text-only score.")
 
 

@@ -1,9 +1,13 @@
 """The training loop: it keeps the epoch with the lowest validation loss, and resumes after an interruption."""
 
+import io
 import math
+import zipfile
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,6 +17,7 @@ from torch import Tensor
 from r3dg.errors import ModelError
 from r3dg.models.augment import Augment
 from r3dg.models.checkpoint import Checkpoint
+from r3dg.models.compose import NEUTRAL, Composer, mood
 from r3dg.models.config import ModelConfig, TrainConfig
 from r3dg.models.samples import Sample
 from r3dg.models.trainable import Trainable, size
@@ -46,6 +51,7 @@ def fit(
     torch.manual_seed(settings.seed)
     model = Trainable(config, compute, init, settings.freeze)
     train, valid = model.with_text_states(train), model.with_text_states(valid)
+    compose, valid = Composer(train, settings), _composed_once(valid, train, settings)
     augment = Augment(settings, train, _fit_scales(model, train))
     parameters = {name: parameter for name, parameter in model.named_parameters() if parameter.requires_grad}
     groups = [
@@ -56,21 +62,21 @@ def fit(
 
     losses: list[float] = []
     best: dict[str, Tensor] = {}
-    if state_file and state_file.exists():
-        state = torch.load(state_file, map_location="cpu", weights_only=True)
+    if state_file and (state := _read_state(state_file)):
         model.load_state_dict(state["parameters"], strict=False)
         optimiser.load_state_dict(state["optimiser"])
         losses, best = state["losses"], state["best"]
         progress.log.info("Resuming after epoch %d.", len(losses))
 
-    per_epoch = math.ceil(len(train) / settings.batch_size)
+    per_epoch = math.ceil(_epoch_size(train) / settings.batch_size)
     with progress.bar("Training", (settings.epochs - len(losses)) * per_epoch) as bar:
         for epoch in range(len(losses), settings.epochs):
             # Seeded by epoch, so that a resumed run draws what an unbroken one would.
             random = np.random.default_rng([settings.seed, epoch])
             torch.manual_seed(int(random.integers(2**62)))
             model.train()
-            for step, batch in enumerate(_batches(train, settings.batch_size, random), epoch * per_epoch):
+            drawn = [compose(sample, random) for sample in _weighted(train, random)]
+            for step, batch in enumerate(_batches(drawn, settings.batch_size, random), epoch * per_epoch):
                 loss = _loss(model, [augment(sample, random) for sample in batch], settings)
                 _check(loss.item(), f"training loss at step {step + 1}", settings)
                 optimiser.zero_grad()
@@ -91,10 +97,25 @@ def fit(
                 best = model.weights()
             if state_file:
                 state = {"parameters": parameters, "optimiser": optimiser.state_dict(), "losses": losses, "best": best}
-                with replacing(state_file) as scratch, scratch.open("wb") as file:
-                    torch.save(state, file)
+                _write_state(state_file, state)
     model.restore(best)
     return Trained(model, _kept(losses, settings), losses)
+
+
+def _write_state(path: Path, state: dict[str, Any]) -> None:
+    torch.save(state, content := io.BytesIO())  # torch would turn a full disk into an error of its own
+    with replacing(path) as scratch:
+        scratch.write_bytes(content.getbuffer())
+
+
+def _read_state(path: Path) -> dict[str, Any] | None:
+    if not path.exists():
+        return None
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        if archive.testzip() is None:  # torch does not look at the checksums
+            return torch.load(path, map_location="cpu", weights_only=True)
+    progress.log.warning("%s is damaged, so training starts again.", path)
+    return None
 
 
 def _kept(losses: list[float], settings: TrainConfig) -> int:
@@ -122,6 +143,28 @@ def _fit_scales(model: Trainable, train: Sequence[Sample]) -> dict[str, np.ndarr
     return deviations
 
 
+def _composed_once(valid: Sequence[Sample], train: Sequence[Sample], settings: TrainConfig) -> list[Sample]:
+    """The same utterances for every epoch and seed. Training lends only the parts that validation lacks."""
+    own = {sample.part for sample in valid if mood(sample.label) == NEUTRAL}
+    compose = Composer([*valid, *(sample for sample in train if sample.part not in own)], settings)
+    random = np.random.default_rng(0)
+    return [compose(sample, random) for sample in valid]
+
+
+def _epoch_size(samples: Sequence[Sample]) -> int:
+    return max(1, round(sum(sample.weight for sample in samples)))
+
+
+def _weighted(samples: Sequence[Sample], random: np.random.Generator) -> Sequence[Sample]:
+    """An epoch's samples: each as often as its weight, rounded up or down at random."""
+    if all(sample.weight == 1 for sample in samples):
+        return samples
+    order, size = random.permutation(len(samples)), _epoch_size(samples)
+    edges = np.cumsum([samples[index].weight for index in order])
+    points = (np.arange(size) + random.random()) * edges[-1] / size
+    return [samples[index] for index in order[np.searchsorted(edges, points, "right")]]
+
+
 def _batches(samples: Sequence[Sample], batch_size: int, random: np.random.Generator) -> Iterator[list[Sample]]:
     """Shuffled batches of similar lengths, so that little of each is padding."""
     order, pool = random.permutation(len(samples)).tolist(), batch_size * BATCHES_SORTED_TOGETHER
@@ -137,8 +180,11 @@ def _batches(samples: Sequence[Sample], batch_size: int, random: np.random.Gener
 
 
 def _targets(samples: Sequence[Sample], classes: tuple[str, ...]) -> Tensor:
-    labels = [sample.label for sample in samples]
-    return torch.tensor([classes.index(str(label)) for label in labels] if classes else labels)
+    """Scores (B,), or each class's share (B, classes)."""
+    if not classes:
+        return torch.tensor([sample.label for sample in samples])
+    shares = [sample.shares or {str(sample.label): 1.0} for sample in samples]
+    return torch.tensor([[row.get(name, 0.0) for name in classes] for row in shares])
 
 
 def _loss(model: Trainable, batch: list[Sample], settings: TrainConfig) -> Tensor:

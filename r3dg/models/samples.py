@@ -19,6 +19,9 @@ class Sample:
     text_features: np.ndarray | None = None  # precomputed, or a frozen encoder's state
     context: "Sample | None" = None
     label: float | str | None = None
+    shares: dict[str, float] | None = None  # a target that is spread over classes; `label` is then for measuring
+    weight: float = 1.0  # how often it comes up in an epoch
+    part: str | None = None  # the one modality that it has, if training is to compose an utterance around it
 
     def stream(self, name: str, *, context: bool = False) -> np.ndarray | None:
         sources = [self.context, self] if context and self.context else [self]

@@ -3,13 +3,14 @@
 import hashlib
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-from safetensors import safe_open
 
 from r3dg.models.checkpoint import Checkpoint
 from r3dg.models.config import STREAMS
+from r3dg.models.expressions import with_face_input
 from r3dg.models.samples import Sample, model_inputs
 from r3dg.models.tokens import Tokens
 from r3dg.runtime import hub, network
@@ -30,8 +31,8 @@ class Scorer:
         self.checkpoint, self.config = checkpoint, checkpoint.config
         config = self.config
         self.tokens = Once(lambda: Tokens(config.text_model, config.text_length, context=config.context))
-        self.text = Once(lambda: network.load(self._text_blueprint(), compute))
-        self.r3dg = Once(lambda: network.load(self._r3dg_blueprint(), compute))
+        self.text = Once(lambda: network.load(_text_blueprint(checkpoint), compute))
+        self.r3dg = Once(lambda: network.load(_r3dg_blueprint(checkpoint), compute))
 
     def load(self) -> None:
         if self.config.reads_words:
@@ -41,6 +42,7 @@ class Scorer:
 
     def __call__(self, sample: Sample) -> Prediction:
         """An utterance longer than the model was trained on is scored in equal parts, which are averaged."""
+        sample = with_face_input(sample, self.config)
         count, logits = self._part_count(sample), []
         chosen: dict[str, list[np.ndarray]] = {name: [] for name in self.config.streams}
         for index in range(count):
@@ -67,29 +69,32 @@ class Scorer:
             shares.append(len(self.tokens().pieces(sample.text)) / self.tokens().room)
         return math.ceil(max([1, *shares]))
 
-    def _text_blueprint(self) -> network.Blueprint:
-        learned = hashlib.sha256()  # checkpoints that share a text encoder share its export
-        with safe_open(self.checkpoint.path, "numpy") as file:
-            for name in sorted(file.keys()):
-                if name.startswith("text."):
-                    learned.update(file.get_tensor(name))
-        identity = hub.identity(self.config.text_model), learned.hexdigest(), self.config.text_pooling
-        example = [np.full((1, 7), 5), np.ones((1, 7), int), np.zeros((1, 7), int)]
-        # Short blocks halve what rounding does to a score, for 2 ms an utterance.
-        return network.Blueprint("text", identity, self._text_module, example, [(1,)] * 3, CUDA_TOKENS, block=32)
 
-    def _text_module(self) -> Any:
-        return self.checkpoint.text_encoder().merged()
+def _text_blueprint(checkpoint: Checkpoint) -> network.Blueprint:
+    learned = hashlib.sha256()  # checkpoints that share a text encoder share its export
+    for array in checkpoint.arrays("text").values():
+        learned.update(array.data)
+    identity = hub.identity(checkpoint.config.text_model), learned.hexdigest(), checkpoint.config.text_pooling
+    example = [np.full((1, 7), 5), np.ones((1, 7), int), np.zeros((1, 7), int)]
+    build, axes = partial(_merged_text_encoder, checkpoint), [(1,)] * 3
+    # Short blocks halve what rounding does to a score, for 2 ms an utterance.
+    return network.Blueprint("text", identity, build, example, axes, CUDA_TOKENS, block=32, lasting=checkpoint.bundled)
 
-    def _r3dg_blueprint(self) -> network.Blueprint:
-        rows: dict[str, Any] = {
-            field: np.ones((steps, getattr(self.config, f"{name}_dim") or 1), np.float32)
-            for name, field, steps in (("text", "text_features", 43), ("audio", "audio", 47), ("face", "face", 41))
-        }
-        example = model_inputs([Sample(**rows)], self.config)
-        build, axes = self.checkpoint.r3dg, [(1,), ()] * 3
-        # Which windows rank highest can turn on a rounding, so this small network keeps float32.
-        return network.Blueprint("r3dg", self.checkpoint.digest, build, example, axes, CUDA_VALUES, exact=True)
+
+def _merged_text_encoder(checkpoint: Checkpoint) -> Any:
+    return checkpoint.text_encoder().merged()
+
+
+def _r3dg_blueprint(checkpoint: Checkpoint) -> network.Blueprint:
+    rows: dict[str, Any] = {
+        field: np.ones((steps, getattr(checkpoint.config, f"{name}_dim") or 1), np.float32)
+        for name, field, steps in (("text", "text_features", 43), ("audio", "audio", 47), ("face", "face", 41))
+    }
+    example, axes = model_inputs([Sample(**rows)], checkpoint.config), [(1,), ()] * 3
+    # Which windows rank highest can turn on a rounding, so this small network keeps float32.
+    return network.Blueprint(
+        "r3dg", checkpoint.digest, checkpoint.r3dg, example, axes, CUDA_VALUES, exact=True, lasting=checkpoint.bundled
+    )
 
 
 def _part(sample: Sample, index: int, count: int) -> tuple[Sample, dict[str, int]]:

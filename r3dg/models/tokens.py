@@ -1,6 +1,7 @@
 """Text to token ids, without importing transformers once the tokenizer is on disk."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,14 +10,16 @@ from tokenizers import Encoding, Tokenizer
 from r3dg.models.samples import Sample
 from r3dg.runtime import hub
 from r3dg.runtime.batching import pad
+from r3dg.runtime.conversions import converted
+
+
+def _save(reference: str, folder: Path) -> None:
+    hub.save_tokenizer(reference, folder / "tokenizer.json")
 
 
 class Tokens:
     def __init__(self, reference: str, length: int, *, context: bool = False) -> None:
-        def save(folder: Path) -> None:
-            hub.pretrained("AutoTokenizer", reference).backend_tokenizer.save(str(folder / "tokenizer.json"))
-
-        folder = hub.converted("tokenizer", hub.identity(reference), save)
+        folder = converted("tokenizer", hub.identity(reference), partial(_save, reference))
         self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self.tokenizer.no_padding()
         self.tokenizer.no_truncation()

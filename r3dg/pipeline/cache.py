@@ -3,28 +3,29 @@
 import json
 import os
 import re
+import shutil
 import time
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from platformdirs import user_cache_path
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
-from r3dg.errors import UsageError, first_line
-from r3dg.runtime import progress
-from r3dg.runtime.files import PARTIAL_SUFFIX, content_digest, digest, replacing, stamp
+from r3dg.errors import first_line
+from r3dg.runtime import conversions, progress
+from r3dg.runtime.files import PARTIAL_SUFFIX, content_digest, digest, is_settled, replacing, stamp
+from r3dg.runtime.folders import cache_cap_bytes, cache_dir
 
 Arrays = dict[str, np.ndarray]
-DEFAULT_GB = 10.0
 OWN_FILE = re.compile(rf"[0-9a-f]{{32}}\.safetensors|\.[0-9a-f]{{16}}{re.escape(PARTIAL_SUFFIX)}")
 PRUNES_PER_FILL = 50  # so the cache passes its cap by about 2%
-SETTLED_SECONDS = 2  # a file changed sooner than this could change again under the same timestamp
 ABANDONED_SECONDS = 3600
 
 
@@ -43,6 +44,12 @@ def _checksum(arrays: Arrays) -> int:
     return total
 
 
+@lru_cache(maxsize=2**14)
+def _remembered_digest(path: Path, _stamp: object) -> str:
+    """Without the cache, a process still reads a file only once."""
+    return content_digest(path)
+
+
 @dataclass(frozen=True)
 class Usage:
     entries: int
@@ -53,14 +60,8 @@ class Cache:
     """With `enabled` off, nothing is read or written."""
 
     def __init__(self, folder: str | Path | None = None, *, enabled: bool = True) -> None:
-        self.folder = (
-            Path(folder or os.environ.get("R3DG_CACHE_DIR") or user_cache_path("r3dg-pipeline")) / "r3dg-results"
-        )
-        self.enabled, self.warned = enabled, False
-        size = os.environ.get("R3DG_CACHE_GB", str(DEFAULT_GB))
-        if not re.fullmatch(r"\d*\.?\d+", size):
-            raise UsageError(f"R3DG_CACHE_GB is {size!r}. Set it to a number, such as 20.")
-        self.cap = float(size) * 1e9
+        self.folder = Path(folder or cache_dir()) / "r3dg-results"
+        self.enabled, self.warned, self.cap = enabled, False, cache_cap_bytes()
 
     def _path(self, key: str) -> Path:
         return self.folder / key[:2] / f"{key}.safetensors"
@@ -86,7 +87,7 @@ class Cache:
         try:
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._path(key).parent.mkdir(mode=0o700, exist_ok=True)
-            with replacing(self._path(key)) as scratch:
+            with replacing(self._path(key), durable=False) as scratch:
                 scratch.touch(mode=0o600)
                 scratch.write_bytes(content)
         except OSError as error:
@@ -106,10 +107,10 @@ class Cache:
 
     def content(self, path: Path) -> str:
         """The file's digest, remembered by its size and times."""
-        mark = stamp(path)
-        if time.time() - mark[-1] / 1e9 < SETTLED_SECONDS:
+        if not is_settled(path):
             return content_digest(path)
-        return unpack(self.fetch(digest("content", mark), lambda: pack(content_digest(path))))
+        mark = stamp(path)
+        return unpack(self.fetch(digest("content", mark), lambda: pack(_remembered_digest(path, mark))))
 
     def _files(self) -> Iterator[tuple[float, int, Path]]:
         """Only what the cache wrote: anything else in its folder is left alone."""
@@ -120,13 +121,16 @@ class Cache:
                     yield stat.st_mtime, stat.st_size, path
 
     def usage(self) -> Usage:
-        sizes = [size for _, size, _ in self._files()]
+        sizes = [size for _, size, _ in chain(self._files(), conversions.of_checkpoints())]
         return Usage(len(sizes), sum(sizes))
 
     def prune(self, cap: float | None = None) -> Usage:
-        """Shrinks the cache to `cap` bytes, by default its own, and returns what was removed."""
+        """Shrinks the cache to `cap` bytes, by default its own, and returns what was removed.
+
+        The converted forms of the user's checkpoints count as entries.
+        """
         room, count, freed = self.cap if cap is None else cap, 0, 0
-        for used, size, path in sorted(self._files(), reverse=True):
+        for used, size, path in sorted(chain(self._files(), conversions.of_checkpoints()), reverse=True):
             if path.suffix == PARTIAL_SUFFIX:
                 remove = time.time() - used > ABANDONED_SECONDS
             else:
@@ -134,6 +138,6 @@ class Cache:
                 remove = room < 0
             if remove:
                 with suppress(OSError):
-                    path.unlink()
+                    shutil.rmtree(path) if path.is_dir() else path.unlink()
                     count, freed = count + 1, freed + size
         return Usage(count, freed)

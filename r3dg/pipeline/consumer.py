@@ -1,176 +1,148 @@
-"""The work on one file. A clip, a folder, a dataset and a cluster all come through here."""
+"""What scoring and storing share: the models, the key of a job's result, and whose fault an error is."""
 
+import os
 import traceback
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import astuple, dataclass, replace
-from pathlib import Path
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from r3dg.datasets import shards
-from r3dg.errors import MediaError, R3DGError, first_line
-from r3dg.models.checkpoint import Checkpoint
-from r3dg.pipeline.cache import Cache, pack, unpack
-from r3dg.pipeline.extractors import Toolbox
+from r3dg.errors import MediaError, R3DGError, first_line, internal, is_out_of_memory
+from r3dg.pipeline.cache import Cache
+from r3dg.pipeline.extractors import Extractors
 from r3dg.pipeline.features import Features
-from r3dg.pipeline.jobs import Job
+from r3dg.pipeline.jobs import Job, Outcome
 from r3dg.pipeline.options import Options
-from r3dg.pipeline.recipe import STAGE_VERSIONS, Recipe
+from r3dg.pipeline.recipe import MODEL_FIELDS, STAGE_VERSIONS, Recipe
 from r3dg.records import Recording, Utterance
-from r3dg.runtime import hub, progress
+from r3dg.runtime import progress, watchdog
 from r3dg.runtime.compute import Compute
 from r3dg.runtime.files import digest
-from r3dg.runtime.lazy import Once
+from r3dg.runtime.threads import Threads
 
 if TYPE_CHECKING:
-    from r3dg.models.scorer import Scorer
     from r3dg.pipeline.stages import Stages
 
-
-@dataclass(frozen=True)
-class Setup:
-    """All that another process needs to do the same work. It scores with `checkpoint`, or stores in `dataset`."""
-
-    recipe: Recipe
-    options: Options
-    checkpoint: Checkpoint | None = None
-    details: bool = False
-    dataset: Path | None = None
+MAX_AHEAD = 32  # windows, in each step
 
 
-class Engine:
-    def __init__(self, setup: Setup, share: int = 1, *, remote: bool = False) -> None:
-        """`share` engines divide this machine's cores. A `remote` one only looks up what a cluster has done."""
-        self.setup, options = setup, setup.options
-        self.compute = replace(Compute.choose("cpu" if remote else options.device, options.precision), share=share)
-        self.tools = Toolbox(setup.recipe, options, self.compute)
+class Mishap(Exception):
+    """An error of ours that only this recording is known to meet. One odd file must not end a night's batch."""
+
+
+class Consumer(ABC):
+    """Takes what `analyse` yields. Any number of threads may give it jobs at once."""
+
+    def __init__(self, recipe: Recipe, options: Options) -> None:
+        self.recipe, self.options = recipe, options
+        self.compute = Compute.choose(options.device, options.precision, options.workers)
+        self.extractors = Extractors(recipe, options.face_detector, self.compute)
         self.cache = Cache(options.cache_dir, enabled=options.cache)
-        self.scorer = Once(self._scorer)
-        self.identity = Once(self._identity)
+        self.threads = Threads(self.compute.lanes, ahead=min(self.compute.lanes + 1, MAX_AHEAD))
 
-    def _scorer(self) -> "Scorer":
-        from r3dg.models.scorer import Scorer
+    @abstractmethod
+    def own_identity(self) -> object:
+        """What decides its results, beyond the features."""
 
-        assert self.setup.checkpoint
-        return Scorer(self.setup.checkpoint, self.compute)
+    @abstractmethod
+    def recall(self, job: Job) -> Outcome | None:
+        """An earlier run's outcome."""
 
-    def _identity(self) -> str:
-        setup, options = self.setup, self.setup.options
-        recipe = replace(setup.recipe, text_model="")  # it plays no part in extraction
-        models = [hub.identity(value) for value in astuple(recipe) if isinstance(value, str) and value]
-        parts: list[object] = [recipe, models, STAGE_VERSIONS, options.language, options.translate, options.audio_track]
-        if setup.checkpoint:
-            text = hub.identity(setup.checkpoint.config.text_model)
-            parts += [setup.checkpoint.digest, text, setup.details, self.compute.key, self.tools.detector_identity()]
-        else:  # a dataset may be finished on another machine than the one that began it
-            parts += [options.precision]
-        return digest(parts)
+    @abstractmethod
+    def consume(self, job: Job) -> Outcome: ...
 
-    def content(self, job: Job) -> str:
-        """The file's digest, if anything will be stored under it."""
+    def finished(self, job: Job) -> Outcome | None:
+        """The outcome, if it takes no decoding: an earlier run's, or the failure of a missing file."""
+        try:
+            return self.recall(job)
+        except MediaError as error:
+            return Outcome(failed(job, error))
+
+    def work(self, job: Job) -> Outcome:
+        """Does a job. What would not stop other jobs is reported, and not raised."""
+        try:
+            earlier = self.recall(job)
+            with watchdog.during("work"):
+                return earlier or self.consume(job)
+        except (MediaError, Mishap) as error:
+            return Outcome(failed(job, error))
+
+    def content(self, job: Job, *, needed: bool = True) -> str:
+        """The file's digest."""
         try:
             if not job.path.is_file():
-                raise MediaError(
-                    f"{job.path} {'is not a file' if job.path.exists() else 'does not exist'}. Check the path."
-                )
+                problem = "is not a file" if job.path.exists() else "does not exist"
+                raise MediaError(f"{job.path} {problem}. Check the path.")
             if not job.path.stat().st_size:
                 raise MediaError(f"{job.path} is empty. Copy or export it again.")
-            return self.cache.content(job.path) if self.cache.enabled or self.setup.dataset else ""
+            return self.cache.content(job.path) if needed else ""
         except OSError as error:
             raise MediaError(f"Cannot read {job.path}: {first_line(error)}. Check the file.") from error
 
+    @cached_property
+    def identity(self) -> str:
+        settings = {name: value for name, value in self.recipe.to_dict().items() if name not in MODEL_FIELDS}
+        weights = {name: made() for name, made in self.extractors.identities.items() if name != "face_detector"}
+        return digest(settings, weights, STAGE_VERSIONS, self.own_identity())
+
     def key(self, job: Job, content: str) -> str:
-        return digest("file", content, job.cuts, job.text, self.identity())
-
-    def finished(self, job: Job) -> "Outcome | None":
-        """The outcome, if it takes no decoding: an earlier run's, or the failure of a missing file."""
-        try:
-            key = self.key(job, content := self.content(job))
-        except MediaError as error:
-            return Outcome(Recording(str(job.path), error=str(error)))
-        if self.setup.dataset:
-            stored = shards.read_index(self.setup.dataset, key)
-            return Outcome(_recording(job, stored, cached=True), key, content) if stored else None
-        if not (entry := self.cache.get(key)):
-            return None
-        earlier = unpack(entry)
-        rows = [Utterance.from_dict(row | {"video": str(job.path)}) for row in earlier["rows"]]
-        return Outcome(_recording(job, earlier, rows, cached=True))
-
-    def work(self, job: Job) -> "Outcome":
-        """Does a job. Whatever is wrong with its file is reported, not raised."""
-        try:
-            if self.setup.dataset:
-                return self._store(job, self.setup.dataset)
-            *_, recording = self.score(job)
-            assert isinstance(recording, Recording)
-            return Outcome(recording)
-        except MediaError as error:
-            return Outcome(Recording(str(job.path), error=str(error)))
-
-    def score(self, job: Job) -> Iterator[Utterance | Recording]:
-        """Each utterance as soon as it is ready, and last the recording."""
-        from r3dg.pipeline.scoring import scored
-
-        content, utterances, before = self.content(job), [], None
-        with self._opened(job, content) as (stages, extracted):
-            for features in extracted:
-                utterances.append(scored(features, before, self.scorer(), details=self.setup.details))
-                before = features
-                yield utterances[-1]
-            facts = _facts(stages, len(utterances))
-        self.cache.put(self.key(job, content), pack(facts | {"rows": [row.to_dict(full=True) for row in utterances]}))
-        yield _recording(job, facts, utterances)
-
-    def _store(self, job: Job, dataset: Path) -> "Outcome":
-        key = self.key(job, content := self.content(job))
-        with self._opened(job, content) as (stages, extracted):
-            rows = shards.write_tensors(dataset, key, extracted)
-            facts = _facts(stages, len(rows))
-        shards.write_index(dataset, key, facts | {"rows": rows})
-        return Outcome(_recording(job, facts), key, content)
+        return digest("file", content, job.cuts, job.text, job.listening, self.identity)
 
     @contextmanager
-    def _opened(self, job: Job, content: str) -> Iterator[tuple["Stages", Iterator[Features]]]:
-        from r3dg.pipeline.assemble import assemble
+    def analysed(self, job: Job, content: str) -> Iterator[tuple["Stages", Iterator[Features]]]:
+        """The one place that says whose fault an error is. Only the decoder's errors blame the file."""
+        import av
+
+        from r3dg.pipeline.analyse import analyse
         from r3dg.pipeline.stages import Stages
-        from r3dg.pipeline.utterances import segments
 
         try:
-            with closing(Stages(job.path, content, self.tools, self.cache)) as stages:
-                yield stages, (assemble(segment, stages) for segment in segments(stages, job))
+            with closing(Stages(job, content, self.recipe, self.extractors, self.compute, self.cache)) as stages:
+                yield stages, analyse(job, stages, self.extractors, self.threads)
                 stages.check_unchanged()
-        except (R3DGError, OSError):
+        except (R3DGError, Mishap):
             raise
-        except Exception as error:  # one odd file must not end a night's batch
+        except Exception as error:
             progress.log.debug("%s", traceback.format_exc())
-            cause = f"{type(error).__name__}: {first_line(error)}"
-            raise MediaError(f"Cannot process {job.path} ({cause}). Export it again, or report this.") from error
+            if isinstance(error, av.FFmpegError):
+                raise MediaError(f"{job.path} is damaged ({first_line(error)}). Copy or export it again.") from error
+            if isinstance(error, OSError):
+                raise
+            if is_out_of_memory(error) or isinstance(error, ImportError):  # every other file would meet it too
+                raise internal(error) from error
+            raise Mishap(str(internal(error))) from error
 
 
-@dataclass(frozen=True)
-class Outcome:
-    recording: Recording
-    key: str = ""  # under which a dataset stores its rows
-    content: str = ""  # the file's digest
+def failed(job: Job, error: Exception) -> Recording:
+    message = str(error).replace(os.fspath(job.path), job.video)
+    return Recording(job.video, error=message, internal=not isinstance(error, MediaError))
 
 
-def _facts(stages: "Stages", utterances: int) -> dict[str, Any]:
-    media, notes = stages.media, []
+def facts_of(stages: "Stages", utterances: int) -> dict[str, Any]:
+    """What is stored of a recording, beside its rows."""
+    media, notes = stages.media, list(stages.notes)
     if media.partial:
         notes.append(f"It is cut off, so only its first {media.duration:.1f} s were read.")
     if media.audio_track is None:
         notes.append("It has no sound.")
     elif not utterances:
         notes.append("No speech was found.")
-    return {
-        "duration": round(media.duration, 3),
-        "size": stages.picture_size,
-        "track": media.audio_track,
-        "notes": notes,
-    }
+    duration = round(media.duration, 3)
+    return {"duration": duration, "size": stages.picture_size, "track": media.audio_track, "notes": notes}
 
 
-def _recording(job: Job, facts: dict[str, Any], rows: Sequence[Utterance] = (), *, cached: bool = False) -> Recording:
-    size, notes = facts["size"] and tuple(facts["size"]), tuple(facts["notes"])
-    return Recording(str(job.path), tuple(rows), facts["duration"], size, facts["track"], notes, cached=cached)
+def recording_of(
+    job: Job, facts: dict[str, Any], rows: Sequence[Utterance] = (), stages: "Stages | None" = None
+) -> Recording:
+    """Without `stages`, it comes from an earlier run."""
+    return Recording(
+        job.video,
+        tuple(rows),
+        duration=facts["duration"],
+        picture_size=facts["size"] and tuple(facts["size"]),
+        audio_track=facts["track"],
+        notes=tuple(facts["notes"]),
+        cached=stages is None,
+        timings=dict(stages.timings) if stages else {},
+    )

@@ -18,6 +18,10 @@ class Features:
     utterance: Utterance
     tensors: dict[str, np.ndarray]
 
+    @property
+    def sample(self) -> Sample:
+        return to_sample(self.utterance.text, self.tensors)
+
 
 def to_sample(text: str, tensors: Mapping[str, np.ndarray]) -> Sample:
     audio, face = (tensors[name][mask] if (mask := tensors[f"{name}_mask"]).any() else None for name in STREAMS)

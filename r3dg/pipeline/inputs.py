@@ -9,12 +9,13 @@ from pathlib import Path
 from r3dg.errors import DataError, UsageError, first_line
 from r3dg.formats.corpora import CORPUS_SUFFIXES, Entry, is_media, read_corpus, read_cut
 from r3dg.formats.tables import TABLE_SUFFIXES, read_table, read_text
-from r3dg.pipeline.jobs import Job
+from r3dg.pipeline.jobs import Job, Listening
 from r3dg.pipeline.options import SegmentMode
 from r3dg.records import Cut
 from r3dg.runtime.settings import check_choice
 
 Inputs = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+ADDRESS = re.compile(r"(https?|ftp|rtsp|rtmp|s3|gs):/", re.IGNORECASE)  # as a path, it has lost a slash
 
 
 def as_paths(inputs: Inputs) -> list[Path]:
@@ -26,6 +27,10 @@ def find_entries(inputs: Inputs, segment: SegmentMode = "auto") -> list[Entry]:
     check_choice("segment", segment, SegmentMode)
     entries, seen = [], set()
     for path in as_paths(inputs):
+        if ADDRESS.match(path.as_posix()) and not path.exists():
+            raise UsageError(
+                f"{path.parts[0]}// addresses are never opened. Download the recording, and name the file."
+            )
         if path.suffix.lower() in CORPUS_SUFFIXES and not path.is_dir():
             found = read_corpus(path)
             if any(entry.path is None for entry in found):
@@ -64,22 +69,33 @@ def _walk(folder: Path) -> Iterator[Path]:
         yield from filter(is_media, (Path(root, name) for name in sorted(files, key=natural)))
 
 
-def to_jobs(entries: Iterable[Entry]) -> list[Job]:
-    """One job for all the cuts of a file, so that it is decoded once."""
-    cuts: dict[tuple[Path, bool], dict[Cut | None, None]] = {}
+def to_jobs(entries: Sequence[Entry], listening: Listening, *, contexts: bool = False) -> list[Job]:
+    """One job for all the cuts of a file, so that it is decoded once. `contexts` keeps those that a table gives."""
+    contexts = contexts and any(entry.context for entry in entries)
+    files: dict[tuple[Path, bool], dict[tuple[Cut, Job | str | None], None]] = {}
     for entry in entries:
         if entry.path:
-            cuts.setdefault((entry.path, entry.cut is None), {})[entry.cut] = None
-    return [
-        Job(path, None if automatic else tuple(sorted(filter(None, found), key=lambda cut: cut.start)))
-        for (path, automatic), found in cuts.items()
-    ]
+            rows = files.setdefault((entry.path, entry.cut is None), {})
+            if entry.cut:
+                rows[entry.cut, _context(entry.context, listening) if contexts else None] = None
+    jobs = []
+    for (path, _), rows in files.items():
+        ordered = sorted(rows, key=lambda row: row[0].start)
+        job = Job(path, tuple(cut for cut, _ in ordered) or None, listening=listening)
+        jobs.append(replace(job, contexts=tuple(context for _, context in ordered)) if contexts else job)
+    return jobs
+
+
+def _context(entry: Entry | None, listening: Listening) -> Job | str | None:
+    if entry and entry.path and entry.cut:
+        return Job(entry.path, (entry.cut,), listening=listening)
+    return entry.text if entry else None
 
 
 def with_transcript(jobs: Sequence[Job], transcript: Path) -> Job:
     if len(jobs) != 1 or jobs[0].cuts not in (None, (Cut(),)):
         raise UsageError("--transcript goes with one recording. For several, use a table with path and text columns.")
-    job, suffix = jobs[0], transcript.suffix.lower()
+    job, suffix = replace(jobs[0], contexts=None), transcript.suffix.lower()
     if suffix == ".txt":
         if not (text := " ".join(read_text(transcript).split())):
             raise DataError(f"{transcript} is empty. Put the spoken words in it.")

@@ -1,95 +1,113 @@
 """`run` and `Pipeline`: recordings in, scored utterances out."""
 
+import ctypes
+import os
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 from r3dg.errors import MediaError, ModelError, UsageError
 from r3dg.models.checkpoint import Checkpoint
-from r3dg.pipeline.consumer import Engine, Setup
-from r3dg.pipeline.executors.pool import Worker, close_all, outcomes, start_workers
-from r3dg.pipeline.inputs import Inputs, as_paths, find_entries, to_jobs, with_transcript
-from r3dg.pipeline.jobs import Job
-from r3dg.pipeline.options import SegmentMode, split_settings
+from r3dg.pipeline.consumer import Mishap, failed
+from r3dg.pipeline.executors.pool import Pool
+from r3dg.pipeline.inputs import find_entries, to_jobs, with_transcript
+from r3dg.pipeline.jobs import Job, Listening
+from r3dg.pipeline.options import SegmentMode, check_names, split_settings
 from r3dg.pipeline.recipe import Recipe
 from r3dg.pipeline.results import Results
+from r3dg.pipeline.scoring import Scoring
+from r3dg.pipeline.spool import Sources, as_files
 from r3dg.records import Recording, Utterance
+
+_pools: "weakref.WeakSet[Pool[Scoring]]" = weakref.WeakSet()
+_latest: list["Pipeline"] = []  # that `run` used
 
 
 class Pipeline:
-    """Keeps its models loaded from call to call.
+    """Keeps its models loaded from call to call. Any number of threads may use it at once, and so may a fork.
 
     `model` is "sentiment", "emotion" or a checkpoint's path, whose recipe decides the features. `details` adds
     each score with a modality left out, and the selected windows. `settings` are `language`, `translate`,
-    `audio_track`, `whisper`, `aligner`, `face_detector`, `device`, `precision`, `cache_dir` and `cache`.
+    `audio_track`, `whisper`, `aligner`, `face_detector`, `device`, `precision`, `workers`, `cache_dir` and `cache`.
     """
 
     def __init__(
         self, model: str | Path = "sentiment", *, details: bool = False, ray_address: str | None = None, **settings: Any
     ) -> None:
-        checkpoint = Checkpoint.open(model)
+        self.checkpoint = checkpoint = Checkpoint.open(model)
         if checkpoint.recipe is None:
             raise ModelError(
                 f"{model} was trained on another tool's features, so it cannot score video. Use `evaluate`."
             )
         own = Recipe.from_stored(checkpoint.recipe, model)
-        recipe, options = split_settings(settings, own)
-        recipe = recipe.pinned()
+        recipe, options, self._listening = split_settings(settings, own)
         own.check_fits(recipe, f"the model {model}")
-        self._setup = Setup(recipe, options, checkpoint, details)
-        self._engine = Engine(self._setup, remote=ray_address is not None)
-        self._ray_address = ray_address
-        self._workers: list[Worker] = []
-        weakref.finalize(self, close_all, self._workers)
+        self._new_pool = partial(Pool, partial(Scoring, checkpoint, details, recipe), options, ray_address)
+        self._by_process: dict[int, Pool[Scoring]] = {}
+        self._pool()  # checks the device
+        weakref.finalize(self, _close, self._by_process)
 
-    def run(self, inputs: Inputs, *, segment: SegmentMode = "auto", transcript: str | Path | None = None) -> Results:
-        """Scores files, folders or tables. A single file that fails raises; a batch lists `failures`."""
-        paths = as_paths(inputs)
-        jobs = self.plan(paths, segment=segment, transcript=transcript)
-        results = Results(tuple(event for event in self.events(jobs) if isinstance(event, Recording)))
-        if results.failures and len(paths) == 1 and paths[0] == jobs[0].path:
-            raise MediaError(results.failures[0].error)
+    def _pool(self) -> Pool[Scoring]:
+        pool = self._by_process.get(os.getpid()) or self._by_process.setdefault(os.getpid(), self._new_pool())
+        _pools.add(pool)
+        return pool
+
+    def run(self, inputs: Sources, **options: Any) -> Results:
+        """Scores files, folders, tables or sound in memory. A single file that fails raises; a batch lists `failures`.
+
+        `options` are `segment`, `transcript`, `language`, `translate` and `audio_track`, for this call.
+        """
+        with self.plan(inputs, **options) as (jobs, single):
+            results = Results(tuple(event for event in self.events(jobs) if isinstance(event, Recording)))
+        if single:
+            results.recordings[0].raise_error()
         return results
 
-    def stream(
-        self, inputs: Inputs, *, segment: SegmentMode = "auto", transcript: str | Path | None = None
-    ) -> Iterator[Utterance]:
-        """Yields utterances as they are ready, and raises at a file that fails."""
-        for event in self.events(self.plan(inputs, segment=segment, transcript=transcript)):
-            if isinstance(event, Utterance):
-                yield event
-            elif event.error:
-                raise MediaError(event.error)
+    def stream(self, inputs: Sources, **options: Any) -> Iterator[Utterance]:
+        """Like `run`, but yields utterances as they are ready, and raises at a file that fails."""
+        with self.plan(inputs, **options) as (jobs, _), closing(self.events(jobs)) as events:
+            for event in events:
+                if isinstance(event, Utterance):
+                    yield event
+                else:
+                    event.raise_error()
 
-    def plan(self, inputs: Inputs, *, segment: SegmentMode = "auto", transcript: str | Path | None = None) -> list[Job]:
-        """Finds the files and checks the tables, without loading a model."""
-        jobs = to_jobs(find_entries(inputs, segment))
-        if transcript is None:
-            return jobs
-        if self._setup.options.translate:
+    @contextmanager
+    def plan(
+        self, inputs: Sources, *, segment: SegmentMode = "auto", transcript: str | Path | None = None, **options: Any
+    ) -> Iterator[tuple[list[Job], bool]]:
+        """The jobs, and whether the input was one recording. It checks the tables, and loads no model."""
+        check_names(options, Listening)
+        listening = replace(self._listening, **options)
+        if transcript and listening.translate:
             raise UsageError("--translate replaces the words, so it cannot go with --transcript. Drop one.")
-        return [with_transcript(jobs, Path(transcript))]
+        with as_files(inputs) as names:
+            jobs = to_jobs(find_entries(list(names), segment), listening, contexts=self.checkpoint.config.context)
+            jobs = [replace(job, name=names.get(job.path, "")) for job in jobs]
+            yield [with_transcript(jobs, Path(transcript))] if transcript else jobs, list(names) == [jobs[0].path]
 
-    def events(self, jobs: Sequence[Job]) -> Iterator[Utterance | Recording]:
+    def events(self, jobs: Sequence[Job]) -> Generator[Utterance | Recording, None, None]:
         """Each file's utterances, and then the file's `Recording`, which holds any failure."""
-        if len(jobs) > 1 or self._ray_address:
-            self._workers[:] = self._workers or start_workers(self._engine, self._ray_address)
-            done = outcomes(jobs, self._engine, self._workers)
-        elif earlier := self._engine.finished(jobs[0]):
-            done = iter([earlier])
+        pool = self._pool()
+        if len(jobs) > 1 or pool.ray_address:
+            with closing(pool.outcomes(jobs)) as outcomes:
+                for outcome in outcomes:
+                    yield from outcome.recording.events()
+        elif earlier := pool.local.finished(jobs[0]):
+            yield from earlier.recording.events()
         else:
             try:
-                yield from self._engine.score(jobs[0])
-            except MediaError as error:
-                yield Recording(str(jobs[0].path), error=str(error))
-            return
-        for outcome in done:
-            yield from outcome.recording.events()
+                yield from pool.local.events(jobs[0])
+            except (MediaError, Mishap) as error:
+                yield failed(jobs[0], error)
 
     def close(self) -> None:
-        """Stops the workers of batches. They also stop when the pipeline is collected, or Python exits."""
-        close_all(self._workers)
+        """Frees the models and stops the workers, as also happens when the pipeline is collected or Python exits."""
+        _close(self._by_process)
 
     def __enter__(self) -> Self:
         return self
@@ -97,15 +115,44 @@ class Pipeline:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _signature(self) -> object:
+        """Equal for pipelines that would do the same."""
+        pool = self._pool()
+        where = pool.options, pool.ray_address, pool.local.cache.folder, pool.local.cache.cap, self.checkpoint.path
+        return pool.local.identity, self._listening, where
+
+
+def _close(by_process: dict[int, Pool[Scoring]]) -> None:
+    if pool := by_process.pop(os.getpid(), None):
+        pool.rest()
+
+
+def _abandon_inherited_models() -> None:
+    """Their threads were not forked, so freeing them would wait for ever."""
+    for pool in _pools:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(pool))
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_abandon_inherited_models)
+
 
 def run(
-    inputs: Inputs,
+    inputs: Sources,
     model: str | Path = "sentiment",
     *,
     segment: SegmentMode = "auto",
     transcript: str | Path | None = None,
     **settings: Any,
 ) -> Results:
-    """Scores every utterance of files, folders or tables. `settings` are those of `Pipeline`."""
-    with Pipeline(model, **settings) as pipeline:
+    """Scores every utterance of files, folders, tables or sound in memory. `settings` are those of `Pipeline`.
+
+    The latest call's models stay loaded, for the next call with the same settings.
+    """
+    pipeline = Pipeline(model, **settings)
+    pipeline = next((kept for kept in _latest[:] if kept._signature() == pipeline._signature()), pipeline)
+    _latest[:] = [pipeline]
+    try:
         return pipeline.run(inputs, segment=segment, transcript=transcript)
+    finally:
+        pipeline._pool().rest()

@@ -5,20 +5,21 @@ from typing import Any, Literal
 
 from r3dg.errors import UsageError
 from r3dg.runtime import hub, progress
-from r3dg.runtime.settings import Settings, option_name, setting
+from r3dg.runtime.settings import Settings, as_typed, option_name, setting
 
 # Raise one when its stage's results change. A change in what features mean is a new setting instead.
 STAGE_VERSIONS = {
     "speech": 2,
-    "transcript": 1,
+    "transcript": 2,
     "letters": 1,
     "audio": 1,
     "tracks": 1,
     "faces": 1,
     "mouths": 1,
-    "utterances": 1,
-    "scores": 1,
+    "utterances": 2,
+    "scores": 2,
 }
+FEATURE_STAGES = ("audio", "tracks", "faces")  # those whose results a model has learned from
 
 WHISPER_SIZES = ("tiny", "base", "small", "medium")
 WHISPER_NAMES = {
@@ -27,6 +28,7 @@ WHISPER_NAMES = {
     **{"turbo": "large-v3-turbo", "large-v3-turbo": "large-v3-turbo"},
 }
 WAV2VEC2 = "facebook/wav2vec2-base-960h"
+MODEL_FIELDS = ("whisper", "aligner", "audio_model", "face_weights", "text_model")
 KEYWORDS = ("none", "prosody", "ferplus")  # values that name no model
 
 
@@ -48,8 +50,7 @@ class Recipe(Settings):
         """With each model at a fixed revision, so that it means the same next year."""
         whisper = f"openai/whisper-{WHISPER_NAMES[self.whisper]}" if self.whisper in WHISPER_NAMES else self.whisper
         faces = "timm/resnet18.a1_in1k" if self.face_weights == "imagenet" else self.face_weights
-        names = {"whisper": whisper, "face_weights": faces}
-        names |= {field: getattr(self, field) for field in ("aligner", "audio_model", "text_model")}
+        names = {field: getattr(self, field) for field in MODEL_FIELDS} | {"whisper": whisper, "face_weights": faces}
         pins: dict[str, Any] = {field: name if name in KEYWORDS else hub.pin(name) for field, name in names.items()}
         pins["audio_layer"] = sorted(set(self.audio_layer))
         return replace(self, audio_rate=float(self.audio_rate), face_rate=float(self.face_rate), **pins)
@@ -58,14 +59,16 @@ class Recipe(Settings):
         """Refuses features that mean something else than those `owner` has. Words may come from any Whisper."""
         for field in ("audio_model", "audio_layer", "audio_span", "audio_rate", "face_weights", "face_rate", "align"):
             if (own := getattr(self, field)) != (theirs := getattr(other, field)):
-                raise UsageError(f"{option_name(field)} {theirs} conflicts with {owner}, which has {own}.")
+                raise UsageError(
+                    f"{option_name(field)} {as_typed(theirs)} conflicts with {owner}, which has {as_typed(own)}."
+                )
 
     def stored(self) -> dict[str, Any]:
         return self.to_dict() | {"versions": STAGE_VERSIONS}
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any], owner: object) -> "Recipe":
-        changed = [stage for stage, version in stored["versions"].items() if STAGE_VERSIONS.get(stage) != version]
+        changed = [stage for stage in FEATURE_STAGES if stored["versions"][stage] != STAGE_VERSIONS[stage]]
         if changed:
             progress.log.warning("%s was made with another version of: %s. Today's is used.", owner, ", ".join(changed))
         return cls(audio_span="window").updated(stored)  # format 1 knew no other span

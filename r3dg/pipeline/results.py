@@ -47,7 +47,7 @@ class Results(Sequence[Utterance]):
         """Writes any format of the command line; by default the one that the suffix names."""
         from r3dg.formats.output import Output
 
-        Output.choose(Path(path), format, [Path(recording.video) for recording in self.recordings]).write(
+        Output.choose(path, format, [recording.video for recording in self.recordings]).write(
             event for recording in self.recordings for event in recording.events()
         )
 

@@ -1,70 +1,91 @@
-"""Gives an utterance its score, label and probabilities, or a flag that says why it has none."""
+"""The consumer that scores each utterance, and caches a recording's rows."""
 
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING
 
-import numpy as np
-
+from r3dg.models.checkpoint import Checkpoint
 from r3dg.models.samples import Sample
-from r3dg.models.scorer import Prediction, Scorer
-from r3dg.pipeline.features import Features, to_sample
-from r3dg.records import Details, Utterance
+from r3dg.pipeline.cache import pack, unpack
+from r3dg.pipeline.consumer import Consumer, facts_of, recording_of
+from r3dg.pipeline.features import Features
+from r3dg.pipeline.jobs import Job, Outcome
+from r3dg.pipeline.options import Options
+from r3dg.pipeline.recipe import Recipe
+from r3dg.records import Recording, Utterance
+from r3dg.runtime import hub
+from r3dg.runtime.compute import Compute
+from r3dg.runtime.files import digest
+from r3dg.runtime.lazy import Once
 
-SENTIMENT_LIMIT = 3.0
-NEUTRAL_BAND = 0.5  # scores that round to 0
-DECIMALS = 4
-
-
-def scored(features: Features, before: Features | None, scorer: Scorer, *, details: bool) -> Utterance:
-    """`before` is the utterance that precedes it, for models that take context."""
-    utterance, config = features.utterance, scorer.config
-    sample = to_sample(utterance.text, features.tensors)
-    if config.context and before:
-        sample = replace(sample, context=to_sample(before.utterance.text, before.tensors))
-    usable = [name for name in config.modalities if name == "text" or sample.stream(name) is not None]
-    if not (utterance.words and usable):
-        return utterance
-    language = "en" if "translated" in utterance.flags else utterance.language
-    if config.text_language not in ("any", language):
-        return replace(utterance, flags=(*utterance.flags, "unsupported_language"))
-
-    prediction = scorer(sample)
-    values = _values(prediction, scorer)
-    best = int(np.argmax(values))
-    if config.classes:
-        probabilities = dict(zip(config.classes, values, strict=True))
-        utterance = replace(utterance, score=values[best], label=config.classes[best], probabilities=probabilities)
-    else:
-        signed = scorer.checkpoint.training["label_range"][0] < 0
-        utterance = replace(utterance, score=values[0], label=_polarity(values[0]) if signed else None)
-    if details:
-        without: dict[str, float] = {
-            name: _values(scorer(sample.without(name)), scorer)[best] for name in usable if len(usable) > 1
-        }
-        utterance = replace(utterance, details=Details(without, _windows(prediction, features, sample, scorer)))
-    return utterance
+if TYPE_CHECKING:
+    from r3dg.models.scorer import Scorer
 
 
-def _values(prediction: Prediction, scorer: Scorer) -> list[float]:
-    logits = prediction.logits.astype(float)
-    if scorer.config.classes:
-        values = np.exp(logits - np.logaddexp.reduce(logits))
-    else:
-        low, high = scorer.checkpoint.training["label_range"]
-        values = logits.clip(min(low, -SENTIMENT_LIMIT), max(high, SENTIMENT_LIMIT))
-    return values.round(DECIMALS).tolist()
+class Scoring(Consumer):
+    def __init__(self, checkpoint: Checkpoint, details: bool, recipe: Recipe, options: Options) -> None:
+        super().__init__(recipe, options)
+        self.checkpoint, self.details = checkpoint, details
+        self.scorer = Once(partial(_scorer, checkpoint, self.compute))
+
+    def own_identity(self) -> object:
+        text = hub.identity(self.checkpoint.config.text_model)
+        detector = self.extractors.identities["face_detector"]()
+        return self.checkpoint.digest, text, self.details, self.compute.key, detector
+
+    def key(self, job: Job, content: str) -> str:
+        contexts = [self.key(c, self._content(c)) if isinstance(c, Job) else c for c in job.contexts or ()]
+        return digest(super().key(job, content), contexts)
+
+    def _content(self, job: Job) -> str:
+        return self.content(job, needed=self.cache.enabled or bool(self.recipe.degrade))
+
+    def recall(self, job: Job) -> Outcome | None:
+        if not (entry := self.cache.get(self.key(job, self._content(job)))):
+            return None
+        earlier = unpack(entry)
+        rows = [Utterance.from_dict(row | {"video": job.video}) for row in earlier["rows"]]
+        return Outcome(recording_of(job, earlier, rows))
+
+    def consume(self, job: Job) -> Outcome:
+        *_, recording = self.events(job)
+        assert isinstance(recording, Recording)
+        return Outcome(recording)
+
+    def events(self, job: Job) -> Iterator[Utterance | Recording]:
+        """Each utterance as soon as it is ready, and last the recording."""
+        from r3dg.pipeline.verdict import scored
+
+        content, rows = self._content(job), []
+        with self.analysed(job, content) as (stages, extracted):
+
+            def score(pair: tuple[Features, Sample | None]) -> Utterance:
+                with stages.timed("scores"):
+                    return scored(*pair, self.scorer(), details=self.details)
+
+            for row in self.threads.map(score, self._with_contexts(job, extracted)):
+                rows.append(row)
+                yield row
+        facts = facts_of(stages, len(rows))
+        self.cache.put(self.key(job, content), pack(facts | {"rows": [row.to_dict(full=True) for row in rows]}))
+        yield recording_of(job, facts, rows, stages)
+
+    def _with_contexts(self, job: Job, extracted: Iterable[Features]) -> Iterator[tuple[Features, Sample | None]]:
+        """Each utterance with the context that its table gives, or else with the utterance before it."""
+        before = None
+        for features in extracted:
+            yield features, self._context(job.contexts[features.utterance.index]) if job.contexts else before
+            before = features.sample if self.checkpoint.config.context else None
+
+    def _context(self, source: Job | str | None) -> Sample | None:
+        if not isinstance(source, Job):
+            return Sample(source) if source else None
+        with self.analysed(source, self._content(source)) as (_, extracted):
+            (features,) = extracted
+        return features.sample
 
 
-def _polarity(score: float) -> str:
-    return "neutral" if abs(score) <= NEUTRAL_BAND else "positive" if score > 0 else "negative"
+def _scorer(checkpoint: Checkpoint, compute: Compute) -> "Scorer":
+    from r3dg.models.scorer import Scorer
 
-
-def _windows(
-    prediction: Prediction, features: Features, sample: Sample, scorer: Scorer
-) -> dict[str, list[tuple[float, float]]]:
-    if sample.context or not scorer.config.mask_padding:  # rows then count context or padding too
-        return {}
-    windows = {}
-    for name, chosen in prediction.chosen.items():
-        spans = features.tensors[f"{name}_spans"][features.tensors[f"{name}_mask"]].round(3).tolist()
-        windows[name] = list(dict.fromkeys((spans[first][0], spans[past - 1][1]) for first, past in chosen))
-    return windows
+    return Scorer(checkpoint, compute)

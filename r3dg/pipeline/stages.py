@@ -1,17 +1,21 @@
-"""One recording's costly stages. Each works on a window and is cached, so an interrupted file resumes."""
+"""One recording's costly stages. Each works on a window and is cached, so an interrupted file resumes.
 
+A stage's key holds the recording's content, the stage's input, its settings and the content of its weights.
+"""
+
+from collections import Counter
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import astuple, dataclass
-from pathlib import Path
+from contextlib import closing, contextmanager, suppress
+from dataclasses import astuple, dataclass, replace
+from threading import Lock
 from time import perf_counter
 from typing import NamedTuple
 
 import numpy as np
 
 from r3dg.errors import MediaError
-from r3dg.extractors.decode.frames import FrameReader
-from r3dg.extractors.decode.media import probe
+from r3dg.extractors.decode.frames import FrameReaders
+from r3dg.extractors.decode.media import Media, probe
 from r3dg.extractors.decode.sound import read_sound, slices
 from r3dg.extractors.degrade import degraded_crops, degraded_sound
 from r3dg.extractors.face import mouth
@@ -19,13 +23,18 @@ from r3dg.extractors.face.encoder import FEATURES
 from r3dg.extractors.face.people import Tracks
 from r3dg.extractors.face.talker import MOUTH_RATE, Mouths
 from r3dg.extractors.face.tracking import Tracker, crops_at
+from r3dg.extractors.speech.levels import levelled
 from r3dg.extractors.speech.words import Request, Transcript
 from r3dg.extractors.timing import Span, Window, ticks
 from r3dg.pipeline.cache import Arrays, Cache, pack, unpack
-from r3dg.pipeline.extractors import Toolbox
-from r3dg.pipeline.recipe import STAGE_VERSIONS
-from r3dg.runtime import hub, progress
+from r3dg.pipeline.extractors import Extractors
+from r3dg.pipeline.jobs import Job
+from r3dg.pipeline.recipe import STAGE_VERSIONS, Recipe
+from r3dg.runtime import watchdog
+from r3dg.runtime.compute import Compute
 from r3dg.runtime.files import digest, stamp
+
+TRACK_SPEECH_SECONDS = 0.5  # an audio track with less has no speech
 
 
 class Key(NamedTuple):
@@ -43,18 +52,29 @@ class Faces:
 
 
 class Stages:
-    def __init__(self, path: Path, content: str, tools: Toolbox, cache: Cache) -> None:
-        self.tools, self.cache, self.stamp = tools, cache, stamp(path)
-        self.media = probe(path, tools.options.audio_track)
-        self.source = content, self.media.audio_track, STAGE_VERSIONS["speech"]
-        self.face_frames, self.mouth_frames = (
-            FrameReader(self.media, tools.compute.decoding_threads) for _ in range(2)
+    """Any thread may run any stage. `notes`, `timings` and `picture_size` collect what they find out on the way."""
+
+    def __init__(
+        self, job: Job, content: str, recipe: Recipe, extractors: Extractors, compute: Compute, cache: Cache
+    ) -> None:
+        self.content, self.recipe, self.extractors, self.compute, self.cache = (
+            content,
+            recipe,
+            extractors,
+            compute,
+            cache,
         )
+        self.notes: list[str] = []
+        self.timings, self.timings_lock = Counter[str](), Lock()
         self.picture_size: list[int] | None = None
-        self.video_lane = ThreadPoolExecutor(1, "r3dg-video")  # pictures are read in order
+        self.stamp = stamp(job.path)
+        with self.timed("open"):
+            self.media = probe(job.path, job.listening.audio_track)
+        if job.listening.audio_track is None and len(self.media.audio_tracks) > 1:
+            self.media = self._with_the_spoken_track()
+        self.face_frames, self.mouth_frames = (FrameReaders(self.media, compute.threads) for _ in range(2))
 
     def close(self) -> None:
-        self.video_lane.shutdown(cancel_futures=True)
         self.face_frames.close()
         self.mouth_frames.close()
 
@@ -63,89 +83,129 @@ class Stages:
         if not self.media.path.exists() or stamp(self.media.path)[:3] != self.stamp[:3]:
             raise MediaError(f"{self.media.path} changed while it was read. Run again when it is complete.")
 
-    def _key(self, stage: str, *parts: object) -> Key:
-        return Key(stage, digest(stage, STAGE_VERSIONS[stage], self.source, parts))
+    @contextmanager
+    def timed(self, stage: str) -> Iterator[None]:
+        began = perf_counter()
+        yield
+        watchdog.feed()
+        with self.timings_lock:
+            self.timings[stage] += perf_counter() - began  # type: ignore[assignment]
 
-    def _report(self, key: Key, began: float) -> None:
-        progress.log.debug("%s: %s took %.3f s", self.media.path.name, key.stage, perf_counter() - began)
+    def _key(self, stage: str, *parts: object) -> Key:
+        source = self.content, self.media.audio_track, STAGE_VERSIONS["speech"]
+        return Key(stage, digest(stage, STAGE_VERSIONS[stage], source, parts))
+
+    def _network(self, name: str) -> object:
+        return self.extractors.identities[name](), self.compute.key
 
     def _fetch(self, key: Key, make: Callable[[], Arrays]) -> Arrays:
         def checked() -> Arrays:
-            began, arrays = perf_counter(), make()
-            self._report(key, began)
+            with self.timed(key.stage):
+                arrays = make()
             self.check_unchanged()
             return arrays
 
         return self.cache.fetch(key.digest, checked)
 
+    def _with_the_spoken_track(self) -> Media:
+        """The default track, unless it has no speech and another has. Other tracks with speech are noted."""
+
+        def has_speech(track: int) -> bool:
+            sound = read_sound(replace(self.media, audio_track=track))
+            with suppress(MediaError), closing(sound):
+                windows = self.extractors.speech_detector().windows(sound)
+                return any(window.voiced_seconds >= TRACK_SPEECH_SECONDS for window, _ in windows)
+            return False
+
+        key = self._key("speech", "tracks")
+        spoken = unpack(self._fetch(key, lambda: pack(list(filter(has_speech, self.media.audio_tracks)))))
+        chosen = self.media.audio_track
+        if spoken and chosen not in spoken:
+            self.notes.append(f"Audio track {chosen} has no speech, so track {spoken[0]} was used.")
+            chosen = spoken[0]
+        for track in spoken:
+            if track != chosen:
+                self.notes.append(f"Audio track {track} has speech too, which was left out: --audio-track {track}.")
+        return replace(self.media, audio_track=chosen)
+
     def windows(self) -> Iterator[tuple[Window, np.ndarray]]:
-        key = self._key("speech")
+        """Every window, spoken or not, with its samples."""
+        key, found = self._key("speech"), []
         if known := self.cache.get(key.digest):
-            yield from slices(read_sound(self.media), [Window(a, b, tuple(map(tuple, s))) for a, b, s in unpack(known)])
+            windows = [Window(first, past, tuple(map(tuple, speech))) for first, past, speech in unpack(known)]
+            yield from self.sound_of(windows)
             return
-        found, began = [], perf_counter()
-        for window, samples in self.tools.speech().windows(read_sound(self.media)):
-            self._report(key, began)
-            found.append(astuple(window))
-            yield window, samples
-            began = perf_counter()
+        detected = self.extractors.speech_detector().windows(read_sound(self.media))
+        while True:
+            with self.timed(key.stage):
+                pair = next(detected, None)
+            if pair is None:
+                break
+            found.append(astuple(pair[0]))
+            yield pair
         self.check_unchanged()
         self.cache.put(key.digest, pack(found))
 
-    def transcript(self, window: Window, samples: np.ndarray, request: Request) -> Transcript:
-        def key(request: Request) -> Key:
-            return self._key(
-                "transcript", window, hub.identity(self.tools.recipe.whisper), request, self.tools.compute.key
-            )
+    def sound_of(self, windows: list[Window]) -> Iterator[tuple[Window, np.ndarray]]:
+        return slices(read_sound(self.media), windows)
 
-        if self.tools.recipe.whisper == "none":
-            return Transcript("", request.language or request.expected)
+    def transcript(self, window: Window, samples: np.ndarray, request: Request) -> Transcript:
+        if not window.speech or self.recipe.whisper == "none" or (request.language and not request.words):
+            return Transcript("", request.language or request.expected, guessed=not request.language)
+
+        def key(request: Request) -> Key:
+            return self._key("transcript", window, request, self._network("whisper"))
+
+        def hear() -> Arrays:
+            even = levelled(samples, window.voiced_steps)
+            return pack(astuple(self.extractors.whisper()(even, window.voiced_seconds, request)))
+
         # An earlier run's words come with the language, which is all that a given text needs.
-        earlier = self.cache.get(key(Request(request.language, request.expected)).digest) if not request.words else None
-        arrays = earlier or self._fetch(
-            key(request), lambda: pack(astuple(self.tools.whisper()(samples, window.voiced_seconds, request)))
-        )
-        text, language, guessed, flags = unpack(arrays)
+        earlier = None if request.words else self.cache.get(key(replace(request, words=True)).digest)
+        text, language, guessed, flags = unpack(earlier or self._fetch(key(request), hear))
         if not request.words:
             text, flags = "", [flag for flag in flags if flag == "language_uncertain"]
         return Transcript(text, language, guessed, tuple(flags))
 
     def letters(self, window: Window, samples: np.ndarray) -> Arrays:
-        """`letters`; and `features`, which are not stored, if the same pass has just made them."""
-        if not (aligner := self.tools.aligner):
+        """`letters`; and the window's `features`, which are not stored, if the same pass has just made them."""
+        if self.recipe.aligner == "none":
             return {}
         fresh: Arrays = {}
 
         def listen() -> Arrays:
-            fresh.update(_finite(aligner.model()(samples)))
-            return {"letters": fresh["letters"]}
+            even = levelled(samples, window.voiced_steps)
+            heard = _finite(self.extractors.aligner()(even))
+            fresh.update(heard if even is samples else {})
+            return {"letters": heard["letters"]}
 
-        return self._fetch(self._key("letters", window.span, aligner.identity, self.tools.compute.key), listen) | fresh
+        return self._fetch(self._key("letters", window, self._network("aligner")), listen) | fresh
 
     def voice(self, span: Span, samples: np.ndarray, known: np.ndarray | None) -> np.ndarray:
-        """The features of these samples alone. `known` are the same from the aligner's pass."""
-        voice, seed = self.tools.voice, self.tools.recipe.degrade
+        """The features of these samples alone. `known` are the same, from the aligner's pass."""
 
         def listen() -> Arrays:
-            if seed:
-                return _finite(voice.model()(degraded_sound(samples, self._random(span))))
-            return _finite(voice.model()(samples)) if known is None else {"features": known}
+            if self.recipe.degrade:
+                return _finite(self.extractors.voice()(degraded_sound(samples, self._random(span))))
+            return _finite(self.extractors.voice()(samples)) if known is None else {"features": known}
 
-        return self._fetch(self._key("audio", span, voice.identity, seed, self.tools.compute.key), listen)["features"]
+        key = self._key("audio", span, self.recipe.audio_layer, self.recipe.degrade, self._network("voice"))
+        return self._fetch(key, listen)["features"]
 
     def _random(self, span: Span) -> np.random.Generator:
-        return np.random.default_rng(int(digest(self.source[0], span.first_sample, self.tools.recipe.degrade), 16))
+        return np.random.default_rng(int(digest(self.content, span.first_sample, self.recipe.degrade), 16))
 
     def _tracks_key(self, window: Window) -> Key:
-        return self._key("tracks", window, self.tools.recipe.face_rate, self.tools.detector_identity())
+        return self._key("tracks", window.span, self.recipe.face_rate, self.extractors.identities["face_detector"]())
 
     def faces(self, window: Window) -> Faces:
-        rate = self.tools.recipe.face_rate
+        rate = self.recipe.face_rate
         times = ticks(window.start, window.end, rate) if self.media.video_stream is not None else np.zeros(0)
         fresh: list[np.ndarray] = []  # crops are never stored
 
         def track() -> Arrays:
-            tracks, crops = Tracker(self.tools.detector()).run(times, self.face_frames.pictures(times, rate))
+            with self.face_frames.pictures(times, rate) as pictures:
+                tracks, crops = Tracker(self.extractors.face_detector()).run(times, pictures)
             fresh.append(crops)
             return vars(tracks) | {"activity": mouth.activity(tracks, crops)}
 
@@ -158,27 +218,26 @@ class Stages:
 
         def encode() -> Arrays:
             crops = fresh[0] if fresh else self._crops(tracks, times)
-            crops = degraded_crops(crops, self._random(window)) if self.tools.recipe.degrade else crops
-            return _finite({"features": self.tools.face_encoder()(crops)})
+            crops = degraded_crops(crops, self._random(window)) if self.recipe.degrade else crops
+            return _finite({"features": self.extractors.face_encoder()(crops)})
 
-        weights = hub.identity(self.tools.recipe.face_weights)
-        key = self._key("faces", self._tracks_key(window), weights, self.tools.recipe.degrade, self.tools.compute.key)
+        key = self._key("faces", self._tracks_key(window), self.recipe.degrade, self._network("face_encoder"))
         return Faces(tracks, activity, self._fetch(key, encode)["features"])
 
     def _crops(self, tracks: Tracks, times: np.ndarray) -> np.ndarray:
         crops: dict[int, np.ndarray] = {}
-        for time, picture in zip(times, self.face_frames.pictures(times, self.tools.recipe.face_rate), strict=True):
-            rows = np.flatnonzero(tracks.times == time)
-            if picture and len(rows):
-                crops.update(zip(rows, crops_at(picture, tracks.boxes[rows]), strict=True))
+        with self.face_frames.pictures(times, self.recipe.face_rate) as pictures:
+            for time, picture in zip(times, pictures, strict=True):
+                rows = np.flatnonzero(tracks.times == time)
+                if picture and len(rows):
+                    crops.update(zip(rows, crops_at(picture, tracks.boxes[rows]), strict=True))
         return np.stack([crops[row] for row in range(len(tracks.times))])
 
     def mouths(self, window: Window, samples: np.ndarray, tracks: Tracks) -> Mouths:
         def watch() -> Arrays:
             times = ticks(window.start, window.end, MOUTH_RATE)
-            return vars(
-                mouth.watch(tracks, times, self.mouth_frames.pictures(times, MOUTH_RATE), samples, window.start)
-            )
+            with self.mouth_frames.pictures(times, MOUTH_RATE) as pictures:
+                return vars(mouth.watch(tracks, times, pictures, samples, window.start))
 
         return Mouths(**self._fetch(self._key("mouths", self._tracks_key(window)), watch))
 

@@ -1,28 +1,30 @@
 """Divides a recording into utterances with timed words: at sentences and pauses, or where the user says."""
 
 from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from r3dg.errors import MediaError
-from r3dg.extractors.speech.alignment import align, estimate, missed
+from r3dg.extractors.speech.alignment import Alphabet, fits
 from r3dg.extractors.speech.sentences import cut_utterances, ends_sentence
-from r3dg.extractors.speech.words import anchor, join_words, split_words
-from r3dg.extractors.timing import STEP_RATE, Window
-from r3dg.pipeline.jobs import Job
+from r3dg.extractors.speech.words import anchor, join_words
+from r3dg.extractors.timing import Window
 from r3dg.pipeline.stages import Stages
-from r3dg.pipeline.windows import Scene, scenes
-from r3dg.records import Cut, Word, confidence
+from r3dg.pipeline.windows import Excerpt, Observation
+from r3dg.pipeline.words import timed
+from r3dg.records import Cut, Word
 
 MAX_CUT_MINUTES = 20
-TRUSTED_CONFIDENCE = 0.5
 DIRECT_SECONDS = 60  # a given text over more sound than this is anchored to windows first: alignment is quadratic
+NEAR_SECONDS = 0.5  # speech without words that comes this close may be part of an utterance
 
 
 @dataclass(frozen=True)
 class Segment:
+    """An utterance, before its features."""
+
     index: int
     start: float
     end: float
@@ -30,130 +32,120 @@ class Segment:
     language: str | None
     words: Sequence[Word]
     flags: tuple[str, ...]
-    scenes: Sequence[Scene]  # that its features come from
+    within: Sequence[Observation]  # the windows that its features come from
 
 
-def segments(stages: Stages, job: Job) -> Iterator[Segment]:
-    """In order of time. With given cuts, `index` is the position among them."""
-    return _sentences(stages, job.text) if job.cuts is None else _given(stages, job.cuts)
+def sentences(observations: Iterable[Observation], alphabet: Alphabet | None) -> Iterator[Segment]:
+    for index, (words, held) in enumerate(_sentence_words(observations)):
+        start, end = words[0].start, words[-1].end
+        within = [seen for seen in held if seen.window.overlaps(start, end)] or held[-1:]
+        yield _segment(index, start, end, words, within, alphabet, given=None)
 
 
-def _timed(
-    text: str, within: Sequence[Scene], start: float = 0, end: float = np.inf, *, spoken: bool = True
-) -> list[Word]:
-    """The words of a text that is said between `start` and `end`. A translation is not `spoken`."""
-    times = np.concatenate([scene.window.step_times for scene in within])
-    first = min(int(np.searchsorted(times, start)), len(times) - 1)
-    steps = slice(first, max(first + 1, int(np.searchsorted(times, end - 1 / STEP_RATE, "right"))))
-    alphabet = within[0].stages.tools.alphabet()
-    if not (spoken and alphabet and text):
-        return estimate(split_words(text), times[steps])
-    letters = np.concatenate([scene.sound()["letters"] for scene in within])
-    return align(split_words(text), times[steps], letters[steps], alphabet)
+def _sentence_words(observations: Iterable[Observation]) -> Iterator[tuple[list[Word], list[Observation]]]:
+    """A sentence that is unfinished at a window's edge waits for the next window."""
+    held: list[Observation] = []
+    waiting: list[Word] = []
+    for seen in observations:
+        if waiting and not _continues(held[-1], seen):
+            yield waiting, held
+            waiting = []
+        held = [earlier for earlier in held if waiting and earlier.window.end > waiting[0].start] + [seen]
+        found = cut_utterances([*waiting, *seen.words])
+        waiting = found.pop() if found and not ends_sentence(found[-1][-1].word) else []
+        yield from ((words, held) for words in found)
+    if waiting:
+        yield waiting, held
 
 
-def _heard(scene: Scene) -> list[Word]:
-    """Whisper's words. It sometimes skips a phrase, so one that the aligner hears is transcribed by itself."""
-    transcript, alphabet = scene.transcript(), scene.stages.tools.alphabet()
-    words = _timed(transcript.text, [scene], spoken="translated" not in transcript.flags)
-    if not alphabet or (confidence(words) or 0) < TRUSTED_CONFIDENCE:
-        return words
-    for start, end in missed(words, scene.window.step_times, scene.sound()["letters"], alphabet):
-        found = _timed(scene.phrase(start, end), [scene], start, end)
-        if (confidence(found) or 0) >= TRUSTED_CONFIDENCE:
-            words += found
-    return sorted(words, key=lambda word: word.start)
+def _continues(before: Observation, after: Observation) -> bool:
+    adjacent = before.window.past_sample == after.window.first_sample
+    return adjacent and before.transcript.language == after.transcript.language
 
 
-def _overlaps(window: Window, start: float, end: float) -> bool:
-    return window.start < max(end, start + 1e-6) and start < window.end
+class GivenCuts:
+    """The user's cuts of one recording, each with the windows that it needs."""
+
+    def __init__(self, cuts: Sequence[Cut], stages: Stages, alphabet: Alphabet | None) -> None:
+        self.cuts, self.stages, self.alphabet, duration = cuts, stages, alphabet, stages.media.duration
+        self.ends = [round(max(cut.start, duration) if cut.end is None else cut.end, 3) for cut in cuts]
+        longest = max(min(end, duration) - cut.start for cut, end in zip(cuts, self.ends, strict=True))
+        if longest > MAX_CUT_MINUTES * 60:
+            raise MediaError(
+                f"{stages.media.path} would be one utterance of {longest / 60:.0f} minutes; "
+                f"the limit is {MAX_CUT_MINUTES}. Use --segment auto, or shorter cuts."
+            )
+        self.windows = [window for window, _ in stages.windows()]
+        window_ends = np.array([window.end for window in self.windows])
+        self.needs: list[list[Window]] = []
+        for cut, end in zip(cuts, self.ends, strict=True):
+            first, last = np.searchsorted(window_ends, [cut.start, end])
+            touched = [window for window in self.windows[first : last + 2] if window.overlaps(cut.start, end)]
+            self.needs.append([window for window in touched if window.speech] or touched)
+
+    def excerpts(self) -> Iterator[Excerpt]:
+        wants_words: dict[Window, bool] = {}
+        for cut, end, windows in zip(self.cuts, self.ends, self.needs, strict=True):
+            for window in windows:
+                wants_words[window] = wants_words.get(window) or cut.text is None or end - cut.start > DIRECT_SECONDS
+        for window, samples in self.stages.sound_of(self.windows):
+            if window in wants_words:
+                yield Excerpt(window, samples, wants_words[window])
+
+    def segments(self, observations: Iterable[Observation]) -> Iterator[Segment]:
+        """In order of time, each as soon as its windows have come. `index` is its position among the cuts."""
+        waiting = deque(sorted(range(len(self.cuts)), key=lambda index: self.cuts[index].start))
+        held: dict[Window, Observation] = {}
+        coming = iter(observations)
+        while waiting:
+            index = waiting.popleft()
+            while any(window not in held for window in self.needs[index]):
+                seen = next(coming)
+                held[seen.window] = seen
+            yield self._segment(index, [held[window] for window in self.needs[index]])
+            held = {window: seen for window, seen in held.items() if window.end > self.cuts[index].start}
+
+    def _segment(self, index: int, within: Sequence[Observation]) -> Segment:
+        cut, end = self.cuts[index], self.ends[index]
+        if not within:
+            return Segment(index, cut.start, end, cut.text or "", None, [], ("outside_recording",), [])
+        heard = [[word for word in seen.words if cut.start <= (word.start + word.end) / 2 < end] for seen in within]
+        if cut.text is None:
+            words = [word for window_words in heard for word in window_words]
+        elif end - cut.start <= DIRECT_SECONDS:
+            words = timed(cut.text, within, self.alphabet, cut.start, end)
+        else:
+            shares = anchor(cut.text, [join_words([word.word for word in window_words]) for window_words in heard])
+            words = [
+                word
+                for share, seen in zip(shares, within, strict=True)
+                for word in timed(share, [seen], self.alphabet, cut.start, end)
+            ]
+        return _segment(index, cut.start, end, words, within, self.alphabet, given=cut.text)
 
 
 def _segment(
-    index: int, start: float, end: float, words: Sequence[Word], within: Sequence[Scene], given: str | None
+    index: int,
+    start: float,
+    end: float,
+    words: Sequence[Word],
+    within: Sequence[Observation],
+    alphabet: Alphabet | None,
+    *,
+    given: str | None,
 ) -> Segment:
-    transcripts = [scene.transcript(words=given is None) for scene in within]
     seconds = Counter[str]()
-    for scene, transcript in zip(within, transcripts, strict=True):
-        seconds[transcript.language] += round(100 * scene.window.voiced_seconds)
-    flags = tuple(dict.fromkeys(flag for transcript in transcripts for flag in transcript.flags))
+    flags: list[str] = []
+    for seen in within:
+        seconds[seen.transcript.language] += round(100 * seen.window.voiced_seconds)
+        flags += [flag for flag in seen.transcript.flags if not given or flag == "language_uncertain"]
+        if not given and any(a - NEAR_SECONDS < end and start < b + NEAR_SECONDS for a, b in seen.unheard):
+            flags.append("words_missing")
+    if alphabet and words and "translated" not in flags:
+        times = np.concatenate([seen.window.step_times for seen in within])
+        letters = np.concatenate([seen.letters for seen in within])
+        if not fits(words, letters[(start <= times) & (times < end)], alphabet):
+            flags.append("low_alignment")
     text = given or join_words([word.word for word in words])
-    return Segment(index, start, end, text, seconds.most_common(1)[0][0] if words else None, words, flags, within)
-
-
-def _sentences(stages: Stages, text: str | None) -> Iterator[Segment]:
-    shares = None
-    if text is not None:
-        first_pass = scenes(stages, lambda scene: scene.heard[True].start())
-        heard = {scene.window: scene.transcript().text for scene in first_pass if scene.window.voiced_seconds}
-        shares = dict(zip(heard, anchor(text, list(heard.values())), strict=False))
-
-    def runs() -> Iterator[tuple[list[Word], list[Scene]]]:
-        """A sentence that is unfinished at a window's edge waits for the next window."""
-        held: list[Scene] = []
-        waiting: list[Word] = []
-        for scene in scenes(stages, lambda scene: scene.start(words=True)):
-            spoken = scene.window.voiced_seconds > 0
-            if waiting and not (spoken and scene.transcript().language == held[-1].transcript().language):
-                yield waiting, held
-                waiting = []
-            if spoken:
-                held = [earlier for earlier in held if waiting and earlier.window.end > waiting[0].start] + [scene]
-                found = cut_utterances(
-                    waiting + (_heard(scene) if shares is None else _timed(shares[scene.window], [scene]))
-                )
-                waiting = found.pop() if found and not ends_sentence(found[-1][-1].word) else []
-                yield from ((words, held) for words in found)
-        if waiting:
-            yield waiting, held
-
-    for index, (words, held) in enumerate(runs()):
-        start, end = words[0].start, words[-1].end
-        within = [scene for scene in held if _overlaps(scene.window, start, end)] or held[-1:]
-        yield _segment(index, start, end, words, within, None)
-
-
-def _given(stages: Stages, cuts: Sequence[Cut]) -> Iterator[Segment]:
-    duration = stages.media.duration
-    starts = np.array([cut.start for cut in cuts])
-    ends = np.array([max(cut.start, duration) if cut.end is None else cut.end for cut in cuts])
-    if (longest := (ends.clip(max=duration) - starts).max()) > MAX_CUT_MINUTES * 60:
-        raise MediaError(
-            f"{stages.media.path} would be one utterance of {longest / 60:.0f} minutes; "
-            f"the limit is {MAX_CUT_MINUTES}. Use --segment auto, or shorter cuts."
-        )
-    needs_words = np.array([cut.text is None for cut in cuts]) | (ends - starts > DIRECT_SECONDS)
-
-    def prepare(scene: Scene) -> None:
-        touching = (starts < scene.window.end) & (scene.window.start <= ends)
-        if touching.any():
-            scene.start(words=bool(needs_words[touching].any()))
-
-    waiting, held = deque(np.argsort(starts, kind="stable").tolist()), list[Scene]()
-
-    def ready(until: float) -> Iterator[Segment]:
-        while waiting and ends[waiting[0]] <= until:
-            index = waiting.popleft()
-            yield _cut(index, cuts[index], round(float(ends[index]), 3), held)
-
-    for scene in scenes(stages, prepare):
-        held[:] = [earlier for earlier in (*held, scene) if waiting and earlier.window.end > starts[waiting[0]]]
-        yield from ready(scene.window.end - 1e-3)
-    yield from ready(np.inf)
-
-
-def _cut(index: int, cut: Cut, end: float, held: Sequence[Scene]) -> Segment:
-    touched = [scene for scene in held if _overlaps(scene.window, cut.start, end)]
-    if not touched:
-        return Segment(index, cut.start, end, cut.text or "", None, [], ("outside_recording",), [])
-    spoken = [scene for scene in touched if scene.window.voiced_seconds]
-    within = spoken or touched
-    if cut.text is None:
-        words = [word for scene in spoken for word in _heard(scene) if cut.start <= (word.start + word.end) / 2 < end]
-    elif end - cut.start <= DIRECT_SECONDS:
-        words = _timed(cut.text, within, cut.start, end)
-    else:
-        heard = [join_words([w.word for w in _heard(scene) if cut.start <= w.start < end]) for scene in within]
-        shares = zip(anchor(cut.text, heard), within, strict=True)
-        words = [word for share, scene in shares for word in _timed(share, [scene], cut.start, end)]
-    return _segment(index, cut.start, end, words, within, cut.text)
+    language = seconds.most_common(1)[0][0] if words else None
+    return Segment(index, start, end, text, language, words, tuple(dict.fromkeys(flags)), within)

@@ -1,111 +1,107 @@
-"""A recording as a stream of windows whose stages run side by side, a few windows ahead of their use."""
+"""A recording as a stream of windows: which of them matter, and what is heard and seen in each."""
 
-from collections import deque
-from collections.abc import Callable, Iterator
-from dataclasses import replace
-from functools import cached_property, partial
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from r3dg.extractors.face.people import People
 from r3dg.extractors.face.talker import Mouths
-from r3dg.extractors.speech.words import Request, Transcript
+from r3dg.extractors.speech.words import Request, Transcript, anchor
 from r3dg.extractors.timing import Span, Window
-from r3dg.pipeline.stages import Stages
-from r3dg.runtime import progress
-from r3dg.runtime.lazy import Later
-
-MAX_AHEAD = 16  # windows
-
-
-class Memory:
-    """What earlier windows tell about later ones."""
-
-    def __init__(self) -> None:
-        self.people = People()
-        self.language = "en"
+from r3dg.pipeline.jobs import Listening
+from r3dg.pipeline.stages import Faces, Stages
+from r3dg.records import Word
+from r3dg.runtime.lazy import Once
+from r3dg.runtime.threads import Threads
 
 
-class Scene:
-    """A window, with its stages' results on demand. Use a recording's scenes in order."""
+@dataclass(frozen=True, eq=False)
+class Excerpt:
+    """A window that the job needs, with its sound."""
 
-    def __init__(self, window: Window, samples: np.ndarray, stages: Stages, memory: Memory) -> None:
-        self.window, self.samples, self.stages, self.memory = window, samples, stages, memory
-        pool, options = stages.tools.pool, stages.tools.options
-        self.requests = {
-            words: Request(options.language, "en", options.translate and words, words) for words in (True, False)
-        }
-        self.heard = {w: Later(pool, partial(stages.transcript, window, samples, r)) for w, r in self.requests.items()}
-        self.sound = Later(pool, partial(stages.letters, window, samples))
-        self.faces = Later(stages.video_lane, partial(stages.faces, window))
-        self.settled: dict[bool, Transcript] = {}
+    window: Window
+    samples: np.ndarray
+    wants_words: bool = True  # Whisper's; otherwise the user has given them
+    given: Transcript | None = None  # its share of an untimed transcript
 
-    def start(self, *, words: bool) -> None:
-        if words or not self.requests[False].language:
-            self.heard[words].start()
-        self.sound.start()
-        self.faces.start()
-
-    def cancel(self) -> None:
-        for work in self.heard.values():
-            work.cancel()
-        self.sound.cancel()
-        self.faces.cancel()
-
-    def transcript(self, *, words: bool = True) -> Transcript:
-        """Without `words`, only the language."""
-        request = self.requests[words]
-        if not self.window.voiced_seconds or (request.language and not words):
-            return Transcript("", request.language or self.memory.language)
-        if words not in self.settled:
-            transcript = self.heard[words]()
-            if not transcript.guessed:
-                self.memory.language = transcript.language
-            elif self.memory.language != transcript.language:  # a short reply in a foreign conversation
-                request = replace(request, expected=self.memory.language)
-                transcript = self.stages.transcript(self.window, self.samples, request)
-            self.settled[words] = transcript
-        return self.settled[words]
-
-    def phrase(self, start: float, end: float) -> str:
-        """What Whisper hears in a part of the window alone."""
-        span = Span.covering(start, end).within(self.window)
-        part = Window(span.first_sample, span.past_sample, ((span.start, span.end),))
-        return self.stages.transcript(part, self._samples(span), Request(self.transcript().language)).text
-
-    def voice(self, span: Span) -> np.ndarray:
-        known = self.sound().get("features") if span == self.window.span else None
-        return self.stages.voice(span, self._samples(span), known)
-
-    def _samples(self, span: Span) -> np.ndarray:
-        return self.samples[span.first_sample - self.window.first_sample : span.past_sample - self.window.first_sample]
-
-    @cached_property
-    def people(self) -> np.ndarray:
-        """The person of each of its tracks."""
-        return self.memory.people.identify(self.faces().tracks)
-
-    @cached_property
-    def mouths(self) -> Mouths:
-        return self.stages.mouths(self.window, self.samples, self.faces().tracks)
+    def samples_of(self, span: Span) -> np.ndarray:
+        offset = self.window.first_sample
+        return self.samples[span.first_sample - offset : span.past_sample - offset]
 
 
-def scenes(stages: Stages, prepare: Callable[[Scene], object]) -> Iterator[Scene]:
-    """`prepare` sees each spoken scene early, and starts the stages that will be needed."""
-    memory, ahead = Memory(), deque[Scene]()
-    with progress.bar(stages.media.path.name, stages.media.duration) as bar:
-        try:
-            for window, samples in stages.windows():
-                ahead.append(Scene(window, samples, stages, memory))
-                if window.voiced_seconds:
-                    prepare(ahead[-1])
-                if len(ahead) > min(stages.tools.compute.lanes + 1, MAX_AHEAD):
-                    yield ahead[0]
-                    done = ahead.popleft().window
-                    bar.advance(done.end - done.start)
-            while ahead:
-                yield ahead[0]
-                ahead.popleft()
-        finally:
-            for scene in ahead:
-                scene.cancel()
+@dataclass(frozen=True, eq=False)
+class Observation:
+    """All that is known of one window."""
+
+    excerpt: Excerpt
+    transcript: Transcript
+    letters: np.ndarray | None  # (steps, alphabet), if the recipe has an aligner
+    voice: np.ndarray | None  # the whole window's features, if they came with the letters
+    faces: Faces
+    people: np.ndarray  # the person of each of its tracks
+    mouths: Once[Mouths]  # costly, and needed only where several people move theirs
+    words: Sequence[Word] = ()
+    unheard: Sequence[tuple[float, float]] = ()  # speech in which no words could be made out
+
+    @property
+    def window(self) -> Window:
+        return self.excerpt.window
+
+
+def spoken_windows(stages: Stages) -> Iterator[Excerpt]:
+    return (Excerpt(window, samples) for window, samples in stages.windows() if window.speech)
+
+
+def windows_with_text(text: str, stages: Stages, listening: Listening, threads: Threads) -> Iterator[Excerpt]:
+    """The spoken windows, each with its share of an untimed text. That takes a first pass with Whisper."""
+    languages = Languages(stages, listening)
+    heard = {
+        excerpt.window: languages.settle(excerpt, transcript)
+        for excerpt, (transcript,) in threads.side_by_side([languages.transcribe], spoken_windows(stages))
+    }
+    shares = dict(zip(heard, anchor(text, [transcript.text for transcript in heard.values()]), strict=False))
+    for excerpt in spoken_windows(stages):
+        yield replace(excerpt, wants_words=False, given=replace(heard[excerpt.window], text=shares[excerpt.window]))
+
+
+def observe(
+    excerpts: Iterable[Excerpt], stages: Stages, listening: Listening, threads: Threads
+) -> Iterator[Observation]:
+    """Runs the networks on several windows at once. Languages and people then pass from each window to the next."""
+    languages, people = Languages(stages, listening), People()
+    networks = [
+        lambda excerpt: stages.letters(excerpt.window, excerpt.samples),
+        lambda excerpt: excerpt.given or languages.transcribe(excerpt),
+        lambda excerpt: stages.faces(excerpt.window),
+    ]
+    for excerpt, (sound, transcript, faces) in threads.side_by_side(networks, excerpts):
+        yield Observation(
+            excerpt,
+            excerpt.given or languages.settle(excerpt, transcript),
+            sound.get("letters"),
+            sound.get("features"),
+            faces,
+            people.identify(faces.tracks),
+            Once(partial(stages.mouths, excerpt.window, excerpt.samples, faces.tracks)),
+        )
+
+
+class Languages:
+    """Windows are transcribed side by side, expecting English, and settled in order."""
+
+    def __init__(self, stages: Stages, listening: Listening) -> None:
+        self.stages, self.listening, self.so_far = stages, listening, "en"
+
+    def transcribe(self, excerpt: Excerpt, expected: str = "en") -> Transcript:
+        translate = self.listening.translate and excerpt.wants_words
+        request = Request(self.listening.language, expected, translate, excerpt.wants_words)
+        return self.stages.transcript(excerpt.window, excerpt.samples, request)
+
+    def settle(self, excerpt: Excerpt, transcript: Transcript) -> Transcript:
+        if not transcript.guessed:
+            self.so_far = transcript.language
+        elif transcript.language != self.so_far:  # a short reply in a foreign conversation
+            return self.transcribe(excerpt, self.so_far)
+        return transcript

@@ -1,13 +1,13 @@
 """Device, precision and the thread budget, decided here for every network."""
 
 import ctypes
-import os
 import re
 import sys
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from r3dg.errors import UsageError
+from r3dg.runtime import machine, progress
 from r3dg.runtime.settings import check_choice
 
 Precision = Literal["auto", "float32"]
@@ -19,21 +19,28 @@ class Compute:
 
     device: str
     dtype: Literal["int8", "float16", "float32"]
-    share: int = 1  # processes that divide this machine's cores
+    workers: int = 1  # threads that this process may keep busy
 
     @classmethod
-    def choose(cls, device: str = "auto", precision: Precision = "auto") -> "Compute":
+    def choose(cls, device: str = "auto", precision: Precision = "auto", workers: int | None = None) -> "Compute":
         if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", device):
             raise UsageError(f"Unknown device {device!r}: use auto, cpu, cuda or cuda:N.")
         check_choice("precision", precision, Precision)
+        workers = workers or machine.workers()
+        on_cpu = cls("cpu", "int8" if precision == "auto" else "float32", workers)
         gpus = 0 if device == "cpu" else gpu_count()
         if device in ("auto", "cpu") and not gpus:
-            return cls("cpu", "int8" if precision == "auto" else "float32")
+            return on_cpu
         index = int(device.partition(":")[2] or 0)
         if index >= gpus:
             found = f"only {gpus} CUDA GPU(s)" if gpus else "no CUDA GPU"
             raise UsageError(f"--device {device}: PyTorch finds {found}. Check the driver, or use --device cpu.")
-        return cls(f"cuda:{index}", "float16" if precision == "auto" else "float32")
+        if problem := _too_old(index):
+            if device != "auto":
+                raise UsageError(f"--device {device}: {problem}. Install a PyTorch for it, or use --device cpu.")
+            progress.log.warning("%s, so the CPU is used.", problem)
+            return on_cpu
+        return cls(f"cuda:{index}", "float16" if precision == "auto" else "float32", workers)
 
     @property
     def cuda(self) -> bool:
@@ -53,20 +60,12 @@ class Compute:
     @property
     def lanes(self) -> int:
         """Network calls in flight at once. On CUDA they wait together and form batches."""
-        return 128 if self.cuda else min(max(2, cores() // self.share), 4)
+        return 128 if self.cuda else self.workers
 
     @property
     def threads(self) -> int:
-        """Threads within one call on the CPU. Separate calls scale better, so lanes get the cores first."""
-        return min(max(1, cores() // self.share // self.lanes), 8)
-
-    @property
-    def decoding_threads(self) -> int:
-        return min(max(1, cores() // self.share // 2), 4)
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+        """Threads within one call on the CPU. Separate calls scale better, so these only help a short clip."""
+        return min(max(1, self.workers // 4), 4)
 
 
 def gpu_count() -> int:
@@ -78,6 +77,17 @@ def gpu_count() -> int:
     import torch
 
     return torch.cuda.device_count() if torch.cuda.is_available() else 0
+
+
+def _too_old(index: int) -> str | None:
+    """Why this build of PyTorch has no kernels for a GPU, if it has none."""
+    import torch
+
+    built = [int(number) for name in torch.cuda.get_arch_list() for number in re.findall(r"^\w+_(\d+)[a-z]?$", name)]
+    major, minor = torch.cuda.get_device_capability(index)
+    if torch.version.hip or not built or 10 * major + minor >= min(built):
+        return None
+    return f"{torch.cuda.get_device_name(index)} (capability {major}.{minor}) is older than this PyTorch supports"
 
 
 def cpu_has(feature: str) -> bool:

@@ -2,26 +2,41 @@
 
 import hashlib
 import json
+import os
 import secrets
 import shutil
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 PARTIAL_SUFFIX = ".r3dg-partial"
+SETTLED_SECONDS = 2  # a file changed sooner than this could change again under the same timestamp
+
+
+def is_stream(path: Path) -> bool:
+    """Whether it is a pipe, or a device such as /dev/stdout."""
+    return path.exists() and not (path.is_file() or path.is_dir())
 
 
 @contextmanager
-def replacing(target: Path) -> Iterator[Path]:
-    """A scratch path that becomes `target`, a file or a new folder, only if the block ends well."""
-    if target.exists() and not (target.is_file() or target.is_dir()):
-        yield target  # a pipe or a device such as /dev/stdout
+def replacing(target: Path, *, durable: bool = True) -> Iterator[Path]:
+    """A scratch path that becomes `target`, a file or a new folder, only if the block ends well.
+
+    What is `durable` reaches the disk before it takes the name, so that a power cut leaves the old or the new.
+    """
+    if is_stream(target):
+        yield target
         return
     target = target.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
     scratch = target.with_name(f".{secrets.token_hex(8)}{PARTIAL_SUFFIX}")
     try:
         yield scratch
+        if durable:
+            for written in scratch.iterdir() if scratch.is_dir() else [scratch]:
+                with written.open("r+b") as file:
+                    os.fsync(file.fileno())
         if target.is_file():
             shutil.copymode(target, scratch)
         scratch.replace(target)
@@ -45,3 +60,21 @@ def stamp(path: Path) -> tuple[str, int, int, int]:
     """What changes when a file is rewritten or replaced, read without opening it."""
     stat = path.stat()
     return str(path.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+
+
+def is_settled(path: Path) -> bool:
+    """Whether its `stamp` may stand for its content."""
+    return time.time() - path.stat().st_ctime >= SETTLED_SECONDS
+
+
+def read_note(path: Path) -> str | None:
+    """What `write_note` left there, if anything."""
+    with suppress(OSError, ValueError):
+        return json.loads(path.read_bytes())
+    return None
+
+
+def write_note(path: Path, text: str) -> None:
+    """For a small fact that only saves work or a question, so that failing to write it is no error."""
+    with suppress(OSError), replacing(path, durable=False) as scratch:
+        scratch.write_text(json.dumps(text))

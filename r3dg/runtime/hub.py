@@ -1,22 +1,22 @@
-"""Pretrained models: fetched once from the Hugging Face hub, converted once, and then read from disk.
+"""Pretrained models: fetched once from the Hugging Face hub, and then read from disk.
 
-A reference is a hub name, `name@revision` or a local folder.
+A reference is a hub name, `name@revision` or a local path. Once pinned, a local path is absolute.
 """
 
 import logging
-import os
+import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from importlib.util import find_spec
 from pathlib import Path
 from threading import RLock
 from typing import Any
 
-from platformdirs import user_cache_path
-
-from r3dg.errors import ModelError, first_line
-from r3dg.runtime import progress
-from r3dg.runtime.files import digest, replacing, stamp
+from r3dg.errors import ModelError, first_line, is_out_of_memory
+from r3dg.runtime import progress, watchdog
+from r3dg.runtime.files import content_digest, digest, is_settled, read_note, stamp, write_note
+from r3dg.runtime.folders import models_dir, state_dir
 
 REVISIONS = {
     "FacebookAI/roberta-base": "e2da8e2f811d1448a5b465c236feacd80ffbac7b",
@@ -29,32 +29,69 @@ REVISIONS = {
 PATIENCE_SECONDS = 60
 SMALL_FILES = ["*.json", "*.txt", "*.model"]
 WEIGHTS = ("model.safetensors", "model-*.safetensors", "pytorch_model.bin")
+TOKENIZER = ("tokenizer.json", "vocab.json", "vocab.txt", "*.model")
+PREPROCESSOR = ("preprocessor_config.json", "processor_config.json")
+UNPLACED = re.compile(r"local:[0-9a-f]{32}")
 loading = RLock()  # transformers imports its parts lazily, which fails when threads do it at once
 
 
-def models_dir() -> Path:
-    return Path(os.environ.get("R3DG_MODELS_DIR") or user_cache_path("r3dg-pipeline") / "models")
-
-
 def is_local(reference: str) -> bool:
-    return Path(reference).exists()
+    return Path(reference).is_absolute()
 
 
 def pin(reference: str) -> str:
     """The reference in a form that always means the same weights."""
-    if is_local(reference):
+    if Path(reference).exists():
         return str(Path(reference).resolve())
-    if "@" in reference:
+    if "@" in reference or UNPLACED.fullmatch(reference):
         return reference
     return f"{reference}@{REVISIONS.get(reference) or fetch(reference).name}"
 
 
-def identity(reference: str) -> object:
-    """A part for cache keys. Local weights can be replaced under the same name."""
+def identity(reference: str) -> str:
+    """What stands for a model in a cache key: its revision on the hub, or else its files' content."""
     if not is_local(reference):
         return reference
-    path = Path(reference)
-    return [stamp(file) for file in (sorted(path.iterdir()) if path.is_dir() else [path]) if file.is_file()]
+    path = fetch(reference)
+    if path.is_file():
+        return f"local:{file_digest(path)}"
+    files = {file for pattern in (*SMALL_FILES, *WEIGHTS) for file in path.glob(pattern) if file.is_file()}
+    return f"local:{digest({file.name: file_digest(file) for file in files})}"
+
+
+def file_digest(path: Path) -> str:
+    """Weights are large, so their digest is remembered by their size and times."""
+    if not is_settled(path):
+        return content_digest(path)
+    note = models_dir() / "digests" / digest(stamp(path))
+    if not (known := read_note(note)):
+        write_note(note, known := content_digest(path))
+    return known
+
+
+def unplaced(reference: str) -> str:
+    """The reference as it may be shared: a local model is named by its content, and its path stays here."""
+    if not is_local(reference):
+        return reference
+    name = identity(reference) if on_disk(reference) else f"local:{digest(reference)}"
+    write_note(state_dir() / "models" / digest(name), reference)
+    return name
+
+
+def placed(reference: str, folder: Path) -> str:
+    """The inverse of `unplaced`, if the model is where it was, or is in `folder`."""
+    if not UNPLACED.fullmatch(reference):
+        return reference
+    known = read_note(state_dir() / "models" / digest(reference))
+    nearby = [*(file.parent for file in folder.glob("*/config.json")), *folder.glob("*.safetensors")]
+    for path in [*([Path(known)] if known else []), *nearby]:
+        if path.exists() and identity(str(path)) == reference:
+            return str(path)
+    return reference
+
+
+def _has(folder: Path, patterns: Sequence[str]) -> bool:
+    return any(any(folder.glob(pattern)) for pattern in patterns)
 
 
 def _snapshot(reference: str, weights: str, *, local: bool) -> Path | None:
@@ -67,12 +104,12 @@ def _snapshot(reference: str, weights: str, *, local: bool) -> Path | None:
             name, revision=revision or REVISIONS.get(name), allow_patterns=patterns, local_files_only=local
         )
     )
-    return folder if any(folder.glob(weights)) else None
+    return folder if _has(folder, [weights]) else None
 
 
 def on_disk(reference: str) -> Path | None:
     if is_local(reference):
-        return Path(reference)
+        return Path(reference) if Path(reference).exists() else None
     for weights in WEIGHTS:
         with suppress(OSError, ValueError):
             if folder := _snapshot(reference, weights, local=True):
@@ -89,15 +126,27 @@ def downloading(name: str) -> Iterator[None]:
     if not sys.stderr.isatty() or not progress.log.isEnabledFor(logging.WARNING):
         utils.disable_progress_bars()
     model_info(name, revision="main", timeout=PATIENCE_SECONDS)
-    with progress.paused():  # the hub draws its own bars
+    with watchdog.during("download"), progress.paused():  # the hub draws its own bars
         yield
 
 
-def fetch(reference: str) -> Path:
-    """The folder that holds a model's weights, configuration and tokenizer."""
-    if folder := on_disk(reference):
+def fetch(reference: str, one_of: Sequence[str] = ("*",)) -> Path:
+    """The folder that holds a model's weights and small files.
+
+    Another program may have fetched only a part. Unless `one_of` these files is there, the rest is fetched too.
+    """
+    if UNPLACED.fullmatch(reference):
+        raise ModelError(
+            "The checkpoint was trained with a local model that has since moved or changed. "
+            "Put that model, or a link to it, in the checkpoint's folder."
+        )
+    folder = on_disk(reference)
+    if folder and (is_local(reference) or _has(folder, one_of)):
         return folder
+    if is_local(reference):
+        raise ModelError(f"The model {reference} does not exist. Check the path.")
     name, problem = reference.partition("@")[0], "it has no PyTorch weights"
+    wanted = f"{one_of[0]} of the model" if folder else "the model"
     try:
         with downloading(name):
             for weights in WEIGHTS:
@@ -105,47 +154,61 @@ def fetch(reference: str) -> Path:
                     return folder
     except Exception as error:  # the hub's errors and its HTTP client's share no base
         problem = first_line(error).partition(". ")[0]
-    raise ModelError(f"Cannot get the model {name}: {problem}. Check its name and the connection, or give a folder.")
+    raise ModelError(f"Cannot get {wanted} {name}: {problem}. Check its name and the connection, or give a folder.")
 
 
 def pretrained(kind: str, reference: str) -> Any:
-    """`transformers.<kind>.from_pretrained`, quietly, and never with a weight left untrained."""
-    with loading:
-        return _load(kind, reference, fetch(reference))
-
-
-def _load(kind: str, reference: str, folder: Path) -> Any:
-    import transformers
-
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    loader = getattr(transformers, kind)
-    try:
-        if kind in ("AutoTokenizer", "AutoConfig"):
-            return loader.from_pretrained(folder, trust_remote_code=False)
-        model, report = loader.from_pretrained(
-            folder, dtype="float32", output_loading_info=True, trust_remote_code=False
-        )
-    except Exception as error:  # a damaged or foreign folder fails in many ways
-        raise ModelError(f"Cannot load the model {reference}: {first_line(error)}.") from error
+    """`transformers.<kind>.from_pretrained`, and never with a weight that is damaged or left untrained."""
+    folder = fetch(reference, ["config.json"])
+    _check_download(folder)
+    model, report = _load(kind, reference, folder, dtype="float32", output_loading_info=True)
     missing = [key for key in report["missing_keys"] if "pooler" not in key and "masked_spec_embed" not in key]
     if missing:
         raise ModelError(f"The model {reference} has no weights for {min(missing)}. Choose one that was trained whole.")
     return model
 
 
-def converted(name: str, parts: object, convert: Callable[[Path], None]) -> Path:
-    """The folder that `convert` fills, once for each value of `parts`."""
-    folder = models_dir() / f"{name}-{digest(parts)}"
-    if not folder.exists():
-        from filelock import FileLock
+def config(reference: str) -> Any:
+    return _load("AutoConfig", reference, fetch(reference, ["config.json"]))
 
-        models_dir().mkdir(parents=True, exist_ok=True)
-        # One at a time: exporting is not thread-safe, and takes a few times the model's size in memory.
-        with FileLock(models_dir() / "convert.lock", is_singleton=True):
-            if not folder.exists():
-                progress.log.info("Preparing %s, which is done once.", name)
-                with progress.bar(f"Preparing {name}"), replacing(folder) as scratch:
-                    scratch.mkdir()
-                    convert(scratch)
-    return folder
+
+def preprocessor(reference: str) -> Any | None:
+    folder = fetch(reference, PREPROCESSOR)
+    return _load("AutoFeatureExtractor", reference, folder) if _has(folder, PREPROCESSOR) else None
+
+
+def save_tokenizer(reference: str, target: Path) -> None:
+    """Without its files, transformers would make up a tokenizer of five tokens."""
+    folder, remedy = fetch(reference, TOKENIZER), "Put its tokenizer.json in the model's folder."
+    if not _has(folder, TOKENIZER):
+        raise ModelError(f"The model {reference} has no tokenizer. {remedy}")
+    if not _has(folder, TOKENIZER[:-1]) and not (find_spec("sentencepiece") and find_spec("google.protobuf")):
+        raise ModelError(f"The model {reference} has only SentencePiece's tokenizer. Run: pip install sentencepiece")
+    tokenizer = getattr(_load("AutoTokenizer", reference, folder), "backend_tokenizer", None)
+    if tokenizer is None:
+        raise ModelError(f"The tokenizer of {reference} is written in Python, which is not supported. {remedy}")
+    known, rows = tokenizer.get_vocab_size(), config(reference).vocab_size
+    if not 0.9 * rows <= known <= rows:  # some models have spare rows
+        raise ModelError(f"The tokenizer of {reference} has {known} tokens, and its model {rows}. {remedy}")
+    tokenizer.save(str(target))
+
+
+def _load(kind: str, reference: str, folder: Path, **options: object) -> Any:
+    with loading:
+        import transformers
+
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        try:
+            return getattr(transformers, kind).from_pretrained(folder, trust_remote_code=False, **options)
+        except Exception as error:  # a damaged or foreign folder fails in many ways
+            if is_out_of_memory(error):
+                raise
+            raise ModelError(f"Cannot load the model {reference}: {first_line(error)}.") from error
+
+
+def _check_download(folder: Path) -> None:
+    """The hub stores weights under their SHA-256, which our digests begin with."""
+    for blob in (file.resolve() for pattern in WEIGHTS for file in folder.glob(pattern)):
+        if re.fullmatch("[0-9a-f]{64}", blob.name) and not blob.name.startswith(file_digest(blob)):
+            raise ModelError(f"The download {blob} is damaged. Delete it, and it is fetched again.")

@@ -1,7 +1,6 @@
 """Work that is done at most once, and only if someone needs it."""
 
 from collections.abc import Callable
-from concurrent.futures import Executor, Future
 from threading import Lock
 from typing import Generic, TypeVar
 
@@ -20,17 +19,3 @@ class Once(Generic[T]):
             if not self.made:
                 self.made.append(self.make())
         return self.made[0]
-
-
-class Later(Generic[T]):
-    """Like `Once`, but the work runs on an executor, and `start` can set it going ahead of need."""
-
-    def __init__(self, executor: Executor, make: Callable[[], T]) -> None:
-        self.start: Once[Future[T]] = Once(lambda: executor.submit(make))
-
-    def __call__(self) -> T:
-        return self.start().result()
-
-    def cancel(self) -> None:
-        for future in self.start.made:
-            future.cancel()

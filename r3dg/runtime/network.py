@@ -5,6 +5,7 @@ The module is exported once and kept, so a warm CPU run imports neither torch no
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,7 @@ import numpy as np
 from r3dg.runtime import hub
 from r3dg.runtime.batching import Batcher, pad
 from r3dg.runtime.compute import Compute
+from r3dg.runtime.conversions import converted
 
 if TYPE_CHECKING:
     from torch import nn
@@ -28,7 +30,7 @@ class Blueprint:
 
     name: str
     identity: object  # all that its weights and shape depend on
-    build: Callable[[], "nn.Module"]
+    build: Callable[[], "nn.Module"]  # it is pickled, and called in another process
     example: Sequence[np.ndarray]  # inputs; their batch size is the most that the CPU takes at once
     free_axes: Sequence[tuple[int, ...]]  # of each input
     budget: float  # most input values in a CUDA batch
@@ -36,6 +38,7 @@ class Blueprint:
     # 8-bit values that share a scale. One scale for a whole tensor is faster, but a few large channels then cost
     # wav2vec2's features a fifth of their cosine.
     block: int = 128
+    lasting: bool = True  # False lets the cache prune its export
 
 
 Network = Callable[..., list[np.ndarray]]
@@ -59,16 +62,17 @@ def onnx_session(path: Path, threads: int) -> Any:
     )
 
 
+def _export(blueprint: Blueprint, block: int | None, folder: Path) -> None:
+    from r3dg.runtime.onnx_export import export
+
+    export(blueprint.build, blueprint.example, blueprint.free_axes, folder / "model.onnx", block=block)
+
+
 class OnnxNetwork:
     def __init__(self, blueprint: Blueprint, compute: Compute) -> None:
         block = blueprint.block if compute.quantizes and not blueprint.exact else None
-
-        def convert(folder: Path) -> None:
-            from r3dg.runtime.onnx_export import export
-
-            export(blueprint.build, blueprint.example, blueprint.free_axes, folder / "model.onnx", block=block)
-
-        folder = hub.converted(blueprint.name, (blueprint.identity, block, EXPORT_VERSION), convert)
+        parts, convert = (blueprint.identity, block, EXPORT_VERSION), partial(_export, blueprint, block)
+        folder = converted(blueprint.name, parts, convert, lasting=blueprint.lasting)
         self.session = onnx_session(folder / "model.onnx", compute.threads)
         self.used = [int(entry.name.removeprefix("input")) for entry in self.session.get_inputs()]
         self.rows = len(blueprint.example[0])

@@ -3,7 +3,7 @@
 import logging
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -53,7 +53,8 @@ def export(
         del program, module
         if block:
             model = _quantized(model, block)
-        onnx.save(model, path, save_as_external_data=True, location="weights")
+        with chdir(path.parent):  # onnx refuses a location that exists in the working folder
+            onnx.save(model, path, save_as_external_data=True, location="weights")
 
 
 def _quantized(model: onnx.ModelProto, block: int) -> onnx.ModelProto:

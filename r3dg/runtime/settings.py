@@ -19,6 +19,10 @@ def option_name(field: str) -> str:
     return "--" + field.replace("_", "-")
 
 
+def as_typed(value: object) -> str:
+    return ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
+
+
 def check_choice(field: str, value: object, choices: Any) -> None:
     """`choices` are strings, or a Literal of them."""
     if value not in (allowed := get_args(choices) or tuple(choices)):

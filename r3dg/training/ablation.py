@@ -62,7 +62,7 @@ def ablate(
     table = variants(plan.config)
     if unknown := set(only) - table.keys():
         raise UsageError(f"Unknown variant {min(unknown)!r}: use {', '.join(table)}.")
-    if seeds < 1 or not (plan.config.streams and plan.data.split("test")):
+    if seeds < 1 or not (plan.config.streams and any(not sample.part for sample in plan.data.split("test"))):
         raise DataError("Ablations need at least one seed, a test split, and audio or face features.")
     plan = plan.with_text_states(compute)
     return [
@@ -71,7 +71,7 @@ def ablate(
 
 
 def _measure(name: str, plan: Plan, changes: dict[str, Any], seeds: int, compute: Compute) -> Ablation:
-    config, test = plan.config.updated(changes), plan.data.split("test")
+    config, test = plan.config.updated(changes), [sample for sample in plan.data.split("test") if not sample.part]
     scores, losses, seconds = [], [], 0.0
     selections = {s: np.zeros(sum(config.granularities)) for s in config.streams if config.retrieval == "windows"}
     for seed in range(plan.settings.seed, plan.settings.seed + seeds):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from r3dg.errors import DataError, UsageError
+from r3dg.extractors.face.encoder import FEATURES
 from r3dg.models import metrics
 from r3dg.models.checkpoint import Checkpoint
 from r3dg.models.config import ModelConfig
@@ -16,10 +17,13 @@ from r3dg.models.samples import Sample
 from r3dg.models.scorer import Scorer
 from r3dg.pipeline.inputs import Inputs, as_paths
 from r3dg.pipeline.recipe import Recipe
+from r3dg.pipeline.verdict import score_range
 from r3dg.runtime import progress
 from r3dg.runtime.compute import Compute, Precision
 from r3dg.runtime.settings import check_choice
-from r3dg.training.sources import Labelled, class_name, load
+from r3dg.training.seen import choose, is_fold
+from r3dg.training.sources import Labelled, load
+from r3dg.training.targets import Labels, check_range, class_name
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -70,6 +74,7 @@ def evaluate(
     control: Control = "none",
     scale: Scale = "mosi",
     relabel: Mapping[str, str] | None = None,
+    label_range: Sequence[float] | None = None,
     device: str = "auto",
     precision: Precision = "auto",
 ) -> Evaluation:
@@ -82,15 +87,23 @@ def evaluate(
     check_choice("scale", scale, Scale)
     compute, checkpoints = Compute.choose(device, precision), [Checkpoint.open(str(path)) for path in as_paths(model)]
     first = checkpoints[0]
-    if len(checkpoints) > 1 and not all("held_out" in checkpoint.training for checkpoint in checkpoints):
+    if len(checkpoints) > 1 and not all(is_fold(checkpoint.training) for checkpoint in checkpoints):
         raise UsageError("Several models must be the folds of one `train --folds`. Evaluate others one at a time.")
-    names = first.training["relabel"] | dict(relabel or {})
-    data = load(as_paths(datasets), relabel=names, text_features=first.config.text_model == "features")
+    labels = Labels(first.training["relabel"] | dict(relabel or {}), label_range)
+    data = load(as_paths(datasets), labels, text_features=first.config.text_model == "features")
+    if not (first.config.classes or label_range):
+        _check_scale(data, first)
     if first.recipe and data.recipe and first.config.streams:
         Recipe.from_stored(first.recipe, first.path).check_fits(data.recipe, f"the model {first.path.stem}")
 
-    shares = [_share(data, checkpoint, split) for checkpoint in checkpoints]
-    samples = _controlled([sample for share in shares for sample in share], control)
+    shares, trained_on = zip(*(choose(data.examples, model.training, split) for model in checkpoints), strict=True)
+    samples = _controlled([example.sample for share in shares for example in share], control)
+    if sum(trained_on) and split != "train":
+        progress.log.warning(
+            "%d of these %d rows come from speakers or recordings that the model trained on.",
+            sum(trained_on),
+            len(samples),
+        )
     if not samples:
         raise DataError(f"The data has no labelled rows in the split {split!r}. Choose another with --split.")
     _check(samples, first.config)
@@ -103,11 +116,10 @@ def evaluate(
     return replace(Evaluation.of(np.array(logits), samples, first.config.classes), scale=scale)
 
 
-def _share(data: Labelled, checkpoint: Checkpoint, split: str) -> list[Sample]:
-    held_out = set(checkpoint.training.get("held_out", ()))
-    if held_out and split == "test":
-        return [example.sample for example in data.examples if example.group in held_out]
-    return data.split(split)
+def _check_scale(data: Labelled, checkpoint: Checkpoint) -> None:
+    low, high = score_range(checkpoint)
+    numbers = {e.origin: e.sample.label for e in data.examples if isinstance(e.sample.label, float)}
+    check_range(numbers, low, high, "the model's", margin=(high - low) / 8)
 
 
 def _controlled(samples: list[Sample], control: Control) -> list[Sample]:
@@ -115,8 +127,15 @@ def _controlled(samples: list[Sample], control: Control) -> list[Sample]:
         return [sample.without("audio", "face") for sample in samples]
     if control == "shuffled":
         donors = [samples[index] for index in np.random.default_rng(0).permutation(len(samples))]
-        return [replace(own, audio=other.audio, face=other.face) for own, other in zip(samples, donors, strict=True)]
+        return [_with_streams_of(other, own) for own, other in zip(samples, donors, strict=True)]
     return samples
+
+
+def _with_streams_of(donor: Sample, own: Sample) -> Sample:
+    context = None
+    if own.context or donor.context:
+        context = _with_streams_of(donor.context or Sample(), own.context or Sample())
+    return replace(own, audio=donor.audio, face=donor.face, context=context)
 
 
 def _check(samples: Sequence[Sample], config: ModelConfig) -> None:
@@ -125,7 +144,10 @@ def _check(samples: Sequence[Sample], config: ModelConfig) -> None:
             known = ", ".join(config.classes) or "numbers"
             raise DataError(f"The label {class_name(sample.label)!r} is not the model's ({known}). Use --relabel.")
         for name in config.streams:
-            if (rows := sample.stream(name)) is not None and rows.shape[1] != (width := getattr(config, f"{name}_dim")):
+            width = (
+                FEATURES if name == "face" and config.face_input == "expressions" else getattr(config, f"{name}_dim")
+            )
+            if (rows := sample.stream(name)) is not None and rows.shape[1] != width:
                 raise DataError(
                     f"The {name} features are {rows.shape[1]} wide and the model's {width}. Use another model."
                 )

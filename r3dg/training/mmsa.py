@@ -30,7 +30,7 @@ class _ArraysOnly(pickle.Unpickler):
 
 
 def read_pickle(path: Path, *, text_features: bool) -> Iterator[tuple[Sample, str, str]]:
-    """Each utterance with its split and its video."""
+    """Each utterance with its split and its id."""
     try:
         with path.open("rb") as file:
             content = _ArraysOnly(file, encoding="latin1").load()
@@ -73,4 +73,4 @@ def _read_split(
             str(classes[int(label)]) if classes is not None and label is not None else label,
         )
         name = str(np.ravel(split["id"][index])[0]) if "id" in split else f"{mode}{index}"
-        yield sample, mode, name.partition("$_$")[0]
+        yield sample, mode, name

@@ -9,13 +9,16 @@ from r3dg.datasets.splits import deal
 from r3dg.errors import DataError, UsageError
 from r3dg.models.checkpoint import Checkpoint
 from r3dg.models.config import PRESETS, STREAMS, ModelConfig, TrainConfig
+from r3dg.models.expressions import with_face_input
 from r3dg.models.samples import Sample
+from r3dg.pipeline.inputs import Inputs, as_paths
 from r3dg.pipeline.recipe import Recipe
 from r3dg.runtime import hub
 from r3dg.runtime.compute import Compute
 from r3dg.runtime.files import digest
 from r3dg.runtime.settings import check_choice, option_name
-from r3dg.training.sources import Labelled, class_name, load
+from r3dg.training.sources import Labelled, load
+from r3dg.training.targets import Labels, class_name
 
 if TYPE_CHECKING:
     from r3dg.models.loop import Trained
@@ -44,6 +47,11 @@ class Plan:
         preset: str | None = None,
         init: str | Path | None = None,
         relabel: Mapping[str, str] | None = None,
+        label_range: Sequence[float] | None = None,
+        words: Inputs = (),
+        voices: Inputs = (),
+        faces: Inputs = (),
+        weights: Mapping[str | Path, float] | None = None,
         **options: Any,
     ) -> "Plan":
         """Options override the preset, which overrides the `init` checkpoint, which overrides the defaults."""
@@ -59,7 +67,10 @@ class Plan:
         config = replace(start.config, modalities=ModelConfig.modalities) if start else ModelConfig()
         config, settings = config.updated(options), TrainConfig().updated(options)
 
-        data = load(datasets, relabel=relabel, text_features=config.text_model == "features")
+        labels = Labels(relabel or {}, label_range, settings.votes)
+        parts = {"text": as_paths(words), "audio": as_paths(voices), "face": as_paths(faces)}
+        data = load(datasets, labels, parts=parts, weights=weights, text_features=config.text_model == "features")
+        data = _with_face_input(data, config)
         if data.recipe and not start and "text_model" not in options:
             config = replace(config, text_model=data.recipe.text_model)
         if data.language and "text_language" not in options:
@@ -109,16 +120,21 @@ class Plan:
 
     def key(self) -> str:
         """Tells an interrupted run's state from that of other data or settings."""
-        rows = [
-            (
-                e.mode,
-                e.sample.text,
-                e.sample.label,
-                [(rows := e.sample.stream(s)) is None or rows[0, :8].tolist() for s in STREAMS],
-            )
-            for e in self.data.examples
-        ]
+        rows = []
+        for example in self.data.examples:
+            sample = example.sample
+            first_values = [steps[0, :8].tolist() for name in STREAMS if (steps := sample.stream(name)) is not None]
+            rows.append((example.mode, sample.text, sample.label, sample.shares, sample.weight, first_values))
         return digest(self.config, self.settings, self.data.recipe, self.init and self.init.digest, rows)
+
+
+def _with_face_input(data: Labelled, config: ModelConfig) -> Labelled:
+    has_faces = "face" in config.modalities and any(sample.face is not None for sample in data.split("all"))
+    if not has_faces or config.face_input == "features":
+        return data
+    if not data.recipe or data.recipe.face_weights != "ferplus":
+        raise UsageError("--face-input expressions needs a dataset made with --face-weights ferplus.")
+    return replace(data, examples=[replace(e, sample=with_face_input(e.sample, config)) for e in data.examples])
 
 
 def _with_classes(data: Labelled, task: Task, init: Checkpoint | None) -> tuple[Labelled, tuple[str, ...]]:
@@ -126,9 +142,12 @@ def _with_classes(data: Labelled, task: Task, init: Checkpoint | None) -> tuple[
     names = sorted(label for label in labels if isinstance(label, str))
     if names and (task == "sentiment" or (task == "auto" and len(names) < len(labels))):
         raise DataError(f"The label {names[0]!r} is no sentiment score. Use --relabel {names[0]}=NUMBER, or --task.")
+    if len(labels) == 1:
+        raise DataError(f"Every label is {class_name(*labels)}, so there is nothing to learn. Check the label column.")
     if task == "sentiment" or (task == "auto" and not names and not labels <= {0.0, 1.0}):
         return data, ()
-    classes = tuple(sorted({class_name(label) for label in labels}))
+    voted = {name for example in data.examples for name in example.sample.shares or ()}
+    classes = tuple(sorted({class_name(label) for label in labels} | voted))
     if init and set(classes) <= set(init.config.classes):
         classes = init.config.classes
     if len(classes) < 2 or (task == "humour" and len(classes) != 2):

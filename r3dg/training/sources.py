@@ -1,22 +1,33 @@
 """Labelled utterances for training and evaluation, from a dataset folder, an MMSA pickle or a table of text."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from r3dg.datasets.splits import fill_modes
-from r3dg.errors import DataError
+from r3dg.errors import DataError, UsageError
 from r3dg.formats.corpora import CORPUS_SUFFIXES, read_corpus
 from r3dg.models.samples import Sample
 from r3dg.pipeline.recipe import Recipe
+from r3dg.training.targets import Labels
+
+if TYPE_CHECKING:
+    from r3dg.datasets.store import Dataset
+
+MODALITIES = ("text", "audio", "face")
 
 
 @dataclass(frozen=True)
 class Example:
     sample: Sample
-    mode: str
+    mode: str  # empty until it is dealt
+    given: bool  # the user chose its split
     group: str  # the speaker, or else the video
+    speaker: str | None
+    identity: object  # what it is known by under any name: its recording's content and time, or its words
+    origin: str  # where a message finds it
 
 
 @dataclass(frozen=True)
@@ -30,60 +41,92 @@ class Labelled:
 
 
 def load(
-    sources: Sequence[str | Path], *, relabel: Mapping[str, str] | None = None, text_features: bool = False
+    sources: Sequence[str | Path],
+    labels: Labels | None = None,
+    *,
+    parts: Mapping[str, Sequence[str | Path]] | None = None,
+    weights: Mapping[str | Path, float] | None = None,
+    text_features: bool = False,
 ) -> Labelled:
-    """Rows without a label are left out. `text_features` keeps a pickle's precomputed text."""
-    rows: list[tuple[Sample, str | None, str]] = []
-    recipe, languages = None, Counter[str]()
-    for path in map(Path, sources):
-        if not path.exists():
-            raise DataError(f"{path} does not exist. Check the path.")
+    """Rows without a label are left out. `text_features` keeps a pickle's precomputed text.
+
+    `parts` are further sources by modality, whose rows keep only that one.
+    """
+    named = [(Path(source), None) for source in sources] + [
+        (Path(source), part) for part, paths in (parts or {}).items() for source in paths
+    ]
+    weight_of = _checked_weights(weights or {}, [path for path, _ in named])
+    examples: list[Example] = []
+    recipe, languages, labels = None, Counter[str](), labels or Labels()
+    for path, part in named:
         if path.is_dir():
             from r3dg.datasets.store import Dataset
 
             dataset = Dataset(path)
             recipe = recipe or dataset.recipe
-            languages.update(
-                "en" if "translated" in r["flags"] else r["language"] for r in dataset.rows if r["language"]
-            )
             recipe.check_fits(dataset.recipe, f"the dataset before {path}")
-            found = [(dataset.sample(row), row["mode"], row["speaker"] or row["video_id"]) for row in dataset.rows]
-        elif path.suffix.lower() in CORPUS_SUFFIXES:
-            found = [
-                (
-                    Sample(e.text, context=Sample(e.context.text) if e.context else None, label=e.label),
-                    e.mode,
-                    e.speaker or e.video_id,
-                )
-                for e in read_corpus(path)
-            ]
-            if not all(sample.text for sample, _, _ in found if sample.label is not None):
-                raise DataError(f"{path} has labelled rows without text. Run `extract` on it, and use the dataset.")
+            if part in (None, "text"):
+                languages.update("en" if "translated" in row["flags"] else row["language"] for row in dataset.rows)
+            found = _from_dataset(dataset)
+        elif not path.exists():
+            raise DataError(f"{path} does not exist. Check the path.")
         else:
-            from r3dg.training.mmsa import read_pickle
-
-            found = list(read_pickle(path, text_features=text_features))
-        found = [row for row in found if row[0].label is not None]
-        if not found:
-            raise DataError(f"{path} has no labels. Add a label column, or use `labels sheet` on a dataset.")
-        rows += found
-    modes = fill_modes([mode for _, mode, _ in rows], [group for _, _, group in rows])
-    examples = [
-        Example(replace(sample, label=_renamed(sample.label, relabel or {})), mode, group)
-        for (sample, _, group), mode in zip(rows, modes, strict=True)
-    ]
-    return Labelled(examples, recipe, max(languages, key=languages.__getitem__, default=None))
-
-
-def class_name(label: float | str | None) -> str:
-    return f"{label:g}" if isinstance(label, float) else str(label)
+            found = _from_table(path) if path.suffix.lower() in CORPUS_SUFFIXES else _from_pickle(path, text_features)
+        count = len(examples)
+        for example in found:
+            sample = replace(labels.applied(example.sample), weight=weight_of.get(path.resolve(), 1.0))
+            sample = _as_part(sample, part) if part else sample
+            if sample.label is not None:
+                examples.append(replace(example, sample=sample))
+        if len(examples) == count:
+            wanted = f"labelled {part}" if part else "labels"
+            raise DataError(f"{path} has no {wanted}. Add a label column, or use `labels sheet` on a dataset.")
+    labels.check({example.origin: example.sample.label for example in examples})
+    modes = fill_modes([example.mode or None for example in examples], [example.group for example in examples])
+    examples = [replace(example, mode=mode) for example, mode in zip(examples, modes, strict=True)]
+    language = max(filter(None, languages), key=languages.__getitem__, default=None)
+    return Labelled(examples, recipe and replace(recipe, degrade=0), language)
 
 
-def _renamed(label: float | str | None, relabel: Mapping[str, str]) -> float | str | None:
-    if class_name(label) not in relabel:
-        return label
-    name = relabel[class_name(label)]
-    try:
-        return float(name)
-    except ValueError:
-        return name
+def _checked_weights(weights: Mapping[str | Path, float], sources: Sequence[Path]) -> dict[Path, float]:
+    if not sources:
+        raise UsageError("There is no data. Name a dataset, an MMSA pickle or a table.")
+    for source, weight in weights.items():
+        if Path(source).resolve() not in {path.resolve() for path in sources} or not 0 < weight <= 1000:
+            raise UsageError(f"--weight {source}={weight:g} needs one of the sources, and a number from 0 to 1000.")
+    return {Path(source).resolve(): weight for source, weight in weights.items()}
+
+
+def _as_part(sample: Sample, part: str) -> Sample:
+    """It loses its label if it lacks that modality."""
+    sample = replace(sample.without(*(name for name in MODALITIES if name != part)), context=None, part=part)
+    return sample if sample.text or sample.recorded else replace(sample, label=None)
+
+
+def _from_dataset(dataset: "Dataset") -> Iterator[Example]:
+    for row in dataset.rows:
+        if row["label"] is not None:
+            sample, group = replace(dataset.sample(row), shares=row["votes"]), row["speaker"] or row["video_id"]
+            identity, origin = (row["source"], round(row["start"])), f"{dataset.folder}, {row['id']}"
+            yield Example(sample, row["mode"], row["mode_given"], group, row["speaker"], identity, origin)
+
+
+def _from_table(path: Path) -> Iterator[Example]:
+    for number, entry in enumerate(read_corpus(path), 1):
+        if entry.label is None:
+            continue
+        if not entry.text:
+            raise DataError(f"{path} has labelled rows without text. Run `extract` on it, and use the dataset.")
+        context = Sample(entry.context.text) if entry.context else None
+        sample = Sample(entry.text, context=context, label=entry.label, shares=entry.votes)
+        video = "" if entry.video_id == str(number) else entry.video_id  # without a column, it is the row's number
+        group, origin = entry.speaker or entry.video_id, f"{path}, line {entry.line or number}"
+        identity = entry.text, video or entry.speaker
+        yield Example(sample, entry.mode or "", bool(entry.mode), group, entry.speaker, identity, origin)
+
+
+def _from_pickle(path: Path, text_features: bool) -> Iterator[Example]:
+    from r3dg.training.mmsa import read_pickle
+
+    for sample, mode, name in read_pickle(path, text_features=text_features):
+        yield Example(sample, mode, True, name.partition("$_$")[0], None, (name, sample.text), f"{path}, {name}")

@@ -1,15 +1,18 @@
 """`train`: from labelled data and options to checkpoints."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from r3dg.errors import UsageError
-from r3dg.models.checkpoint import Checkpoint
+from r3dg.models.checkpoint import WEIGHTS_DIR, Checkpoint
 from r3dg.pipeline.inputs import Inputs, as_paths
-from r3dg.pipeline.recipe import Recipe
-from r3dg.runtime import progress
+from r3dg.pipeline.recipe import MODEL_FIELDS, Recipe
+from r3dg.runtime import hub, progress
 from r3dg.runtime.compute import Compute, Precision
+from r3dg.runtime.outputs import check_outputs, fitted_name
 from r3dg.training.plan import Plan
+from r3dg.training.seen import record_seen
 
 
 def train(
@@ -23,7 +26,8 @@ def train(
 ) -> list[Path]:
     """Trains R3DG, and returns the checkpoint's path, or with `folds` one path for each fold.
 
-    `options` are `task`, `preset`, `init`, `relabel` and the fields of `ModelConfig` and `TrainConfig`.
+    `options` are `task`, `preset`, `init`, `relabel`, `label_range`, `words`, `voices`, `faces`, `weights`
+    and the fields of `ModelConfig` and `TrainConfig`.
     The same call resumes an interrupted run.
     """
     compute, output = Compute.choose(device, precision), Path(output)
@@ -31,28 +35,47 @@ def train(
         raise UsageError(f"{output} is a folder. Name a file, such as {output / 'model.safetensors'}.")
     if output.exists() and output.suffix != ".safetensors":
         raise UsageError(f"{output} exists and is no checkpoint. Name a .safetensors file.")
+    paths = (
+        [output] if folds is None else [output.with_stem(f"{output.stem}.fold{i + 1}") for i in range(max(folds, 1))]
+    )
+    start = [Checkpoint.open(options["init"]).path] if options.get("init") else []
+    check_outputs(paths, [*as_paths(datasets), *start, *WEIGHTS_DIR.iterdir()])
     whole = Plan.make(as_paths(datasets), **options)
-    plans = {output: whole}
+    check_outputs(paths, _model_files(whole))
     if folds is not None:
         whole = whole.with_text_states(compute)
-        plans = {output.with_stem(f"{output.stem}.fold{i + 1}"): whole.fold(i, folds) for i in range(max(folds, 1))}
-    states = {path: path.with_name(f".{path.name}.{plan.key()}.resume") for path, plan in plans.items()}
-    for path, plan in plans.items():
+    plans = {path: whole if folds is None else whole.fold(index, folds) for index, path in enumerate(paths)}
+    states = {
+        path: path.with_name(fitted_name(f".{path.name}", f".{plan.key()}.resume")) for path, plan in plans.items()
+    }
+    for index, (path, plan) in enumerate(plans.items()):
         trained = plan.fit(compute, states[path])
         record = plan.settings.to_dict() | {"epoch": trained.epoch, "validation_losses": trained.losses}
         record["relabel"] = dict(options.get("relabel") or {})
+        record["seen"] = record_seen(plan.data.examples, plan.init.training if plan.init else {})
         if not plan.config.classes:
-            labels = [float(sample.label or 0) for sample in plan.data.split("train")]
+            labels = options.get("label_range") or [float(sample.label or 0) for sample in plan.data.split("train")]
             record["label_range"] = min(labels), max(labels)
         if folds:
-            record["held_out"] = sorted({example.group for example in plan.data.examples if example.mode == "test"})
-        # A model of words alone can score any recording; one of other tools' features cannot.
-        reads_only_words = plan.config.reads_words and not plan.config.streams
-        recipe = plan.data.recipe or (Recipe().pinned() if reads_only_words else None)
-        Checkpoint(path, trained.model.config, recipe.stored() if recipe else None, record).write(
-            trained.model.weights()
-        )
+            record["fold"] = index + 1, folds
+        Checkpoint(path, trained.model.config, _recipe(plan), record).write(trained.model.weights())
         progress.log.info("Wrote %s, from epoch %d.", path, trained.epoch)
     for state in states.values():
         state.unlink()
-    return list(plans)
+    return paths
+
+
+def _model_files(plan: Plan) -> list[Path]:
+    """The local weights that the new checkpoint will need."""
+    references = [plan.config.text_model, *(getattr(plan.data.recipe, name, "") for name in MODEL_FIELDS)]
+    local = [Path(reference) for reference in references if hub.is_local(reference)]
+    return [file for path in local for file in (path.iterdir() if path.is_dir() else [path])]
+
+
+def _recipe(plan: Plan) -> dict[str, Any] | None:
+    """A model of words alone can score any recording; one of other tools' features cannot."""
+    reads_only_words = plan.config.reads_words and not plan.config.streams
+    recipe = plan.data.recipe or (Recipe() if reads_only_words else None)
+    if recipe and recipe.whisper == "none":  # its voices and faces were taken without words, but scoring needs them
+        recipe = replace(recipe, whisper=Recipe.whisper, aligner=Recipe.aligner)
+    return recipe.pinned().stored() if recipe else None

@@ -1,15 +1,20 @@
 """The pictures that a player shows at given times: upright, and converted only when they are used."""
 
+from bisect import bisect_right
 from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import replace
+from threading import Lock
 from typing import Any
 
 import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
-from r3dg.extractors.decode.media import MAX_SIDE, Clock, Media, decode, open_container
+from r3dg.extractors.decode.media import MAX_SIDE, UNSEEKABLE, Clock, Media, decode, open_container
 
-SEEK_SECONDS = 20  # decoding through a shorter gap is about as quick as seeking
+LEAD_SECONDS = 1  # a jump lands this far before the picture, which may be built on earlier ones
+SPARE_READERS = 4  # with this many idle, one goes back instead of another being opened
 ROUNDING_SECONDS = 0.002
 LAST_FRAME_SECONDS = 0.5  # how long the final picture counts as shown
 
@@ -58,8 +63,7 @@ class FrameReader:
         if not self.container or (self.shown and times[0] + ROUNDING_SECONDS < self.shown[0]):
             self.close()
             self._open()
-        if self.coming and times[0] - self.coming[0] > SEEK_SECONDS and not self.clock.restarts:
-            self._seek(times[0])
+        self._jump_towards(times[0])
         for time in times:
             while self.coming and self.coming[0] <= time + ROUNDING_SECONDS:
                 self.shown, self.coming = self.coming, next(self.frames, None)
@@ -77,9 +81,9 @@ class FrameReader:
         self.stream.codec_context.thread_type = "AUTO"
         self.stream.codec_context.options = {"max_pixels": str(MAX_SIDE**2)}
         self.unit, self.interval = float(self.stream.time_base), 1 / float(self.stream.average_rate or 25)
-        self.clock = Clock(self.media.origin, self.container)
+        self.clock = Clock(self.media.origin, restarts=self.media.restarts)
         # Where packets do not say when they are shown, none can be skipped.
-        self.timed = not self.clock.restarts and self.container.format.name not in ("avi", "asf")
+        self.timed = not self.media.restarts and self.container.format.name not in ("avi", "asf", *UNSEEKABLE)
         self._restart()
         self.pixel_aspect = min(4.0, max(0.25, float(self.stream.sample_aspect_ratio or 1)))
         if self.coming and (matrix := self.coming[1].side_data.get("DISPLAYMATRIX")):
@@ -95,7 +99,7 @@ class FrameReader:
         time = -self.interval
         for frame in decode(self.container, self.stream, self._skip_if_unused if self.timed else None):
             stamp = frame.dts if self.container.format.name == "avi" else frame.pts
-            time = time + self.interval if stamp is None else self.clock.shown(stamp * self.unit)
+            time = time + self.interval if stamp is None else self.clock.shown(stamp * self.unit, self.interval)
             if time <= self.media.duration + 1:  # else the timestamp is damaged
                 yield time, frame
 
@@ -107,11 +111,54 @@ class FrameReader:
             wanted = -start % (1 / self.rate) < max((packet.duration or 0) * self.unit, self.interval)
         self.stream.codec_context.skip_frame = "DEFAULT" if wanted else "NONREF"
 
-    def _seek(self, time: float) -> None:
-        stamp = int((time - 1 + self.media.origin) / self.unit)
-        index = self.stream.index_entries
-        key = index.search_timestamp(stamp)
-        if key < 0 or not self.coming or index[key].timestamp * self.unit - self.media.origin <= self.coming[0]:
-            return  # no key frame is known between here and there
-        self.container.seek(stamp, stream=self.stream)
-        self._restart()
+    def _jump_towards(self, time: float) -> None:
+        """Skips to the last key frame before `time`, if that lies ahead."""
+        earlier = bisect_right(self.media.key_times, time - LEAD_SECONDS)
+        if not (earlier and self.coming) or self.media.key_times[earlier - 1] <= self.coming[0]:
+            return
+        with suppress(av.FFmpegError):
+            self.container.seek(
+                round((self.media.key_times[earlier - 1] + self.media.origin) / self.unit), stream=self.stream
+            )
+            self._restart()
+        if not self.coming or self.coming[0] > time:  # its index is damaged
+            self.close()
+            self.media = replace(self.media, key_times=())
+            self._open()
+
+    @property
+    def position(self) -> float:
+        return self.shown[0] if self.shown else 0.0
+
+
+class FrameReaders:
+    """Lends a recording's readers to threads, so that its windows are decoded side by side."""
+
+    def __init__(self, media: Media, threads: int) -> None:
+        self.media, self.threads = media, threads
+        self.idle: list[FrameReader] = []
+        self.lock, self.closed = Lock(), False
+        self.turn = nullcontext() if len(media.key_times) > 1 else Lock()  # each reader would decode all of it
+
+    @contextmanager
+    def pictures(self, times: np.ndarray, rate: float) -> Iterator[Iterator[Picture | None]]:
+        start = times[0] + ROUNDING_SECONDS if len(times) else 0
+        with self.turn:
+            with self.lock:
+                self.idle.sort(key=lambda reader: (reader.position <= start, reader.position))
+                usable = self.idle and (self.idle[-1].position <= start or len(self.idle) >= SPARE_READERS)
+                reader = self.idle.pop() if usable else FrameReader(self.media, self.threads)
+            try:
+                yield reader.pictures(times, rate)
+            finally:
+                with self.lock:
+                    self.idle.append(reader)
+                if self.closed:
+                    self.close()
+
+    def close(self) -> None:
+        """A reader that is still lent is closed when it comes back."""
+        with self.lock:
+            self.closed = True
+            while self.idle:
+                self.idle.pop().close()

@@ -1,6 +1,6 @@
 """A recording's sound as 16 kHz mono, in which sample n is heard at n / 16000 seconds."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from typing import Any
 
 import av
@@ -11,10 +11,11 @@ from r3dg.extractors.decode.media import SLACK_SECONDS, Clock, Media, decode, op
 from r3dg.extractors.timing import SAMPLE_RATE, Window
 
 DRIFT_SECONDS = 0.04  # containers round timestamps; beyond this, sound is really missing or doubled
+RUMBLE = (2 * np.pi * 150 / SAMPLE_RATE) ** 2  # the energy of a 150 Hz tone's changes, as a share of its own
 MIX_FRAMES = 64  # decoded frames that are mixed down together
 
 
-def read_sound(media: Media) -> Iterator[np.ndarray]:
+def read_sound(media: Media) -> Generator[np.ndarray, None, None]:
     """Blocks of float32 samples, to the recording's end. Missing sound becomes silence."""
     count = 0
     for block in _decoded(media):
@@ -35,12 +36,12 @@ def _decoded(media: Media) -> Iterator[np.ndarray]:
         return
     with open_container(media.path) as container:
         stream = container.streams.audio[media.audio_track]
-        clock, mixer, position = Clock(media.origin, container), None, 0.0
+        clock, mixer, position = Clock(media.origin, restarts=media.restarts), None, 0.0
         for frame in decode(container, stream):
             if not frame.sample_rate:
                 continue
             length = frame.samples / frame.sample_rate
-            gap = 0.0 if frame.pts is None else clock.shown(float(frame.pts * stream.time_base)) - position
+            gap = 0.0 if frame.pts is None else clock.shown(float(frame.pts * stream.time_base), length) - position
             if position + gap > media.duration + 1:  # a damaged timestamp
                 gap = 0.0
             if gap < -max(DRIFT_SECONDS, length / 2):
@@ -73,8 +74,9 @@ class _Mixer:
         self.pieces: list[Any] = []
         names = [channel.name for channel in frame.layout.channels]
         # In surround sound the dialogue is in the centre, and the rest is mostly music and effects.
-        weights = np.array([{"FC": 4, "LFE": 0.01}.get(name, 1) for name in names], np.float32)
-        self.weights = weights / weights.sum()
+        self.weights = np.array([4 if name == "FC" else 1 for name in names], np.float32)
+        self.effects = np.array([name == "LFE" for name in names])
+        self.weights /= self.weights[~self.effects].sum() or 1
 
     def takes(self, frame: av.AudioFrame) -> bool:
         return _format(frame) == self.format
@@ -90,10 +92,15 @@ class _Mixer:
         count = len(self.weights)
         values = [np.frombuffer(piece.planes[0], np.float32, piece.samples * count) for piece in pieces]
         channels = np.nan_to_num(np.concatenate([np.zeros(0, np.float32), *values])).clip(-8, 8).reshape(-1, count)
-        # A channel wired the wrong way round would cancel the first.
         products = channels.T @ channels
-        opposed = products[0] < -0.5 * np.sqrt(products[0, 0] * products.diagonal())
-        return channels @ np.where(opposed, -self.weights, self.weights)
+        energies = products.diagonal()
+        # A channel wired the wrong way round would cancel the first one that is in use.
+        first = int(np.argmax(energies >= energies.max() / 10))
+        opposed = products[first] < -0.5 * np.sqrt(energies[first] * energies)
+        weights = np.where(opposed, -self.weights, self.weights)
+        if self.effects.any():  # it holds only rumble, unless a recorder has put a microphone there
+            weights[self.effects & (np.square(np.diff(channels, axis=0)).sum(axis=0) < RUMBLE * energies)] = 0
+        return channels @ weights
 
 
 def _format(frame: av.AudioFrame) -> tuple[str, str, int]:

@@ -1,6 +1,6 @@
 """Face crops to ResNet18 features."""
 
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,6 @@ import numpy as np
 from r3dg.errors import ModelError, first_line
 from r3dg.runtime import hub, network
 from r3dg.runtime.compute import Compute
-from r3dg.runtime.files import content_digest
 
 CROP = 96  # pixels a side
 FEATURES = 512
@@ -19,25 +18,20 @@ class FaceEncoder:
     """`weights` is a file from `scripts/train_face.py`, or an ImageNet ResNet18 on the hub."""
 
     def __init__(self, weights: str, compute: Compute) -> None:
-        tuned = Path(weights).is_file()
-
-        def build() -> Any:
-            from r3dg.extractors.face.resnet import FaceNetwork
-
-            try:
-                return FaceNetwork(Path(weights) if tuned else hub.fetch(weights) / "model.safetensors", soften=tuned)
-            except ModelError:
-                raise
-            except Exception as error:  # a foreign file fails in many ways
-                raise ModelError(
-                    f"{weights} holds no ResNet18 ({first_line(error)}). Change --face-weights."
-                ) from error
-
-        example = [np.zeros((CPU_BATCH, CROP, CROP), np.uint8)]
-        identity = content_digest(Path(weights)) if tuned else hub.identity(weights)  # the same in every install
-        blueprint = network.Blueprint("face", identity, build, example, [(0,)], CUDA_BATCH * CROP**2)
+        example, build = [np.zeros((CPU_BATCH, CROP, CROP), np.uint8)], partial(_network, weights)
+        blueprint = network.Blueprint("face", hub.identity(weights), build, example, [(0,)], CUDA_BATCH * CROP**2)
         self.network = network.load(blueprint, compute)
 
     def __call__(self, crops: np.ndarray) -> np.ndarray:
         """Grey crops (N, 96, 96), N > 0, to (N, 512) float16."""
         return self.network(crops)[0].astype(np.float16)
+
+
+def _network(weights: str) -> Any:
+    from r3dg.extractors.face.resnet import FaceNetwork
+
+    source = hub.fetch(weights)
+    try:
+        return FaceNetwork(source if source.is_file() else source / "model.safetensors", soften=source.is_file())
+    except Exception as error:  # a foreign file fails in many ways
+        raise ModelError(f"{weights} holds no ResNet18 ({first_line(error)}). Change --face-weights.") from error

@@ -5,14 +5,17 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from r3dg.extractors.speech.sentences import ends_sentence
 from r3dg.extractors.speech.words import plain
-from r3dg.extractors.timing import STEP_RATE
-from r3dg.records import Word
+from r3dg.extractors.timing import STEP_RATE, Window
+from r3dg.records import Word, confidence
 
 # CTC letters fire late and stop early; the corrections are in seconds.
 START_LAG, END_LEAD = 0.05, 0.03
 JOIN_SECONDS = 0.2  # words closer than this meet
-PHRASE_LETTERS = 15
+LOW_CONFIDENCE = 0.55
+PHRASE_LETTERS, PHRASE_SECONDS = 10, 0.4
+SYMBOL_SECONDS = 0.6  # the most that a digit or sign takes to say
 # Two tokens of our own match any sound, at a cost for each step, so they take only what nothing else explains.
 ANYTHING, ANYTHING_COST = -2, 0.7  # a word that the alphabet cannot spell
 BETWEEN, BETWEEN_COST = -1, 2.0  # the break between words, or speech there that the text leaves out
@@ -60,6 +63,13 @@ def align(words: Sequence[str], times: np.ndarray, letters: np.ndarray, alphabet
     confidences = np.add.reduceat(np.exp(chances[steps, np.array(tokens)[path[steps]]]), firsts[:-1]) / np.diff(firsts)
     starts = times[steps[firsts[:-1]]] - START_LAG
     ends = times[steps[firsts[1:] - 1]] + 1 / STEP_RATE + END_LEAD
+    # A word that matches any sound also takes any neighbouring speech that the text leaves out.
+    for index in (index for index, spelling in enumerate(spellings) if not spelling):
+        longest = SYMBOL_SECONDS * (len(words[index].strip(".,?!")) + 0.5)
+        if index and not ends_sentence(words[index - 1]):
+            ends[index] = min(ends[index], starts[index] + longest)
+        else:
+            starts[index] = max(starts[index], ends[index] - longest)
     meeting = np.flatnonzero(starts[1:] - ends[:-1] < JOIN_SECONDS)
     ends[meeting] = starts[meeting + 1] = (ends[meeting] + starts[meeting + 1]) / 2
     starts, ends = (edges.clip(times[0], times[-1] + 1 / STEP_RATE).round(3).tolist() for edges in (starts, ends))
@@ -69,18 +79,32 @@ def align(words: Sequence[str], times: np.ndarray, letters: np.ndarray, alphabet
     ]
 
 
-def missed(
-    words: Sequence[Word], times: np.ndarray, letters: np.ndarray, alphabet: Alphabet
+def unexplained(
+    words: Sequence[Word], window: Window, letters: np.ndarray, alphabet: Alphabet
 ) -> list[tuple[float, float]]:
-    """The stretches between words in which a phrase's worth of letters was heard."""
+    """The stretches between words in which speech was detected, and a phrase's worth of letters was heard."""
+    times, voiced, heard = window.step_times, window.voiced_steps, _heard(letters, alphabet)
+    edges = [times[0], *(edge for word in words for edge in (word.start, word.end)), times[-1]]
+    stretches = []
+    for start, end in np.reshape(edges, (-1, 2)).tolist():
+        between = (start < times) & (times < end)
+        if heard[between].sum() >= PHRASE_LETTERS and voiced[between].sum() >= PHRASE_SECONDS * STEP_RATE:
+            stretches.append((start, end))
+    return stretches
+
+
+def fits(words: Sequence[Word], letters: np.ndarray, alphabet: Alphabet) -> bool:
+    """Whether the words can be what was said during these steps."""
+    spelled = sum(len(alphabet.spell(word.word) or ()) for word in words)
+    if (heard := confidence(words)) is None:
+        return spelled < len(letters) / 2  # else there was no room to align them
+    return heard >= LOW_CONFIDENCE
+
+
+def _heard(letters: np.ndarray, alphabet: Alphabet) -> np.ndarray:
+    """Whether a new letter is the likeliest token, at each step."""
     best = letters.argmax(axis=1)
-    heard = times[(np.diff(best, prepend=-1) != 0) & np.isin(best, list(alphabet.letters.values()))]
-    gaps = np.reshape([times[0], *(edge for word in words for edge in (word.start, word.end)), times[-1]], (-1, 2))
-    return [
-        (start, end)
-        for start, end in gaps.tolist()
-        if np.count_nonzero((start < heard) & (heard < end)) >= PHRASE_LETTERS
-    ]
+    return (np.diff(best, prepend=-1) != 0) & np.isin(best, list(alphabet.letters.values()))
 
 
 def best_path(chances: np.ndarray, tokens: np.ndarray, blank: int) -> np.ndarray | None:

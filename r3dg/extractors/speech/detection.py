@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from r3dg.extractors.timing import SAMPLE_RATE, STEP_SAMPLES, Window, step_count
+from r3dg.extractors.timing import SAMPLE_RATE, STEP_SAMPLES, Window, runs, step_count
 from r3dg.runtime.network import onnx_session
 
 FRAME, LEAD = 512, 64  # samples that Silero judges at once, and those it sees before them
@@ -63,9 +63,9 @@ class SpeechDetector:
                 held, chances = np.concatenate([held, block]), np.concatenate([chances, self.chances(before, block)])
                 before = block[-WARM_UP:]
             while len(chances) > (0 if block is None else MAX_WINDOW + MAX_PAUSE):
-                steps, runs = next_window(chances)
+                steps, found = next_window(chances)
                 samples, held = np.split(held, [steps * STEP_SAMPLES])
-                seconds = (first + np.reshape(runs, (-1, 2)) * STEP_SAMPLES) / SAMPLE_RATE
+                seconds = (first + np.reshape(found, (-1, 2)) * STEP_SAMPLES) / SAMPLE_RATE
                 yield Window(first, first + len(samples), tuple(map(tuple, seconds.tolist()))), samples
                 first, chances = first + len(samples), chances[steps:]
 
@@ -83,12 +83,11 @@ def _regrouped(blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
 
 def next_window(chances: np.ndarray) -> tuple[int, list[tuple[int, int]]]:
     """The length of the window that starts at the first of these steps, and its runs of speech, all in steps."""
-    edges = np.flatnonzero(np.diff(chances > 0.3, prepend=False, append=False)).reshape(-1, 2)
-    runs = [(first, past) for first, past in edges.tolist() if (chances[first:past] > 0.5).sum() >= MIN_SPEECH]
-    if not runs or runs[0][0] > 2 * MARGIN:
-        return min(runs[0][0] - MARGIN if runs else len(chances), MAX_WINDOW), []
-    past = runs[0][1]
-    for first, next_past in runs[1:]:
+    found = [(first, past) for first, past in runs(chances > 0.3) if (chances[first:past] > 0.5).sum() >= MIN_SPEECH]
+    if not found or found[0][0] > 2 * MARGIN:
+        return min(found[0][0] - MARGIN if found else len(chances), MAX_WINDOW), []
+    past = found[0][1]
+    for first, next_past in found[1:]:
         if first - past > MAX_PAUSE:
             break
         past = next_past
@@ -98,4 +97,4 @@ def next_window(chances: np.ndarray) -> tuple[int, list[tuple[int, int]]]:
         calm = np.convolve(-np.log(chances + 0.01), np.hanning(25), "same")
         latest = min(MAX_WINDOW, length - MAX_PAUSE)
         length = MIN_FORCED_WINDOW + int(calm[MIN_FORCED_WINDOW:latest].argmax())
-    return length, [(first, min(past, length)) for first, past in runs if first < length]
+    return length, [(first, min(past, length)) for first, past in found if first < length]

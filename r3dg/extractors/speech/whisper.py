@@ -11,10 +11,12 @@ from r3dg.errors import UsageError
 from r3dg.extractors.mel import MEL_RATE, log_mel
 from r3dg.extractors.speech.whisper_backends import Backend, CTranslate2Backend, Decoded, TorchBackend, Vocabulary
 from r3dg.extractors.speech.words import Request, Transcript, join_words
-from r3dg.extractors.timing import SAMPLE_RATE
+from r3dg.extractors.timing import SAMPLE_RATE, runs
 from r3dg.runtime import hub
 from r3dg.runtime.compute import Compute
+from r3dg.runtime.lazy import Once
 
+MULTILINGUAL = "openai/whisper-base"  # tells the language for a Whisper that knows only English
 FULL_SECONDS = 30
 SHORTEST_SECONDS, SILENCE_SECONDS = 10, 2  # a cut window's least length, and the silence that it keeps
 MAX_TOKENS = 220
@@ -28,6 +30,7 @@ class Whisper:
         self.vocabulary, tokenizer = Vocabulary.load(reference)
         self.tokenizer = Tokenizer.from_file(str(tokenizer))
         self.cuts_windows = compute.dtype == "int8"
+        self.multilingual = Once(lambda: Whisper(hub.pin(MULTILINGUAL), compute))
         self.backend: Backend
         if compute.cuda:
             model = hub.pretrained("WhisperForConditionalGeneration", reference)
@@ -40,9 +43,16 @@ class Whisper:
             raise UsageError(
                 f"This Whisper does not know the language {request.language!r}. Use a code such as en or zh."
             )
+        if request.translate and not self.vocabulary.translates:
+            raise UsageError("This Whisper was not trained to translate. With --translate, use base, medium or large.")
+        if not (request.language or self.vocabulary.languages):  # it would invent English for any other language
+            heard = self.multilingual()(samples, voiced_seconds, replace(request, words=False))
+            if heard.language != "en":
+                return self.multilingual()(samples, voiced_seconds, request)
+            return replace(self(samples, voiced_seconds, replace(request, language="en")), guessed=heard.guessed)
         cut = self.cuts_windows
         encoded, heard = self._encode(samples, cut=cut), Transcript("", request.language or "en")
-        if not request.language and self.vocabulary.languages:
+        if not request.language:
             heard = choose_language(self.backend.languages(encoded), voiced_seconds, request.expected)
             if heard.language != request.expected and voiced_seconds < SURE_SECONDS:
                 encoded, cut = self._encode(samples, cut=False) if cut else encoded, False
@@ -120,8 +130,7 @@ def without_repeats(tokens: list[int], *, times: int, length: int) -> list[int]:
     """Keeps one copy of a phrase that comes at least `times` in a row and so fills `length` tokens."""
     array = np.array(tokens)
     for period in range(1, len(tokens) // times + 1):
-        runs = np.flatnonzero(np.diff(array[period:] == array[:-period], prepend=False, append=False)).reshape(-1, 2)
-        for first, past in runs.tolist():
+        for first, past in runs(array[period:] == array[:-period]):
             if past - first + period >= max(times * period, length):
                 resume = past + period - (past - first) % period
                 return without_repeats(tokens[: first + period] + tokens[resume:], times=times, length=length)

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -12,9 +13,11 @@ from r3dg.errors import ModelError
 from r3dg.runtime import hub
 from r3dg.runtime.batching import Batcher
 from r3dg.runtime.compute import Compute
+from r3dg.runtime.conversions import converted
 from r3dg.runtime.network import own_stream, upload
 
 CUDA_BATCH = 128  # windows
+STEERING = "generation_config.json"
 
 
 @dataclass(frozen=True)
@@ -29,31 +32,43 @@ class Vocabulary:
     tasks: dict[str, int]
     suppressed: list[int]
     mel_bands: int
+    translates: bool = True
 
     @classmethod
     def load(cls, reference: str) -> tuple["Vocabulary", Path]:
         """Also returns the tokenizer's file."""
-
-        def save(folder: Path) -> None:
-            config, steering = hub.pretrained("AutoConfig", reference), hub.fetch(reference) / "generation_config.json"
-            if config.model_type != "whisper" or not steering.exists():
-                raise ModelError(f"{reference} is not a Whisper model in transformers' format. Change --whisper.")
-            ids = json.loads(steering.read_text())
-            fields = {
-                "start": ids["decoder_start_token_id"],
-                "end": ids["eos_token_id"],
-                "no_speech": ids["no_timestamps_token_id"] - 1,
-                "no_timestamps": ids["no_timestamps_token_id"],
-                "languages": {name.strip("<|>"): token for name, token in ids.get("lang_to_id", {}).items()},
-                "tasks": ids.get("task_to_id", {}),
-                "suppressed": sorted({*ids["suppress_tokens"], *range(ids["eos_token_id"] + 1, config.vocab_size)}),
-                "mel_bands": config.num_mel_bins,
-            }
-            (folder / "vocabulary.json").write_text(json.dumps(fields))
-            hub.pretrained("AutoTokenizer", reference).backend_tokenizer.save(str(folder / "tokenizer.json"))
-
-        folder = hub.converted("whisper-vocabulary", hub.identity(reference), save)
+        folder = converted("whisper-vocabulary", hub.identity(reference), partial(_save_vocabulary, reference))
         return cls(**json.loads((folder / "vocabulary.json").read_text())), folder / "tokenizer.json"
+
+
+def _save_vocabulary(reference: str, folder: Path) -> None:
+    config, steering = hub.config(reference), hub.fetch(reference, [STEERING]) / STEERING
+    if config.model_type != "whisper" or not steering.exists():
+        raise ModelError(f"{reference} is not a Whisper model in transformers' format. Change --whisper.")
+    ids = json.loads(steering.read_text())
+    vocabulary = Vocabulary(
+        start=ids["decoder_start_token_id"],
+        end=ids["eos_token_id"],
+        no_speech=ids["no_timestamps_token_id"] - 1,
+        no_timestamps=ids["no_timestamps_token_id"],
+        languages={name.strip("<|>"): token for name, token in ids.get("lang_to_id", {}).items()},
+        tasks=ids.get("task_to_id", {}),
+        suppressed=sorted({*ids["suppress_tokens"], *range(ids["eos_token_id"] + 1, config.vocab_size)}),
+        mel_bands=config.num_mel_bins,
+        # Turbo and the distilled models, whose decoders were cut down, were trained to transcribe only.
+        translates="lang_to_id" in ids and config.decoder_layers >= config.encoder_layers,
+    )
+    (folder / "vocabulary.json").write_text(json.dumps(vars(vocabulary)))
+    hub.save_tokenizer(reference, folder / "tokenizer.json")
+
+
+def _convert(reference: str, dtype: str, folder: Path) -> None:
+    import ctranslate2
+
+    model = hub.pretrained("WhisperForConditionalGeneration", reference)
+    converter = ctranslate2.converters.TransformersConverter(str(hub.fetch(reference)))
+    converter.load_model = lambda *_, **__: model
+    converter.convert(str(folder), quantization=dtype, force=True)
 
 
 class Decoded(NamedTuple):
@@ -72,15 +87,11 @@ class CTranslate2Backend:
     def __init__(self, reference: str, vocabulary: Vocabulary, compute: Compute) -> None:
         import ctranslate2
 
-        def convert(folder: Path) -> None:
-            model = hub.pretrained("WhisperForConditionalGeneration", reference)
-            converter = ctranslate2.converters.TransformersConverter(str(hub.fetch(reference)))
-            converter.load_model = lambda *_, **__: model
-            converter.convert(str(folder), quantization=compute.dtype, force=True)
-
-        folder = hub.converted("whisper", (hub.identity(reference), compute.dtype), convert)
+        parts = hub.identity(reference), compute.dtype
+        folder = converted("whisper", parts, partial(_convert, reference, compute.dtype))
         self.view, self.vocabulary = ctranslate2.StorageView.from_array, vocabulary
-        self.model = ctranslate2.models.Whisper(str(folder), inter_threads=compute.lanes, intra_threads=compute.threads)
+        replicas = compute.lanes // compute.threads  # which share the weights
+        self.model = ctranslate2.models.Whisper(str(folder), inter_threads=replicas, intra_threads=compute.threads)
 
     def encode(self, mel: np.ndarray) -> Any:
         return self.model.encode(self.view(mel[None]))

@@ -2,7 +2,7 @@
 
 import json
 import math
-from functools import cache
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from r3dg.extractors.speech.alignment import Alphabet
 from r3dg.extractors.timing import SAMPLE_RATE, STEP_RATE, STEP_SAMPLES, step_count
 from r3dg.runtime import hub, network
 from r3dg.runtime.compute import Compute
+from r3dg.runtime.conversions import converted
 
 PIECE_STEPS = 25
 OVERLAP = 80  # samples: a step sees 400
@@ -22,34 +23,34 @@ CUDA_SECONDS = 240  # of sound in a batch
 FAMILIES = ("wav2vec2", "hubert")
 
 
-@cache
 def describe(reference: str) -> dict[str, Any]:
     """What is needed of a model's configuration, without importing transformers after the first time."""
+    folder = converted("wav2vec2-facts", hub.identity(reference), partial(_save_facts, reference))
+    return json.loads((folder / "facts.json").read_text())
 
-    def save(folder: Path) -> None:
-        config, source = hub.pretrained("AutoConfig", reference), hub.fetch(reference)
-        if config.model_type not in FAMILIES or math.prod(config.conv_stride) != STEP_SAMPLES:
-            raise ModelError(f"{reference} is not a wav2vec2 or HuBERT model of 16 kHz sound. Choose another.")
 
-        def read(name: str) -> Any:
-            return json.loads((source / name).read_bytes()) if (source / name).exists() else {}
-
-        facts = {
-            "layers": config.num_hidden_layers,
-            "channels": config.conv_dim[-1],
-            "normalise": read("preprocessor_config.json").get("do_normalize", True),
-            "letters": read("vocab.json"),
-            "blank": config.pad_token_id,
-        }
-        (folder / "facts.json").write_text(json.dumps(facts))
-
-    return json.loads((hub.converted("wav2vec2-facts", hub.identity(reference), save) / "facts.json").read_text())
+def _save_facts(reference: str, folder: Path) -> None:
+    config = hub.config(reference)
+    if config.model_type not in FAMILIES or math.prod(config.conv_stride) != STEP_SAMPLES:
+        raise ModelError(f"{reference} is not a wav2vec2 or HuBERT model of 16 kHz sound. Choose another.")
+    spells = any("CTC" in name for name in config.architectures or ())
+    letters = hub.fetch(reference, ["vocab.json" if spells else "config.json"]) / "vocab.json"
+    facts = {
+        "layers": config.num_hidden_layers,
+        "channels": config.conv_dim[-1],
+        "normalise": getattr(hub.preprocessor(reference), "do_normalize", True),
+        "letters": json.loads(letters.read_bytes()) if letters.exists() else {},
+        "blank": config.pad_token_id,
+    }
+    (folder / "facts.json").write_text(json.dumps(facts))
 
 
 def alphabet(reference: str) -> Alphabet:
     facts = describe(reference)
     if not facts["letters"] or not all(isinstance(token, int) for token in facts["letters"].values()):
-        raise ModelError(f"{reference} has no single alphabet, so it cannot align words. Change --aligner.")
+        raise ModelError(
+            f"{reference} has no single alphabet in a vocab.json, so it cannot align words. Change --aligner."
+        )
     return Alphabet(facts["letters"], facts["blank"])
 
 
@@ -61,19 +62,8 @@ class Wav2Vec2:
         if max(layers, default=0) > facts["layers"]:
             raise UsageError(f"--audio-layer {max(layers)}: {reference} has only {facts['layers']} layers.")
         self.normalise, self.layers = facts["normalise"], layers
-
-        def front() -> Any:
-            from r3dg.extractors.voice.wav2vec2_network import Front
-
-            return Front(hub.pretrained("AutoModel", reference))
-
-        def encoder() -> Any:
-            from r3dg.extractors.voice.wav2vec2_network import Encoder
-
-            model = hub.pretrained("AutoModelForCTC" if letters else "AutoModel", reference)
-            return Encoder(model, layers, letters=letters, padded=compute.cuda)
-
-        identity = hub.identity(reference)
+        identity, front = hub.identity(reference), partial(_front, reference)
+        encoder = partial(_encoder, reference, layers, letters=letters, padded=compute.cuda)
         example = _front_inputs(np.zeros(STEP_SAMPLES, np.float32))
         blueprint = network.Blueprint("wav2vec2-front", identity, front, example, [()] * 3, CUDA_SECONDS * SAMPLE_RATE)
         self.front = network.load(blueprint, compute)
@@ -95,6 +85,19 @@ class Wav2Vec2:
             for name, value in named.items()
             if self.layers or name == "letters"
         }
+
+
+def _front(reference: str) -> Any:
+    from r3dg.extractors.voice.wav2vec2_network import Front
+
+    return Front(hub.pretrained("AutoModel", reference))
+
+
+def _encoder(reference: str, layers: tuple[int, ...], *, letters: bool, padded: bool) -> Any:
+    from r3dg.extractors.voice.wav2vec2_network import Encoder
+
+    model = hub.pretrained("AutoModelForCTC" if letters else "AutoModel", reference)
+    return Encoder(model, layers, letters=letters, padded=padded)
 
 
 def _front_inputs(samples: np.ndarray) -> list[np.ndarray]:

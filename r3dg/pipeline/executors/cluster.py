@@ -1,62 +1,125 @@
-"""The batch's workers as Ray actors: one for each GPU, or for each few cores of a cluster without any."""
+"""Workers as Ray actors: one for each GPU, or for each few cores of a cluster without any."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from threading import Lock
 from typing import Any
 
-from r3dg.errors import R3DGError, UsageError, first_line
-from r3dg.pipeline.consumer import Engine, Outcome, Setup
-from r3dg.pipeline.executors.local import CUDA_GROUP, WorkerDied, work_on
-from r3dg.pipeline.jobs import Job
+from r3dg.errors import InternalError, UsageError, first_line
+from r3dg.pipeline.consumer import Consumer
+from r3dg.pipeline.options import Options
 from r3dg.runtime import progress
-from r3dg.runtime.compute import cores
+from r3dg.runtime.child import Died, attempt
 
-CORES_PER_ACTOR = 2
+CORES_PER_ACTOR = 4
+START_SECONDS = 120
+MAX_CALLS = 64  # that an actor takes at once; the pool sends fewer
+
+
+class _Host:
+    """The actor's end."""
+
+    def start(self, make: Callable[[], Consumer]) -> object:
+        progress.bars_allowed = False
+        self.consumer = attempt(make)
+        return self.consumer if isinstance(self.consumer, Exception) else None
+
+    def call(self, method: str, *arguments: object) -> object:
+        return attempt(partial(getattr(self.consumer, method), *arguments))
 
 
 class Actor:
-    def __init__(self, setup: Setup, cpus: int) -> None:
-        progress.bars_allowed = False
-        self.engine = Engine(setup, max(1, cores() // cpus))
+    """Like `Child`, on a node of the cluster."""
 
-    def run(self, jobs: Sequence[Job]) -> list[Outcome] | Exception:
+    def __init__(self, ray: Any, make: Callable[[], Consumer], cpus: int, gpus: int) -> None:
+        self.ray, self.make, self.lock, self.closed = ray, make, Lock(), False
+        remote = ray.remote(num_cpus=cpus, num_gpus=gpus, max_concurrency=MAX_CALLS, scheduling_strategy="SPREAD")
+        self.kind = remote(_Host)
+        self._launch()
+
+    def _launch(self) -> None:
+        self.handle = self.kind.remote()
+        self.started = self.handle.start.remote(self.make)
+
+    def wait(self, seconds: float) -> None:
+        """Raises what keeps it from starting, which is never a file's fault."""
         try:
-            return work_on(self.engine, jobs)
-        except (R3DGError, OSError) as error:
-            return error
-
-
-class RayWorker:
-    def __init__(self, ray: Any, setup: Setup, cpus: int, gpus: int) -> None:
-        self.ray, self.arguments, self.group = ray, (setup, cpus), CUDA_GROUP if gpus else 1
-        self.kind = ray.remote(num_cpus=cpus, num_gpus=gpus, scheduling_strategy="SPREAD")(Actor)
-        self.actor: Any = None
-
-    def run(self, jobs: Sequence[Job]) -> list[Outcome]:
-        self.actor = self.actor or self.kind.remote(*self.arguments)
-        try:
-            answer = self.ray.get(self.actor.run.remote([replace(job, path=job.path.absolute()) for job in jobs]))
+            problem = self.ray.get(self.started, timeout=seconds)
+        except self.ray.exceptions.GetTimeoutError as error:
+            raise InternalError(
+                f"Ray found no free place for a worker in {START_SECONDS} s. See `ray status`."
+            ) from error
         except self.ray.exceptions.RayError as error:
-            self.close()
-            raise WorkerDied(first_line(error)) from error
+            cause = str(error).strip().splitlines()[-1].rstrip(".")
+            raise InternalError(
+                f"A Ray worker could not start ({cause}). Install this package on every node."
+            ) from error
+        if problem:
+            raise problem
+
+    def call(self, method: str, *arguments: object) -> Any:
+        with self.lock:
+            if self.closed:
+                raise InternalError("The pipeline was closed while it was at work.")
+            self.wait(START_SECONDS)
+            handle = self.handle
+        try:
+            answer = self.ray.get(handle.call.remote(method, *arguments))
+        except self.ray.exceptions.RayError as error:
+            with self.lock:
+                if self.handle is handle and not self.closed:
+                    self.ray.kill(handle)
+                    self._launch()
+            raise Died(first_line(error)) from error
         if isinstance(answer, Exception):
             raise answer
-        return [_as_named(outcome, str(job.path)) for job, outcome in zip(jobs, answer, strict=True)]
+        return answer
 
     def close(self) -> None:
-        actor, self.actor = self.actor, None
-        if actor and self.ray.is_initialized():
-            self.ray.kill(actor)
+        self.closed = True
+        if self.ray.is_initialized():
+            self.ray.kill(self.handle)
 
 
-def _as_named(outcome: Outcome, video: str) -> Outcome:
-    utterances = tuple(replace(utterance, video=video) for utterance in outcome.recording.utterances)
-    return replace(outcome, recording=replace(outcome.recording, video=video, utterances=utterances))
+def actors(address: str, make: Callable[[Options], Consumer], options: Options) -> list[tuple[Any, Options]]:
+    """Those that start, each with its options. Every node must see this package and the files at the same paths."""
+    ray = _connected(address)
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
+    if not nodes:
+        raise UsageError(f"The Ray cluster at {address} has no CPUs. Add a node.")
+    if options.device != "cpu" and any(node.get("GPU") for node in nodes):
+        shares = [max(1, int(node["CPU"] // node["GPU"])) for node in nodes for _ in range(int(node.get("GPU", 0)))]
+        count, cpus, gpus = len(shares), min(shares), 1
+    elif options.device.startswith("cuda"):
+        raise UsageError(f"The Ray cluster at {address} has no GPU. Use --device cpu.")
+    else:
+        cpus, gpus = max(1, int(min(options.workers or CORES_PER_ACTOR, *(node["CPU"] for node in nodes)))), 0
+        count = sum(int(node["CPU"] // cpus) for node in nodes)
+    options = replace(options, device="cuda" if gpus else "cpu", workers=cpus)
+    launched = [Actor(ray, partial(make, options), cpus, gpus) for _ in range(count)]
+    return [(actor, options) for actor in _started(ray, launched)]
 
 
-def ray_workers(address: str, setup: Setup) -> list[RayWorker]:
-    """Every node needs this package, and must see the inputs and outputs at the same paths."""
+def _started(ray: Any, launched: list[Actor]) -> list[Actor]:
+    """Others may be using a part of the cluster, so the batch goes ahead with the actors that it gets."""
+    ready, _ = ray.wait([actor.started for actor in launched], num_returns=len(launched), timeout=START_SECONDS)
+    kept = [actor for actor in launched if actor.started in ready] or launched[:1]
+    try:
+        for actor in kept:
+            actor.wait(0.1)
+    except Exception:
+        kept = []
+        raise
+    finally:
+        for actor in launched:
+            if actor not in kept:
+                actor.close()
+    return kept
+
+
+def _connected(address: str) -> Any:
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     try:
         import ray
@@ -66,15 +129,4 @@ def ray_workers(address: str, setup: Setup) -> list[RayWorker]:
         ray.init(address, ignore_reinit_error=True, logging_level="ERROR", log_to_driver=False)
     except (ConnectionError, ValueError, RuntimeError) as error:
         raise UsageError(f"Cannot reach Ray at {address}: {first_line(error)}. Start it with `ray start`.") from error
-
-    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
-    if not nodes:
-        raise UsageError(f"The Ray cluster at {address} has no CPUs. Add a node.")
-    if setup.options.device != "cpu" and any(node.get("GPU") for node in nodes):
-        setup = replace(setup, options=replace(setup.options, device="cuda"))
-        shares = [max(1, int(node["CPU"] // node["GPU"])) for node in nodes for _ in range(int(node.get("GPU", 0)))]
-        return [RayWorker(ray, setup, min(shares), 1) for _ in shares]
-    if setup.options.device.startswith("cuda"):
-        raise UsageError(f"The Ray cluster at {address} has no GPU. Use --device cpu.")
-    cpus = int(min(CORES_PER_ACTOR, *(node["CPU"] for node in nodes)))
-    return [RayWorker(ray, setup, cpus, 0) for node in nodes for _ in range(int(node["CPU"] // cpus))]
+    return ray

@@ -1,88 +1,137 @@
-"""Spreads jobs over workers, here or on a cluster, and returns their outcomes in order."""
+"""Spreads a batch's files over workers, here or on a cluster, and returns their outcomes in order.
 
-from collections import deque
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+A worker is a process with one copy of the models. Its threads take windows from whichever files it has open, so a
+long video fills it as a folder does.
+"""
+
+import math
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from functools import partial
 from queue import SimpleQueue
-from typing import Protocol
+from threading import Lock, RLock, Semaphore
+from typing import Any, Generic, Protocol, TypeVar
 
-from r3dg.pipeline.consumer import Engine, Outcome
-from r3dg.pipeline.executors.local import CUDA_GROUP, LocalWorker, WorkerDied
-from r3dg.pipeline.jobs import Job
-from r3dg.records import Recording
-from r3dg.runtime import progress
-from r3dg.runtime.compute import cores
+from r3dg.errors import InternalError
+from r3dg.pipeline.consumer import Consumer, failed
+from r3dg.pipeline.jobs import Job, Outcome
+from r3dg.pipeline.options import Options
+from r3dg.runtime import progress, watchdog
+from r3dg.runtime.child import Child, Died
+from r3dg.runtime.threads import Threads
 
-MAX_WORKERS = 8  # each holds its own models
-CORES_PER_CUDA_WORKER = 4
-RETRIES = 2
+C = TypeVar("C", bound=Consumer)
+PROCESS_THREADS = 8  # more would wait for Python's lock
+CUDA_PROCESS_THREADS, CUDA_FILES = 4, 32  # a GPU batches across the files that a worker has open
+HANG_SECONDS = 600  # without a finished stage
+LONE_TRIES = 2
 AHEAD = 256  # files that may be done while an earlier one is not
 
 
-class Worker(Protocol):
-    group: int  # files that it takes at once
+class Remote(Protocol):
+    """A consumer in another process."""
 
-    def run(self, jobs: Sequence[Job]) -> list[Outcome]: ...
+    def call(self, method: str, *arguments: object) -> Any: ...
     def close(self) -> None: ...
 
 
-def start_workers(engine: Engine, ray_address: str | None) -> list[Worker]:
-    if ray_address is not None:
-        from r3dg.pipeline.executors.cluster import ray_workers
+class Worker:
+    def __init__(self, remote: Remote, files: int) -> None:
+        self.remote, self.files = remote, files
+        self.room, self.door = Semaphore(files), Lock()
 
-        return list(ray_workers(ray_address, engine.setup))
-    cuda = engine.compute.cuda
-    count = max(1, min(MAX_WORKERS, cores() // (CORES_PER_CUDA_WORKER if cuda else 1)))
-    return [LocalWorker(engine.setup, count, CUDA_GROUP if cuda else 1) for _ in range(count)]
-
-
-def close_all(workers: Sequence[Worker]) -> None:
-    for worker in workers:
-        worker.close()
-
-
-def outcomes(jobs: Sequence[Job], engine: Engine, workers: Sequence[Worker]) -> Iterator[Outcome]:
-    """`engine` answers for files that are already done, so a finished batch starts no worker."""
-    idle: SimpleQueue[Worker] = SimpleQueue()
-    for worker in workers:
-        idle.put(worker)
-    stopped = False
-
-    def attempt(worker: Worker, group: Sequence[Job], retries: int = RETRIES) -> list[Outcome]:
-        try:
-            return worker.run(group)
-        except WorkerDied as death:
-            if stopped:
-                raise
-            if retries:  # one at a time, to learn which file it was
-                return [outcome for job in group for outcome in attempt(worker, [job], retries - 1)]
-            problem = f"{group[0].path} crashed the program that read it ({death}). Copy or export it again."
-            return [Outcome(Recording(str(group[0].path), error=problem))]
-
-    def work(group: Sequence[Job]) -> list[Outcome]:
-        found = [engine.finished(job) for job in group]
-        if missing := [job for job, outcome in zip(group, found, strict=True) if outcome is None]:
-            worker = idle.get()
+    def work(self, job: Job) -> Outcome:
+        """If the process dies, each file that it had open is tried alone, to learn which it was."""
+        for alone in [False] + [True] * LONE_TRIES:
             try:
-                made = iter([] if stopped else attempt(worker, missing))
-            finally:
-                idle.put(worker)
-            found = [outcome or next(made) for outcome in found]
-        bar.advance(len(group))
-        return [outcome for outcome in found if outcome]
+                with self._entered(self.files if alone else 1):
+                    return self.remote.call("work", job.absolute())
+            except Died as death:
+                cause = f"The worker process crashed or hung ({death}). If memory was not short, report this."
+        return Outcome(failed(job, InternalError(cause)))
 
-    size = workers[0].group
-    queue: deque[Future[list[Outcome]]] = deque()
-    with progress.bar(f"{len(jobs)} files", len(jobs)) as bar, ThreadPoolExecutor(len(workers)) as threads:
+    @contextmanager
+    def _entered(self, places: int) -> Iterator[None]:
+        with self.door:
+            for _ in range(places):
+                self.room.acquire()
         try:
-            for first in range(0, len(jobs), size):
-                queue.append(threads.submit(work, jobs[first : first + size]))
-                if len(queue) > len(workers) + AHEAD // size:
-                    yield from queue.popleft().result()
-            while queue:
-                yield from queue.popleft().result()
+            yield
+        finally:
+            self.room.release(places)
+
+
+class Pool(Generic[C]):
+    """`local` answers for files that are already done, so a finished batch starts no worker."""
+
+    def __init__(self, make: Callable[[Options], C], options: Options, ray_address: str | None) -> None:
+        self.make, self.options, self.ray_address = make, options, ray_address
+        self.local = make(replace(options, device="cpu") if ray_address else options)
+        self.lock, self.batches = RLock(), 0
+        self.workers: list[Worker] = []
+        self.places: SimpleQueue[Worker] = SimpleQueue()  # each worker, once for each file that it can still take
+
+    def outcomes(self, jobs: Sequence[Job]) -> Generator[Outcome, None, None]:
+        """Several batches may be under way at once."""
+        with self.lock:
+            if not self.workers:
+                self._hire(len(jobs))
+            self.batches += 1
+            places, files = self.places, sum(worker.files for worker in self.workers)
+
+        def work(job: Job) -> Outcome:
+            if not (outcome := self.local.finished(job)):
+                worker = places.get()
+                try:
+                    outcome = worker.work(job)
+                finally:
+                    places.put(worker)
+            bar.advance()
+            return outcome
+
+        try:
+            with (
+                progress.bar(f"{len(jobs)} files", len(jobs)) as bar,
+                closing(Threads(files, files + AHEAD)) as threads,
+            ):
+                yield from threads.map(work, jobs)
         except BaseException:
-            stopped = True
-            threads.shutdown(wait=False, cancel_futures=True)
-            close_all(workers)
+            self.rest(own_batches=1)  # nobody wants the files that are still open
             raise
+        finally:
+            with self.lock:
+                self.batches -= 1
+
+    def _hire(self, jobs: int) -> None:
+        if self.ray_address:
+            from r3dg.pipeline.executors.cluster import actors
+
+            hired = actors(self.ray_address, partial(_watched, self.make, HANG_SECONDS), self.options)
+        else:
+            compute = self.local.compute
+            count = min(jobs, math.ceil(compute.workers / (CUDA_PROCESS_THREADS if compute.cuda else PROCESS_THREADS)))
+            options = replace(self.options, device=compute.device, workers=math.ceil(compute.workers / count))
+            make = partial(_watched, self.make, HANG_SECONDS, options)
+            hired = [(Child(make, {"OPENBLAS_NUM_THREADS": "1"}), options) for _ in range(count)]
+        self.workers = [
+            Worker(remote, CUDA_FILES if options.device != "cpu" else (options.workers or 1) + 1)
+            for remote, options in hired
+        ]
+        self.places = SimpleQueue()
+        for _ in range(self.workers[0].files):
+            for worker in self.workers:
+                self.places.put(worker)
+
+    def rest(self, own_batches: int = 0) -> None:
+        """Ends the workers, unless another batch needs them. The next batch starts new ones."""
+        with self.lock:
+            if self.batches <= own_batches:
+                for worker in self.workers:
+                    worker.remote.close()
+                self.workers = []
+
+
+def _watched(make: Callable[[Options], Consumer], patience_seconds: float, options: Options) -> Consumer:
+    watchdog.enable(patience_seconds)
+    return make(options)

@@ -1,0 +1,34 @@
+"""Raises speech that is much quieter than its neighbours, which Whisper and wav2vec2 would take for background."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from r3dg.extractors.timing import STEP_SAMPLES, runs, step_count
+
+QUIET = 0.2  # of the loud speech's level: 14 dB below it
+DIP_STEPS = 31  # a shorter dip is part of the speech around it
+MIN_QUIET_STEPS = 15
+MAX_GAIN = 100
+
+
+def levelled(samples: np.ndarray, speech: np.ndarray) -> np.ndarray:
+    """`speech` says which steps may be raised. If none needs it, the same array is returned."""
+    padded = np.pad(samples, (0, step_count(len(samples)) * STEP_SAMPLES - len(samples)))
+    levels = _without_dips(np.sqrt(np.square(padded).reshape(-1, STEP_SAMPLES).mean(axis=1)) + 1e-9)
+    loud = np.percentile(levels, 98)
+    gains = np.ones(len(levels), np.float32)
+    for first, past in runs(speech & (levels < QUIET * loud)):
+        if past - first >= MIN_QUIET_STEPS:
+            own = levels[first:past]
+            gains[first:past] = np.minimum(loud / 2 / np.maximum(own, np.percentile(own, 75)), MAX_GAIN)
+    if (gains == 1).all():
+        return samples
+    centres = (np.arange(len(gains)) + 0.5) * STEP_SAMPLES
+    return (samples * np.interp(np.arange(len(samples)), centres, gains)).astype(np.float32)
+
+
+def _without_dips(levels: np.ndarray) -> np.ndarray:
+    """A running maximum and then a running minimum: the gaps between syllables close, and a turn's edge stays."""
+    half = DIP_STEPS // 2
+    highest = sliding_window_view(np.pad(levels, 2 * half), DIP_STEPS).max(axis=1)
+    return sliding_window_view(highest, DIP_STEPS).min(axis=1)

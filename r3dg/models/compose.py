@@ -1,0 +1,73 @@
+"""Training utterances put together from words, a voice and a face that were recorded apart.
+
+No corpus that may be trained on has natural speech in which voice and face count. Composed utterances show a model
+parts that agree, disagree or say nothing, so it cannot learn a label from the sentence or the studio.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from r3dg.errors import DataError
+from r3dg.models.config import TrainConfig
+from r3dg.models.samples import Sample
+
+NEUTRAL = "neutral"
+NEUTRAL_BAND = 0.5  # scores that round to 0
+ABSENT = {"text": 0.0, "audio": 0.15, "face": 0.5}  # the chance that a part does not get this companion
+
+
+def mood(label: float | str | None) -> str:
+    """A class, or a score's side."""
+    if not isinstance(label, float):
+        return str(label)
+    return NEUTRAL if abs(label) <= NEUTRAL_BAND else "positive" if label > 0 else "negative"
+
+
+class Composer:
+    def __init__(self, samples: Sequence[Sample], settings: TrainConfig) -> None:
+        self.settings = settings
+        pools: dict[tuple[str, str | None], list[Sample]] = defaultdict(list)  # by modality and mood; None is any
+        for sample in samples:
+            if sample.part and sample.weight:
+                pools[sample.part, None].append(sample)
+                pools[sample.part, mood(sample.label)].append(sample)
+        self.pools = {key: (pool, np.cumsum([sample.weight for sample in pool])) for key, pool in pools.items()}
+        self.modalities = [name for name in ABSENT if (name, None) in pools]
+        self.limit = max((abs(s.label) for s in samples if isinstance(s.label, float)), default=0.0)
+        for name in self.modalities:
+            if (name, NEUTRAL) not in self.pools:
+                raise DataError(f"Composing needs {name} that says nothing: rows labelled {NEUTRAL}, or 0.")
+
+    def __call__(self, lead: Sample, random: np.random.Generator) -> Sample:
+        """An utterance around `lead`, if that is a part."""
+        if not lead.part:
+            return lead
+        parts = {lead.part: lead}
+        for name in self.modalities:
+            if name != lead.part and random.random() >= ABSENT[name]:
+                parts[name] = self._companion(name, mood(lead.label), random)
+        words, voice, face = (parts.get(name, Sample()) for name in ABSENT)
+        utterance = Sample(words.text, voice.audio, face.face, words.text_features)
+        if isinstance(lead.label, float):
+            total = sum(float(part.label or 0) for part in parts.values())
+            return replace(utterance, label=min(max(total, -self.limit), self.limit))
+        shares = combined([part.shares or {str(part.label): 1.0} for part in parts.values()])
+        return replace(utterance, label=max(shares, key=shares.__getitem__), shares=shares)
+
+    def _companion(self, name: str, lead_mood: str, random: np.random.Generator) -> Sample:
+        draw = random.random()
+        wanted = lead_mood if draw < self.settings.agree else None if draw > 1 - self.settings.disagree else NEUTRAL
+        pool, weights = self.pools.get((name, wanted), self.pools[name, NEUTRAL])
+        return pool[np.searchsorted(weights, random.random() * weights[-1], "right")]
+
+
+def combined(parts: Sequence[dict[str, float]]) -> dict[str, float]:
+    """An utterance is neutral only as far as all its parts are. The rest goes to what they show."""
+    neutral, shown = 1.0, Counter[str]()
+    for shares in parts:
+        neutral *= shares.get(NEUTRAL, 0.0)
+        shown.update({name: share for name, share in shares.items() if name != NEUTRAL and share})
+    return {NEUTRAL: neutral} | {name: (1 - neutral) * share / shown.total() for name, share in shown.items()}

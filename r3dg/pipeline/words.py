@@ -1,0 +1,70 @@
+"""Gives words their times, and makes sure that they account for the speech that was detected."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from r3dg.extractors.speech.alignment import Alphabet, align, estimate, unexplained
+from r3dg.extractors.speech.words import Request, split_words
+from r3dg.extractors.timing import STEP_RATE
+from r3dg.formats.display import clock
+from r3dg.pipeline.stages import Stages
+from r3dg.pipeline.windows import Observation
+from r3dg.records import Word, confidence
+
+TRUSTED_CONFIDENCE = 0.5
+UNHEARD_SECONDS = 1.0  # less is mostly a hesitation or a laugh
+NOTED_PLACES = 3
+
+
+def timed(
+    text: str, within: Sequence[Observation], alphabet: Alphabet | None, start: float = 0, end: float = np.inf
+) -> list[Word]:
+    """The words of a text that is said between `start` and `end`. Without an alphabet, times are estimates."""
+    times = np.concatenate([seen.window.step_times for seen in within])
+    first = min(int(np.searchsorted(times, start)), len(times) - 1)
+    steps = slice(first, max(first + 1, int(np.searchsorted(times, end - 1 / STEP_RATE, "right"))))
+    if not (alphabet and text):
+        return estimate(split_words(text), times[steps])
+    letters = np.concatenate([seen.letters for seen in within])
+    return align(split_words(text), times[steps], letters[steps], alphabet)
+
+
+def with_words(seen: Observation, stages: Stages, alphabet: Alphabet | None) -> Observation:
+    """Whisper sometimes skips a phrase, so speech that no word accounts for is heard again by itself."""
+    if "translated" in seen.transcript.flags:  # those are not the words that were spoken
+        alphabet = None
+    with stages.timed("alignment"):
+        words = timed(seen.transcript.text, [seen], alphabet)
+    if not seen.excerpt.wants_words or stages.recipe.whisper == "none":
+        return replace(seen, words=words)
+    if not words:
+        return replace(
+            seen, unheard=[(start, end) for start, end in seen.window.speech if end - start >= UNHEARD_SECONDS]
+        )
+    if not alphabet or seen.letters is None or (confidence(words) or 0) < TRUSTED_CONFIDENCE:
+        return replace(seen, words=words)
+
+    unheard = []
+    for start, end in unexplained(words, seen.window, seen.letters, alphabet):
+        part = seen.window.part(start, end)
+        text = stages.transcript(part, seen.excerpt.samples_of(part), Request(seen.transcript.language)).text
+        found = timed(text, [seen], alphabet, start, end)
+        if (confidence(found) or 0) >= TRUSTED_CONFIDENCE:
+            words += found
+        elif part.voiced_seconds >= UNHEARD_SECONDS:
+            unheard.append((start, end))
+    return replace(seen, words=sorted(words, key=lambda word: word.start), unheard=unheard)
+
+
+def noting_unheard(observations: Iterable[Observation], notes: list[str]) -> Iterator[Observation]:
+    """Passes them on, and at the end adds a note if any speech stayed without words."""
+    starts = []
+    for seen in observations:
+        starts += [start for start, _ in seen.unheard]
+        yield seen
+    if starts:
+        more = f" and {len(starts) - NOTED_PLACES} more places" if len(starts) > NOTED_PLACES else ""
+        places = ", ".join(map(clock, starts[:NOTED_PLACES]))
+        notes.append(f"No words could be made out in what sounds like speech at {places}{more}.")

@@ -1,0 +1,131 @@
+"""Models in the form that runs: converted once, checked at every use, and kept within a budget."""
+
+import json
+import os
+import re
+import shutil
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from threading import Timer
+
+from r3dg.errors import InternalError
+from r3dg.runtime import progress, watchdog
+from r3dg.runtime.child import Child, Died
+from r3dg.runtime.files import PARTIAL_SUFFIX, content_digest, digest, replacing
+from r3dg.runtime.folders import cache_cap_bytes, models_dir
+
+SEAL, LASTING = "seal.json", "lasting"  # each file's checks; and the mark of what the bundled models need
+OF_A_CHECKPOINT = re.compile(r"(text|r3dg)-[0-9a-f]{32}")
+CHECKPOINTS_SHARE = 0.25  # of the cache's cap
+SAMPLE_BYTES, SAMPLE_GAP_BYTES = 256, 2**20
+IDLE_SECONDS = 10
+
+
+class Converter:
+    """Converts in a process of its own, which ends when idle.
+
+    So torch's memory is given back, and its OpenMP runtime never meets CTranslate2's in a process that does real work.
+    """
+
+    def __init__(self) -> None:
+        self.child: Child | None = None
+        self.idle: Timer | None = None
+
+    def __call__(self, convert: Callable[[Path], None], folder: Path) -> None:
+        if self.idle:
+            self.idle.cancel()
+            self.idle.join()
+        if not self.child or self.child.refusal:
+            self.child = Child(_Helper, {"KMP_DUPLICATE_LIB_OK": "TRUE"})
+        try:
+            self.child.call("fill", convert, folder)
+        except Died as death:
+            raise InternalError(f"The process that converts models died ({death}). Is memory short?") from death
+        finally:
+            self.idle = Timer(IDLE_SECONDS, self.child.close)
+            self.idle.daemon = True
+            self.idle.start()
+
+
+class _Helper:
+    def fill(self, convert: Callable[[Path], None], folder: Path) -> None:
+        convert(folder)
+
+
+_converters: dict[int, Converter] = {}  # by process, since a fork cannot use its parent's
+
+
+def converted(name: str, parts: object, convert: Callable[[Path], None], *, lasting: bool = True) -> Path:
+    """The folder that `convert` fills, once for each value of `parts`. It must be a function that pickles."""
+    folder = models_dir() / f"{name}-{digest(SEAL, parts)}"
+    if not _is_whole(folder):
+        from filelock import FileLock
+
+        models_dir().mkdir(parents=True, exist_ok=True)
+        # One at a time: exporting is not thread-safe, and takes a few times the model's size in memory.
+        with watchdog.during("download"), FileLock(models_dir() / "convert.lock"):
+            if not _is_whole(folder):
+                _convert(name, folder, convert)
+    with suppress(OSError):  # the folder may be read-only
+        if lasting and not (folder / LASTING).exists():
+            (folder / LASTING).touch()
+        os.utime(folder)
+    return folder
+
+
+def _convert(name: str, folder: Path, convert: Callable[[Path], None]) -> None:
+    if folder.exists():
+        progress.log.warning("The converted %s was damaged, and is made again.", name)
+    else:
+        progress.log.info("Preparing %s, which is done once.", name)
+    for leftover in (folder, *models_dir().glob(f".*{PARTIAL_SUFFIX}")):
+        shutil.rmtree(leftover, ignore_errors=True)
+    room = CHECKPOINTS_SHARE * cache_cap_bytes()
+    for rank, (_, size, other) in enumerate(sorted(of_checkpoints(), reverse=True)):
+        room -= size
+        if room < 0 and rank > 0:  # the latest may be this checkpoint's other half
+            shutil.rmtree(other, ignore_errors=True)
+    with replacing(folder) as scratch:
+        scratch.mkdir()
+        _converters.setdefault(os.getpid(), Converter())(convert, scratch)
+        seal = {file.name: [_sampled(file), content_digest(file)] for file in scratch.iterdir()}
+        (scratch / SEAL).write_text(json.dumps(seal))
+
+
+def _sampled(file: Path) -> int:
+    """A checksum of its size, its end and a little of each megabyte, which takes about a millisecond."""
+    size = file.stat().st_size
+    checksum = zlib.crc32(str(size).encode())
+    with file.open("rb", buffering=0) as opened:
+        for position in (*range(0, size, SAMPLE_GAP_BYTES), max(0, size - SAMPLE_BYTES)):
+            opened.seek(position)
+            checksum = zlib.crc32(opened.read(SAMPLE_BYTES if size > SAMPLE_GAP_BYTES else size), checksum)
+    return checksum
+
+
+def _is_whole(folder: Path, *, in_full: bool = False) -> bool:
+    try:
+        return all(
+            content_digest(folder / name) == full if in_full else _sampled(folder / name) == sampled
+            for name, (sampled, full) in json.loads((folder / SEAL).read_bytes()).items()
+        )
+    except (OSError, ValueError):
+        return False
+
+
+def remove_damaged() -> list[str]:
+    """Reads every converted model in full, and returns the names of those that it had to remove."""
+    damaged = [seal.parent for seal in models_dir().glob(f"[!.]*/{SEAL}") if not _is_whole(seal.parent, in_full=True)]
+    for folder in damaged:
+        shutil.rmtree(folder)
+    return [folder.name.rpartition("-")[0] for folder in damaged]
+
+
+def of_checkpoints() -> Iterator[tuple[float, int, Path]]:
+    """What was converted for the user's own checkpoints: when it was last used, its bytes and its folder."""
+    for folder in models_dir().glob("*"):
+        if OF_A_CHECKPOINT.fullmatch(folder.name) and not (folder.is_symlink() or (folder / LASTING).exists()):
+            with suppress(OSError):
+                yield folder.stat().st_mtime, sum(file.stat().st_size for file in folder.iterdir()), folder

@@ -1,0 +1,43 @@
+"""The threads that all of a process's recordings share, and streams that keep them busy in flat memory."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Threads:
+    def __init__(self, count: int, ahead: int) -> None:
+        """A stream starts at most `ahead` items before its reader wants them."""
+        self.executor, self.ahead = ThreadPoolExecutor(count, "r3dg"), ahead
+
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        return (results[0] for _, results in self.side_by_side([function], items))
+
+    def side_by_side(
+        self, functions: list[Callable[[Item], Any]], items: Iterable[Item]
+    ) -> Iterator[tuple[Item, list[Any]]]:
+        """Each item in order, with what each function made of it."""
+        started: deque[tuple[Item, list[Future[Any]]]] = deque()
+
+        def oldest() -> tuple[Item, list[Any]]:
+            results = [future.result() for future in started[0][1]]
+            return started.popleft()[0], results
+
+        try:
+            for item in items:
+                started.append((item, [self.executor.submit(function, item) for function in functions]))
+                while len(started) > self.ahead or (started and all(future.done() for future in started[0][1])):
+                    yield oldest()
+            while started:
+                yield oldest()
+        finally:
+            for _, futures in started:
+                for future in futures:
+                    future.cancel()
+
+    def close(self) -> None:
+        self.executor.shutdown(wait=False, cancel_futures=True)
