@@ -1,18 +1,24 @@
-"""Word errors, word times, language detection and invented text.
+"""Word errors, quiet speakers, wrong transcripts, word times, language detection and invented text.
 
 usage: python -m benchmarks.speech DATA
 """
 
 import csv
+from collections.abc import Sequence
+from difflib import SequenceMatcher
 from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 
 import r3dg
-from benchmarks.common import join, mosi, run_parts, share, word_error_rate
+from benchmarks.common import join, mosi, run_parts, share, sound_of, word_error_rate
+from r3dg.extractors.speech.words import plain
+from r3dg.formats.corpora import Entry, read_corpus
 from r3dg.formats.tables import write_rows
 from scripts.synthetic import RATE, music, silence, write
+
+TALKS, TURNS = 6, 10
 
 
 def rows(inputs: object, folder: Path, **options: object) -> list[dict]:
@@ -31,9 +37,65 @@ def word_errors(data: Path, work: Path) -> None:
     print(f"WER: {word_error_rate(said, by_clip):.1f} clip by clip, {word_error_rate(said, by_video):.1f} joined")
 
 
-def word_times(data: Path, work: Path) -> None:
+def timit(data: Path) -> dict[str, list[dict[str, str]]]:
     with (data / "timit" / "words.csv").open() as file:
-        sentences = {name: list(words) for name, words in groupby(csv.DictReader(file), lambda row: row["file"])}
+        return {name: list(words) for name, words in groupby(csv.DictReader(file), lambda row: row["file"])}
+
+
+def dialogue(entries: Sequence[Entry], random: np.random.Generator, quieter_db: int) -> np.ndarray:
+    """Turns of up to 5 s, each ending in its reader's longest pause. Every second one is quieter. The room hisses."""
+    parts = []
+    for number, entry in enumerate(entries):
+        sound = sound_of(entry.path)
+        levels = np.convolve(np.abs(sound[: 5 * RATE]), np.ones(RATE // 10), "same")
+        turn = sound[: RATE + int(levels[RATE:].argmin())]
+        turn = turn * 0.05 / turn.std() * 10 ** (-quieter_db * (number % 2) / 20)
+        parts += [turn, silence(random.uniform(0.1, 0.8))]
+    sound = np.concatenate(parts)
+    return sound + random.normal(0, 3e-5, len(sound))
+
+
+def quiet_speakers(data: Path, work: Path, modes: Sequence[str] = ("test", "valid")) -> None:
+    """The share of the words heard at equal levels that are heard again, in the same order."""
+    entries = [entry for entry in read_corpus(data / "voices" / "readers" / "labels.csv") if entry.mode in modes]
+    entries = [entries[index] for index in np.random.default_rng(0).permutation(len(entries))[: TALKS * TURNS]]
+    heard = {}
+    for quieter_db in (0, 10, 20, 30):
+        files = []
+        for talk in range(TALKS):
+            sound = dialogue(entries[talk::TALKS], np.random.default_rng(talk), quieter_db)
+            files.append(write(work / "quiet" / f"{quieter_db}-{talk}.flac", None, sound, audio_codec="flac"))
+        recordings = r3dg.run(files).recordings
+        heard[quieter_db] = [[plain(w.word) for row in one.utterances for w in row.words] for one in recordings]
+        same = sum(
+            block.size
+            for equal, quieter in zip(heard[0], heard[quieter_db], strict=True)
+            for block in SequenceMatcher(None, equal, quieter, autojunk=False).get_matching_blocks()
+        )
+        total, found = sum(map(len, heard[0])), sum(map(len, heard[quieter_db]))
+        print(
+            f"{quieter_db} dB quieter: {found / total:.1%} of {total} words, {same / total:.1%} the same",
+            flush=True,
+        )
+
+
+def wrong_text(data: Path, work: Path) -> None:
+    corpora = {
+        "mosi-clips": [(entry.path, entry.text) for entry in mosi(data)],
+        "timit": [(data / "timit" / f"{n}.flac", " ".join(w["word"] for w in ws)) for n, ws in timit(data).items()],
+    }
+    for name, own in corpora.items():
+        random, texts = np.random.default_rng(0), [text for _, text in own]
+        others = [(path, random.choice([other for other in texts if other != text])) for path, text in own]
+        for kind, lines in (("own", own), ("another clip's", others)):
+            with (table := work / "texts.csv").open("w", newline="") as file:
+                write_rows(file, [("path", "text"), *((path.resolve(), text) for path, text in lines)])
+            flags = [row["flags"] for row in rows(table, work / "texts")]
+            share(f"{name} with {kind} text, flagged", ["low_alignment" in raised for raised in flags])
+
+
+def word_times(data: Path, work: Path) -> None:
+    sentences = timit(data)
     with (table := work / "timit.csv").open("w", newline="") as file:
         lines = [
             ((data / "timit" / f"{name}.flac").resolve(), " ".join(w["word"] for w in words))
@@ -68,4 +130,4 @@ def invented(data: Path, work: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, word_errors, word_times, languages, invented)
+    run_parts(__doc__, word_errors, quiet_speakers, wrong_text, word_times, languages, invented)

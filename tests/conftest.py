@@ -1,7 +1,7 @@
 import logging
 import os
+import socket
 import sys
-from collections import Counter
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -20,12 +20,15 @@ settings.load_profile("seeded")
 ROOT = Path(__file__).parents[1]
 EXAMPLE = ROOT / "examples" / "clip.mp4"
 COMMAND = [sys.executable, "-m", "r3dg"]
+LIGHT = {"whisper": "none", "aligner": "none", "audio_layer": 1}  # for datasets whose features do not matter
+TINY = {"width": 32, "heads": 2, "layers": 1, "fusion_width": 64, "learning_rate": 3e-3}
 GOOD, BAD = "This film is wonderful.", "The ending was terrible and boring."
 
 
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):
     os.environ["R3DG_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["R3DG_STATE_DIR"] = str(tmp_path_factory.mktemp("state"))
 
 
 @pytest.fixture(scope="session")
@@ -88,14 +91,17 @@ def cli():
 
 
 @pytest.fixture
-def stages_run(capfd):
-    """Call it for the stages that really ran since the last call, here or in a new worker."""
-    handler = progress.Notices()
-    progress.log.addHandler(handler)
-    progress.log.setLevel(logging.DEBUG)
-    yield lambda: Counter(line.split()[-4] for line in capfd.readouterr().err.splitlines() if " took " in line)
-    progress.log.removeHandler(handler)
-    progress.log.setLevel(logging.NOTSET)
+def own_models_dir(tmp_path, monkeypatch):
+    monkeypatch.setenv("R3DG_MODELS_DIR", str(tmp_path / "models"))
+    return tmp_path / "models"
+
+
+@pytest.fixture
+def no_hub():
+    """An address on this machine at which nothing listens."""
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{unused.getsockname()[1]}"
 
 
 @pytest.fixture(scope="session")
@@ -109,6 +115,11 @@ def small(tmp_path_factory):
         text=random_models.text(folder / "text", small=True, words=words),
         wav2vec2=random_models.wav2vec2(folder / "wav2vec2", small=True),
     )
+
+
+def stages_run(outcome):
+    """The cached stages that really ran, for `Results` or an `Extraction`."""
+    return {stage for recording in outcome.recordings for stage in recording.timings} - {"open", "alignment", "scores"}
 
 
 def letters(text):

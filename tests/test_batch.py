@@ -1,7 +1,9 @@
 """Folders, crashes, interruptions and clusters."""
 
+import ctypes
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -14,7 +16,9 @@ from conftest import COMMAND, ROOT
 
 import r3dg
 from benchmarks.scale import contents
-from r3dg.pipeline.executors.local import LocalWorker
+from r3dg.pipeline.executors import pool
+from r3dg.pipeline.scoring import Scoring
+from r3dg.runtime import machine
 from scripts.synthetic import silence, write
 
 
@@ -74,19 +78,63 @@ def test_a_mixed_folder(tmp_path, cli, clip, bad_clip, clean):
     assert "corrupt.mp4 is damaged" in first.stderr.splitlines()[-1]
 
 
-def test_a_file_that_crashes_its_worker_stops_nothing_else(monkeypatch, folder):
-    run = LocalWorker.run
+class Faulty(Scoring):
+    """Meets a fault in the files that are named after one. Workers import it from this module."""
 
-    def crashing(worker, jobs):
-        if any(job.path.name == "1.mp4" for job in jobs):
-            worker.close()
-            worker.process = subprocess.Popen([sys.executable, "-c", "import os; os.abort()"], stdin=-1, stdout=-1)
-        return run(worker, jobs)
+    def events(self, job):
+        if job.path.stem == "crash":
+            os.abort()
+        if job.path.stem == "hang":
+            ctypes.pythonapi.sleep(600)  # without letting go of Python's lock
+        if job.path.stem.startswith(("bug", "memory")):
+            with self.analysed(job, ""):
+                raise MemoryError if job.path.stem == "memory" else KeyError("oops")
+        yield r3dg.Recording(job.video)
 
-    monkeypatch.setattr(LocalWorker, "run", crashing)
-    results = r3dg.run([folder / f"{number}.mp4" for number in range(4)], cache=False)
-    assert [len(recording.utterances) for recording in results.recordings] == [1, 0, 1, 1]
-    assert "1.mp4 crashed" in results.failures[0].error
+
+@pytest.fixture
+def faulty(tmp_path, monkeypatch, clip):
+    monkeypatch.setattr("r3dg.pipeline.pipeline.Scoring", Faulty)
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(map(str, (ROOT, ROOT / "tests"))))
+    return lambda *names: [shutil.copy(clip, tmp_path / f"{name}.mp4") for name in names]
+
+
+@pytest.mark.parametrize("fault", ["crash", "hang"])
+def test_a_crash_or_a_hang_costs_one_file(monkeypatch, faulty, fault):
+    monkeypatch.setattr(pool, "HANG_SECONDS", 1)
+    results = r3dg.Pipeline(cache=False).run(faulty("a", fault, "b", "c"))
+    assert [bool(recording.error) for recording in results.recordings] == [False, True, False, False]
+    assert "crashed or hung" in results.failures[0].error
+
+
+def test_a_fault_of_ours_is_told_once_and_blames_no_file(cli, faulty):
+    result = cli("run", *faulty("bug1", "fine", "bug2"), "--no-cache")
+    counts, error = result.stderr.splitlines()
+    assert (result.exit_code, counts) == (1, "3 files: 1 done, 0 cached, 2 failed.")
+    assert re.fullmatch(r"Error: r3dg-pipeline itself failed \(KeyError: 'oops'\).*bug1.mp4 and 1 more.", error)
+    with pytest.raises(r3dg.InternalError, match="KeyError"):
+        r3dg.Pipeline(cache=False).run(faulty("bug"))
+
+
+def test_a_fault_of_the_machine_stops_the_batch_with_its_cause(monkeypatch, faulty):
+    with pytest.raises(r3dg.InternalError, match="Memory ran out"):
+        r3dg.Pipeline(cache=False).run(faulty("memory", "a"))
+    monkeypatch.setattr(sys, "executable", shutil.which("false"))
+    with pytest.raises(r3dg.InternalError, match=r"could not start \(exit status 1\)"):
+        r3dg.Pipeline(cache=False).run(faulty("a", "b"))
+
+
+@pytest.mark.parametrize(
+    ("limits", "workers"),
+    [({}, 16), ({"cpu.max": "max 100000"}, 16), ({"cpu.max": "250000 100000"}, 3), ({"memory.max": "1750000000"}, 2)],
+)
+def test_workers_follow_a_containers_limits(tmp_path, monkeypatch, limits, workers):
+    for name, text in limits.items():
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(machine, "CGROUP", tmp_path)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(16))
+    monkeypatch.setattr(os, "sysconf", lambda _: 2**18)
+    assert machine.workers() == workers
 
 
 def test_a_killed_extract_resumes(tmp_path, folder, reference):
@@ -104,12 +152,13 @@ def test_a_killed_extract_resumes(tmp_path, folder, reference):
     assert contents(tmp_path / "d") == reference
 
 
-def test_ctrl_c_is_quiet_and_leaves_the_old_output(tmp_path, folder):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interruption_is_quiet_and_leaves_the_old_output(tmp_path, folder, number):
     (output := tmp_path / "scores.csv").write_text("old")
     process = started("run", folder, "-o", output, "--no-cache", until=lambda: list(tmp_path.glob(".*")))
-    process.send_signal(signal.SIGINT)
+    process.send_signal(number)
     assert process.communicate()[1].splitlines() == ["Interrupted. The same command continues from here."]
-    assert (process.returncode, output.read_text(), list(tmp_path.iterdir())) == (130, "old", [output])
+    assert (process.returncode, output.read_text(), list(tmp_path.iterdir())) == (128 + number, "old", [output])
 
 
 def test_two_runs_share_a_cache(tmp_path, folder):

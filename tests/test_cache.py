@@ -11,12 +11,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import r3dg
+from r3dg.datasets.storing import Storing
 from r3dg.models.checkpoint import Checkpoint
 from r3dg.pipeline import cache
-from r3dg.pipeline.consumer import Engine, Setup
-from r3dg.pipeline.jobs import Job
+from r3dg.pipeline.jobs import Job, Listening
 from r3dg.pipeline.options import Options
 from r3dg.pipeline.recipe import Recipe
+from r3dg.pipeline.scoring import Scoring
 from r3dg.records import Cut
 from r3dg.runtime.files import digest
 
@@ -28,23 +29,62 @@ def test_keys_are_equal_exactly_when_their_parts_are(a, b):
     assert (digest(*a) == digest(*b)) == (a == b)
 
 
+def key(clip, model="sentiment", *, details=False, job=None, recipe=None, **options):
+    return Scoring(Checkpoint.open(model), details, Recipe(**recipe or {}), Options(**options)).key(
+        job or Job(clip), ""
+    )
+
+
 def test_every_setting_changes_a_files_key(clip):
-    base = Setup(Recipe(), Options(), Checkpoint.open("sentiment"))
-    other = {str: "other", int: 3, float: 2.0, tuple[int, ...]: (3,)}
-    setups = [base, replace(base, details=True), replace(base, checkpoint=Checkpoint.open("emotion"))]
-    setups += [
-        replace(base, recipe=Recipe(**{f.name: other.get(f.type, "word" if f.name == "align" else "window")}))
+    other = {str: "other", int: 3, float: 2.0, tuple[int, ...]: (9,)}
+    keys = [key(clip), key(clip, details=True), key(clip, "emotion")]
+    keys += [key(clip, precision="float32"), key(clip, face_detector=clip)]
+    keys += [
+        key(clip, recipe={f.name: other.get(f.type, "word" if f.name == "align" else "window")})
         for f in fields(Recipe)
         if f.name != "text_model"
     ]
-    changes = {"language": "fr", "translate": True, "audio_track": 1, "precision": "float32", "face_detector": clip}
-    setups += [replace(base, options=Options(**{name: value})) for name, value in changes.items()]
-    keys = [Engine(setup).key(Job(clip), "content") for setup in setups]
-    keys += [
-        Engine(base).key(job, "content")
-        for job in (Job(clip, (Cut(),)), Job(clip, (Cut(text="a"),)), Job(clip, text="a"))
+    jobs = [Job(clip, listening=one) for one in (Listening("fr"), Listening(translate=True), Listening(audio_track=1))]
+    jobs += [
+        Job(clip, (Cut(),)),
+        Job(clip, (Cut(text="a"),)),
+        Job(clip, text="a"),
+        Job(clip, (Cut(),), contexts=("a",)),
     ]
+    keys += [key(clip, job=job) for job in jobs]
     assert len(set(keys)) == len(keys)
+
+
+def test_keys_hold_the_content_of_weights_and_nothing_else(tmp_path, monkeypatch, clip):
+    monkeypatch.chdir(tmp_path)
+    before = key(clip, recipe={"align": "word"}, workers=1)
+    for name in ("word", "ferplus", "utterance"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "dataset.json").write_text("{}")
+    assert key(clip, recipe={"align": "word"}, workers=2) == before
+
+    first, second = tmp_path / "a.safetensors", tmp_path / "b.safetensors"
+    keys = []
+    for path, content in ((first, b"one"), (second, b"one"), (first, b"two")):
+        path.write_bytes(content)
+        keys.append(key(clip, recipe={"face_weights": str(path)}))
+    assert keys[0] == keys[1] != keys[2]
+    monkeypatch.setattr("r3dg.pipeline.extractors.LIP_MATCH", first)
+    assert key(clip, recipe={"align": "word"}) != before
+
+
+def test_a_chosen_face_detector_is_part_of_a_datasets_key(tmp_path, clip, bad_clip):
+    options = Options(), Options(face_detector=clip), Options(face_detector=bad_clip)
+    assert len({Storing(tmp_path, Recipe(), chosen).key(Job(clip), "") for chosen in options}) == 3
+
+
+def test_a_checkpoint_that_is_replaced_in_use_is_not_taken_for_the_old_one(tmp_path, clip):
+    path = shutil.copy(Checkpoint.open("sentiment").path, tmp_path / "mine.safetensors")
+    pipeline, before = r3dg.Pipeline(path, cache=False), key(clip, path)
+    shutil.copy(Checkpoint.open("emotion").path, path)
+    assert key(clip, path) != before
+    with pytest.raises(r3dg.ModelError, match="replaced while it was in use"):
+        pipeline.run(clip)
 
 
 def test_the_same_command_again_loads_no_network(tmp_path, clip, bad_clip):
@@ -54,13 +94,13 @@ def test_the_same_command_again_loads_no_network(tmp_path, clip, bad_clip):
         for _ in range(2)
     )
     assert first == second
-    assert "transformers" not in modules.split() or r3dg.runtime.compute.gpu_count()
+    assert not {"transformers", "torch"} & set(modules.split()) or r3dg.runtime.compute.gpu_count()
     assert "onnxruntime" in modules.split()
     assert not {"onnxruntime", "ctranslate2", "av"} & set(fewer.split())
 
 
 def test_a_replaced_file_is_never_stale(tmp_path, monkeypatch, pipeline, clip, bad_clip):
-    monkeypatch.setattr(cache, "SETTLED_SECONDS", 0)
+    monkeypatch.setattr("r3dg.runtime.files.SETTLED_SECONDS", 0)
     path, size = tmp_path / "same.mp4", max(clip.stat().st_size, bad_clip.stat().st_size) + 8
     for source, text in ((clip, GOOD), (bad_clip, BAD)):
         padding = size - source.stat().st_size
@@ -100,7 +140,7 @@ def test_no_cache_writes_nothing(tmp_path, cli, clip):
     assert not list(tmp_path.iterdir())
 
 
-def test_the_cache_is_private_and_keeps_to_its_cap(tmp_path, monkeypatch):
+def test_the_cache_is_private_and_keeps_to_its_cap(tmp_path, monkeypatch, own_models_dir):
     monkeypatch.setenv("R3DG_CACHE_GB", "0.001")
     store = cache.Cache(tmp_path)
     for number in range(600):
@@ -112,10 +152,14 @@ def test_the_cache_is_private_and_keeps_to_its_cap(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("command", [["clear"], ["prune", "--max-gb", "0"]])
-def test_only_the_caches_own_files_are_deleted(tmp_path, cli, command):
+def test_only_the_caches_own_files_are_deleted(tmp_path, cli, command, own_models_dir):
     store = cache.Cache(tmp_path)
-    store.put(key := digest(1), {"values": np.zeros(1)})
-    foreign = {tmp_path / f"{key}.safetensors", store.folder / "notes.txt", store.folder / key[:2] / "mine.safetensors"}
+    store.put(entry := digest(1), {"values": np.zeros(1)})
+    foreign = {
+        tmp_path / f"{entry}.safetensors",
+        store.folder / "notes.txt",
+        store.folder / entry[:2] / "mine.safetensors",
+    }
     for path in foreign:
         path.write_text("keep")
     assert "entries  1" in cli("cache", "info", "--cache-dir", tmp_path).stdout

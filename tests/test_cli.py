@@ -3,7 +3,6 @@
 import ast
 import json
 import os
-import socket
 import subprocess
 import sys
 
@@ -20,14 +19,6 @@ def run(*arguments, **environment):
     return subprocess.run(
         [*COMMAND, *map(str, arguments)], capture_output=True, text=True, env=os.environ | environment
     )
-
-
-@pytest.fixture
-def no_hub():
-    """An address on this machine at which nothing listens."""
-    with socket.socket() as unused:
-        unused.bind(("127.0.0.1", 0))
-        yield f"http://127.0.0.1:{unused.getsockname()[1]}"
 
 
 def test_a_warm_run_is_quiet_and_needs_no_hub(clean, clip, no_hub, tmp_path):
@@ -51,11 +42,15 @@ def test_an_unreachable_model_gets_one_line(clip, no_hub, tmp_path):
         (["--device", f"cuda:{torch.cuda.device_count()}"], 2, "--device cpu"),
         (["--device", "tpu"], 2, "Unknown device"),
         (["--model", "joy"], 1, "No model 'joy'"),
-        (["--audio-layer", "3"], 2, "--audio-layer 3 conflicts"),
+        (["--audio-layer", "9"], 2, "--audio-layer 9 conflicts"),
         (["--format", "parquet"], 2, "needs a file"),
         (["-o", EXAMPLE], 2, "would be overwritten"),
         (["--transcript", "missing.txt"], 1, "Cannot read missing.txt"),
-        (["-o", ROOT / "LICENSE" / "out.csv"], 1, "LICENSE"),
+        (["-o", ROOT / "LICENSE" / "out.csv"], 2, "LICENSE is not a folder"),
+        (["-o", "scores.xlsx"], 2, "table, jsonl, json, csv"),
+        (["--whisper", "turbo", "--translate"], 2, "cannot translate"),
+        (["--workers", "0"], 2, "at least 1"),
+        (["https://example.invalid/talk.mp4"], 2, "Download the recording"),
     ],
 )
 def test_mistakes_get_one_line(cli, options, status, message):
@@ -85,8 +80,10 @@ def test_colour_follows_no_color(clean, clip):
 
 def test_doctor_version_and_completion(cli, clean):
     report = json.loads(cli("doctor", "--json", "--model", "sentiment", "--device", "cpu").stdout)
-    assert (report["device"], report["precision"], set(report["models"].values())) == ("cpu", "int8", {"on disk"})
-    assert report["versions"]["r3dg-pipeline"] in cli("--version").stdout
+    assert (report["device"], report["precision"][:4], set(report["models"].values())) == ("cpu", "int8", {"on disk"})
+    assert report["converted models"].endswith("all whole")
+    assert report["versions"]["r3dg-pipeline"] == r3dg.__version__
+    assert r3dg.__version__ in cli("--version").stdout
     assert "_R3DG_PIPELINE_COMPLETE" in cli("completion", "bash").stdout
     assert (
         "plain,extract"

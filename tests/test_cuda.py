@@ -19,13 +19,11 @@ from r3dg.runtime.batching import Batcher
 from r3dg.runtime.compute import Compute, training_dtype
 from scripts import random_models
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+pytestmark = [
+    pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU"),
+    pytest.mark.usefixtures("own_models_dir"),
+]
 CPU = Compute("cpu", "float32")
-
-
-@pytest.fixture(autouse=True)
-def own_models_dir(tmp_path, monkeypatch):
-    monkeypatch.setenv("R3DG_MODELS_DIR", str(tmp_path / "models"))
 
 
 def together(function, items):
@@ -42,7 +40,7 @@ def sounds(*seconds):
 
 
 def test_auto_chooses_the_gpu_in_half_precision():
-    assert Compute.choose() == Compute("cuda:0", "float16")
+    assert Compute.choose(workers=1) == Compute("cuda:0", "float16")
 
 
 def test_wav2vec2_in_a_batch_matches_the_cpu_alone(tmp_path):

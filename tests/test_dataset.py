@@ -8,7 +8,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from conftest import BAD, EXAMPLE, GOOD, ROOT
+from conftest import BAD, EXAMPLE, GOOD, LIGHT, ROOT, stages_run
 
 import r3dg
 from r3dg.training.sources import load
@@ -122,7 +122,7 @@ def test_export(tmp_path, cli, datasets, small, align):
     assert [example.sample.label for example in load([tmp_path / "f.pkl"]).examples] == [2, 0, -2, 2.5, 0]
 
 
-def test_a_changed_setting_repeats_only_its_stages(tmp_path, clip, small, stages_run):
+def test_a_changed_setting_repeats_only_its_stages(tmp_path, clip, small):
     steps = [
         ({}, {"speech", "transcript", "letters", "audio", "tracks", "faces"}),
         ({"align": "word", "audio_rate": 25, "text_model": small.text}, set()),
@@ -132,8 +132,9 @@ def test_a_changed_setting_repeats_only_its_stages(tmp_path, clip, small, stages
         ({"audio_model": "prosody", "aligner": "none"}, {"audio"}),
     ]
     for number, (recipe, expected) in enumerate(steps):
-        r3dg.extract(clip, tmp_path / str(number), cache_dir=tmp_path / "cache", **recipe)
-        assert stages_run().keys() == expected
+        assert (
+            stages_run(r3dg.extract(clip, tmp_path / str(number), cache_dir=tmp_path / "cache", **recipe)) == expected
+        )
     dataset = r3dg.Dataset(tmp_path / "5")
     features = dataset.tensors(dataset.rows[0])["audio"]
     assert features.shape[1] == 23
@@ -163,7 +164,7 @@ def test_labels_survive_a_spreadsheet_and_a_larger_extract(tmp_path, cli, bad_cl
         + "".join(f"{row['id']};{label}\n" for row, label in zip(rows, ("2,5", "-2", "", "1"), strict=True))
     )
     assert cli("labels", "read", dataset, sheet).exit_code == 0
-    assert cli("labels", "sheet", dataset, "-o", sheet).exit_code == 1
+    assert "kept as sheet.kept-1.csv" in cli("labels", "sheet", dataset, "-o", sheet).stderr
 
     shutil.copy(bad_clip, folder / "a.mp4")
     assert [recording.cached for recording in r3dg.extract(folder, dataset).recordings] == [False, True]
@@ -203,15 +204,49 @@ def test_extract_never_drops_a_row_but_lets_it_move(tmp_path, clip, bad_clip):
 
 def test_export_replaces_only_a_pickle(tmp_path):
     (recording := tmp_path / "interview.mp4").write_text("keep")
-    with pytest.raises(r3dg.UsageError, match="is no pickle"):
+    with pytest.raises(r3dg.UsageError, match="is no pickle's name"):
         r3dg.export(tmp_path, recording)
     assert recording.read_text() == "keep"
 
 
-def test_format_1_keeps_opening():
-    """These files were written by the first release. Never write them again."""
-    dataset = r3dg.Dataset(STORED / "dataset-1")
-    expected = json.loads((STORED / "expected-1.json").read_text())
+def test_a_tables_context_reaches_run(tmp_path, table, datasets, small):
+    options = {"text_model": small.text, "epochs": 1, "width": 16, "context": True}
+    (model,) = r3dg.train(datasets["none"].folder, tmp_path / "m.safetensors", **options)
+    expected = r3dg.evaluate(datasets["none"].folder, model, split="valid").predicted
+    by_start = {row.start: row.score for row in r3dg.run(table, model) if row.video == str(EXAMPLE)}
+    assert [by_start[4.3], by_start[0]] == pytest.approx(expected, abs=1e-4)
+    (bare := tmp_path / "bare.csv").write_text(f"path,start,end\n{EXAMPLE},4.3,8")
+    assert r3dg.run(bare, model)[0].score != by_start[4.3]
+
+
+@pytest.mark.parametrize("damage", [bytes, lambda size: b"cut"])
+def test_a_damaged_shard_is_noticed_and_repaired(tmp_path, clip, damage):
+    folder = r3dg.extract(clip, tmp_path / "d", segment="whole", **LIGHT).folder
+    (shard,) = folder.glob("shards/*.safetensors")
+    whole = shard.read_bytes()
+    shard.write_bytes(whole[:-2000] + damage(2000))
+    with pytest.raises(r3dg.DataError, match="Run the same `extract`"):
+        r3dg.UtteranceDataset(folder)[0]
+    r3dg.extract(clip, folder, segment="whole")
+    assert shard.read_bytes() == whole
+
+
+def test_a_degraded_copy_has_the_same_times_and_other_features(tmp_path, clip):
+    copies = []
+    for name, seed in enumerate((0, 1, 1, 2)):
+        folder = r3dg.extract(clip, tmp_path / str(name), segment="whole", degrade=seed, cache=False, **LIGHT).folder
+        copies.append(r3dg.Dataset(folder).tensors(r3dg.Dataset(folder).rows[0]))
+    for stream in ("audio", "face"):
+        assert len({copy[f"{stream}_spans"].tobytes() for copy in copies}) == 1
+        assert len({copy[stream].tobytes() for copy in copies}) == 3
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_every_format_keeps_opening(version):
+    """These files were written by the release that began each format. Never write them again."""
+    dataset, model = r3dg.Dataset(STORED / f"dataset-{version}"), STORED / f"checkpoint-{version}.safetensors"
+    expected = json.loads((STORED / f"expected-{version}.json").read_text())
     assert [row["text"] for row in dataset.rows] == expected["texts"]
-    scores = r3dg.evaluate(dataset.folder, STORED / "checkpoint-1.safetensors", split="all").predicted
+    scores = r3dg.evaluate(dataset.folder, model, split="all").predicted
     assert scores.tolist() == pytest.approx(expected["scores"], abs=1e-4)
+    assert dataset.recipe.audio_span == ("window" if version == 1 else "utterance")

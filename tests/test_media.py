@@ -104,11 +104,64 @@ def test_speech_survives_the_mix(tmp_path, pipeline, frames, speech, clean, layo
 
 def test_audio_tracks_can_be_chosen(tmp_path, pipeline, frames, speech):
     path = write(tmp_path / "two.mkv", frames, speech, speak("Good morning, everyone."))
-    first, second = pipeline.run(path), r3dg.run(path, audio_track=1)
+    first, second = pipeline.run(path), pipeline.run(path, audio_track=1)
     assert (first.recordings[0].audio_track, letters(first[0].text)) == (0, letters(GOOD))
     assert (second.recordings[0].audio_track, letters(second[0].text)) == (1, "goodmorningeveryone")
     with pytest.raises(r3dg.MediaError, match="has 2 audio track"):
-        r3dg.run(path, audio_track=2)
+        pipeline.run(path, audio_track=2)
+
+
+def test_no_tracks_speech_is_dropped_unnoticed(tmp_path, pipeline, frames, speech, clean):
+    (both,) = pipeline.run(write(tmp_path / "two.mkv", frames, speech, speak("Good morning, everyone."))).recordings
+    assert both.notes == ("Audio track 1 has speech too, which was left out: --audio-track 1.",)
+    results = pipeline.run(write(tmp_path / "silent-first.mkv", frames, speech * 0, speech, audio_codec="flac"))
+    assert_same(results, clean)
+    assert results.recordings[0].audio_track == 1
+
+
+@pytest.mark.parametrize("channel", [3, 5])
+def test_a_recorders_inputs_stored_as_surround_channels(tmp_path, pipeline, speech, channel):
+    other = speak("Good morning, everyone.")
+    channels = np.zeros((6, len(speech) + len(other)), np.float32)
+    channels[2, : len(speech)], channels[channel, len(speech) :] = speech, other * 0.5
+    rows = pipeline.run(write(tmp_path / "recorder.wav", None, channels, layout="5.1", audio_codec="pcm_s16le"))
+    assert letters("".join(row.text for row in rows)) == letters(GOOD + "Good morning, everyone.")
+
+
+@pytest.mark.parametrize(("suffix", "codec"), [(".ogg", "libopus"), (".webm", "libopus"), (".mka", "flac")])
+def test_a_clock_that_restarts_loses_nothing(tmp_path, pipeline, speech, suffix, codec):
+    parts = [
+        write(tmp_path / f"{n}{suffix}", None, sound, audio_codec=codec, audio_rate=48000).read_bytes()
+        for n, sound in enumerate((speech, speak("Good morning, everyone.")))
+    ]
+    (path := tmp_path / f"chained{suffix}").write_bytes(b"".join(parts))
+    rows = pipeline.run(path)
+    assert [letters(row.text) for row in rows] == [letters(GOOD), "goodmorningeveryone"]
+    assert rows[1].start == pytest.approx(len(speech) / 16000, abs=0.2)
+
+
+def test_one_damaged_timestamp_does_not_restart_the_clock():
+    for damaged in (0, 9999):
+        clock = media.Clock(0, restarts=True)
+        shown = [clock.shown(time, 0.5) for time in (5, 5.5, damaged, 6.5, 7)]
+        assert (shown[3:], clock.restarted) == ([6.5, 7], False)
+
+
+def test_a_clock_that_starts_after_a_day(tmp_path, pipeline, frames, speech, clean):
+    assert_same(pipeline.run(write(tmp_path / "late.mkv", frames, speech, start=100_000, audio_codec="flac")), clean)
+
+
+def test_a_telephone_call_in_suns_format_is_found_in_a_folder(tmp_path, pipeline, speech):
+    write(tmp_path / "call.au", None, speech, audio_codec="pcm_mulaw", audio_rate=8000)
+    (row,) = pipeline.run(tmp_path)
+    assert (letters(row.text), row.flags) == (letters(GOOD), ("no_video", "no_face"))
+
+
+def test_a_tag_that_is_not_utf8_does_no_harm(tmp_path, pipeline, frames, speech, clean):
+    path = write(tmp_path / "tagged.mp4", frames, speech)
+    head, _, tail = path.read_bytes().rpartition(b"Lavf")
+    path.write_bytes(head + b"caf\xe9" + tail)
+    assert_same(pipeline.run(path), clean)
 
 
 def test_no_sound(tmp_path, pipeline, frames):
@@ -246,4 +299,4 @@ def test_300_damaged_files_give_a_result_or_one_line(tmp_path):
     errors = [recording.error for recording in results.failures]
     assert len(results.recordings) == 300
     assert len(results) > 100
-    assert [e for e in errors if "\n" in e or "crashed" in e or "Cannot process" in e] == []
+    assert [e for e in errors if "\n" in e or "crashed" in e or "itself failed" in e] == []

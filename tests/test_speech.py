@@ -4,11 +4,12 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from conftest import BAD, EXAMPLE, GOOD, assert_ordered, letters
+from conftest import BAD, EXAMPLE, GOOD, assert_ordered, letters, stages_run
 
 import r3dg
 from benchmarks.common import sound_of, word_error_rate
 from r3dg.extractors.speech.sentences import MAX_SECONDS
+from r3dg.extractors.speech.whisper import Whisper
 from scripts.synthetic import RATE, music, silence, speak, write
 
 STORY = (
@@ -126,10 +127,10 @@ def test_a_long_whole_file_with_text_is_aligned_piecewise(given, wav):
     assert min(word.confidence for word in row.words) > 0.4
 
 
-def test_a_corrected_transcript_repeats_no_other_work(tmp_path, stages_run):
+def test_a_corrected_transcript_repeats_no_other_work(tmp_path):
     pipeline = r3dg.Pipeline(cache_dir=tmp_path)
     first = pipeline.run(EXAMPLE)
-    assert stages_run().keys() == {"speech", "transcript", "letters", "audio", "tracks", "faces"}
+    assert stages_run(first) == {"speech", "transcript", "letters", "audio", "tracks", "faces"}
     for suffix in ("srt", "vtt", "csv"):
         first.save(transcript := tmp_path / f"fixed.{suffix}")
         transcript.write_text(
@@ -139,7 +140,7 @@ def test_a_corrected_transcript_repeats_no_other_work(tmp_path, stages_run):
         assert [(row.start, row.end) for row in rows] == [(row.start, row.end) for row in first]
         assert [row.text for row in rows[1:]] == [row.text for row in first[1:]]
         assert [row.label for row in rows] == ["negative", "negative", "neutral", "positive"]
-        assert not stages_run()
+        assert stages_run(rows) <= {"audio"}  # where a changed word has moved an utterance's edge
 
 
 def test_given_cuts_may_overlap_lack_text_or_miss_the_file(given):
@@ -180,12 +181,63 @@ def test_mandarin(data, pipeline, wav):
     assert [r.language for r in pipeline.run(wav(sound_of(path), silence(3), speak(BAD)))] == ["zh", "en"]
 
 
-def test_an_interrupted_file_resumes(tmp_path, wav, stages_run):
-    path = wav(*(part for sentence in STORY * 2 for part in (speak(sentence), silence(3))))
-    stream = r3dg.Pipeline(cache_dir=tmp_path).stream(path)
+def test_an_interrupted_file_resumes(tmp_path, wav, monkeypatch):
+    path = wav(*(part for sentence in STORY * 3 for part in (speak(sentence), silence(3))))
+    calls, transcribe = [], Whisper.__call__
+    monkeypatch.setattr(Whisper, "__call__", lambda *arguments: calls.append(1) or transcribe(*arguments))
+    pipeline = r3dg.Pipeline(cache_dir=tmp_path, workers=1)
+    stream = pipeline.stream(path)
     early = [next(stream) for _ in range(3)]
     stream.close()
-    assert stages_run()["transcript"] < 10
-    rows = r3dg.run(path, cache_dir=tmp_path)
-    assert (rows[:3], len(rows)) == (early, 10)
-    assert stages_run()["transcript"] <= 7
+    assert len(calls) < 15
+    rows = pipeline.run(path)
+    assert (rows[:3], len(rows), len(calls)) == (early, 15, 15)
+
+
+@pytest.mark.parametrize("gain", [0.1, 0.03])
+def test_a_much_quieter_sentence_is_transcribed(pipeline, wav, gain):
+    sound = sound_of(EXAMPLE)
+    sound[int(10.5 * RATE) :] *= gain
+    *_, number, last = pipeline.run(wav(sound))
+    assert letters(last.text) == letters("It is a brilliant way to spend an evening.")
+    assert number.end == pytest.approx(10.1, abs=0.2)
+
+
+def test_words_stay_in_place_around_speech_that_a_text_leaves_out(given, wav):
+    parts = [speak(STORY[0]), speak("Chapter sixteen."), silence(0.4), speak(STORY[2]), speak(STORY[3])]
+    edges = np.cumsum([0, *map(len, parts)]) / RATE
+    rows = given(wav(*parts), f"Chapter 16. {STORY[3]}")
+    assert [row.start for row in rows] == pytest.approx(edges[[1, 4]], abs=0.2)
+    assert rows[0].end < edges[3] + 0.3
+
+
+def test_speech_that_stays_without_words_is_flagged_and_noted(monkeypatch, wav):
+    monkeypatch.setattr(Whisper, "_text", lambda _, samples, *__, **___: (GOOD * (len(samples) > 4 * RATE), False))
+    results = r3dg.run(wav(speak(GOOD), speak(STORY[2])), cache=False)
+    assert [(row.text, "words_missing" in row.flags) for row in results] == [(GOOD, True)]
+    assert "No words could be made out" in results.recordings[0].notes[0]
+
+
+def test_wrong_texts_of_any_length_are_flagged(given):
+    lines = ["The parcel arrived on Tuesday.", "Nobody was home.", "I love it.", "The ending was terrible. " * 20]
+    times = ["0.4,3.8", "4.5,7.5", "8.3,10.1", "10.9,12.9"]
+    rows = given(EXAMPLE, "\n".join(["start,end,text", *map(",".join, zip(times, lines, strict=True))]), ".csv")
+    assert ["low_alignment" in row.flags for row in rows] == [True] * 4
+    rows = given(EXAMPLE, "The parcel arrived on Tuesday and nobody was home. We left it with a neighbour.")
+    assert all("low_alignment" in row.flags for row in rows)
+
+
+def test_an_utterances_voice_does_not_depend_on_its_neighbours(tmp_path, wav):
+    own, features = speak(GOOD), []
+    for number, before in enumerate((speak(BAD)[:32000], speak(STORY[1])[:32000] * 0.4)):
+        (table := tmp_path / "cut.csv").write_text(f"path,start,text\n{wav(before, silence(0.6), own)},2.4,{GOOD}")
+        dataset = r3dg.Dataset(r3dg.extract(table, tmp_path / str(number), aligner="none", language="en").folder)
+        features.append(dataset.tensors(dataset.rows[0])["audio"])
+    np.testing.assert_array_equal(*features)
+
+
+def test_an_english_only_whisper_gives_other_languages_no_score(data, clip):
+    with r3dg.Pipeline(whisper="tiny.en") as english:
+        (row,) = english.run(data / "media" / "zh_aishell_BAC009S0724W0121.wav")
+        assert (row.language, row.score) == ("zh", None)
+        assert english.run(clip)[0].label == "positive"

@@ -10,6 +10,7 @@ from r3dg.formats.corpora import read_corpus
 from r3dg.formats.subtitles import read_cues
 from r3dg.formats.tables import read_table, write_rows
 from r3dg.records import Cut
+from scripts.synthetic import silence, write
 
 CLEAN = "video_id,clip_id,text,label,mode\n-a1,0001,NA,-1.5,valid\n-a1,0002,Café’s fine,2,test\n"
 
@@ -38,6 +39,7 @@ def read(tmp_path):
         (CLEAN.replace("-1.5", '"-1,5"'), "utf-8"),
         (CLEAN.replace("video_id,clip_id,text", " Video ID,CLIP_ID, Text"), "utf-8"),
         ("My labels,,,,\n\n" + CLEAN.replace("\n", "\n,,,,\n\n"), "utf-8"),
+        (CLEAN.replace("-1.5", "\u22121.5\u200b").replace("label", "\u200blabel"), "utf-8"),
         (CLEAN.replace("valid", "Dev").replace("0001", "1").replace("0002", "2.0"), "utf-8"),
     ],
 )
@@ -52,7 +54,8 @@ def test_variants_read_like_the_clean_file(read, text, encoding):
     ("text", "message"),
     [
         (CLEAN.replace("valid", "later"), "line 2: mode is 'later'"),
-        (CLEAN.replace("-1.5", "n/a"), "line 2: label is 'n/a'"),
+        (CLEAN.replace("-1.5", "unsure"), "line 2: label is 'unsure'"),
+        (CLEAN.replace("-1.5", "#REF!"), "line 2: label is the spreadsheet's error"),
         (CLEAN.replace("-1.5", '"1,500"'), "line 2: '1,500' could have a decimal comma"),
         (CLEAN.replace("NA", "Well, no"), "line 2: more cells"),
         (CLEAN.replace("NA", '"Well'), "never closed"),
@@ -66,6 +69,35 @@ def test_variants_read_like_the_clean_file(read, text, encoding):
 def test_mistakes_name_their_line(read, text, message):
     with pytest.raises(DataError, match=message):
         read(text)
+
+
+@pytest.mark.parametrize("text", ["It cost €5.", "It\x92s fine", "Größe: 5 × 3"])
+def test_valid_utf8_is_read_as_such(read, text):
+    assert read(f"text,label\n{text},1")[0].text == text
+
+
+@pytest.mark.parametrize("cell", ["NA", "#N/A", "n/a", "NaN", "NULL"])
+def test_a_spreadsheets_missing_value_is_no_label(read, cell):
+    assert [entry.label for entry in read(f"text,label\na,{cell}\nb,joy")] == [None, "joy"]
+
+
+def test_votes(read):
+    first, second = read("path,label,votes_anger,Votes Sad\na.wav,,3,1\nb.wav,sad,,")
+    assert (first.label, first.votes, second.label, second.votes) == ("anger", {"anger": 3, "sad": 1}, "sad", None)
+
+
+def test_meld_as_unpacked(read, tmp_path):
+    folder = tmp_path / "test" / "output_repeated_splits_test"
+    for name, seconds in (
+        ("dia0_utt0", 4),
+        ("final_videos_testdia0_utt0", 1),
+        ("dia0_utt1", 2),
+        ("final_videos_testdia0_utt1", 5),
+    ):
+        write(folder / f"{name}.mp4", None, silence(seconds))
+    text = 'Utterance,Emotion,Dialogue_ID,Utterance_ID,StartTime,EndTime\nHi,joy,0,0,"0:01:59,500","0:02:00,600"\nNo,joy,0,1,"0:02:01,000","0:02:03,000"'
+    entries = read(text, name="test_sent_emo.csv")
+    assert [entry.path.stem for entry in entries] == ["final_videos_testdia0_utt0", "dia0_utt1"]
 
 
 def test_own_table(read, tmp_path):

@@ -3,21 +3,24 @@
 import json
 import os
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from conftest import TINY
 from safetensors.numpy import load_file, save_file
 
 import r3dg
 from r3dg.models import loop
 from r3dg.models.checkpoint import Checkpoint
+from r3dg.models.samples import Sample
 from r3dg.runtime.compute import Compute
+from r3dg.training.evaluation import _controlled
 from r3dg.training.plan import Plan
+from r3dg.training.seen import choose
 from r3dg.training.sources import load
 from scripts import planted
-
-TINY = {"width": 32, "heads": 2, "layers": 1, "fusion_width": 64, "learning_rate": 3e-3}
 
 
 @pytest.fixture(scope="module")
@@ -107,9 +110,13 @@ def test_the_best_epoch_is_kept(monkeypatch, table, small):
 
 def test_folds_keep_speakers_apart(tmp_path, table, small):
     paths = r3dg.train(table, tmp_path / "m.safetensors", folds=3, text_model=small.text, epochs=1, **TINY)
-    assert sorted(s for path in paths for s in Checkpoint.open(path).training["held_out"]) == [
-        f"s{n}" for n in range(6)
-    ]
+    everything = load([table]).examples
+    for split in ("valid", "test"):
+        chosen = [choose(everything, Checkpoint.open(path).training, split) for path in paths]
+        assert sorted(group for rows, _ in chosen for group in {row.group for row in rows}) == [
+            f"s{n}" for n in range(6)
+        ]
+        assert [trained_on for _, trained_on in chosen] == [0] * 3
     examples = Plan.make([table], text_model=small.text).fold(1, 3).data.examples
     assert len({(example.group, example.mode) for example in examples}) == 6
 
@@ -215,3 +222,86 @@ def test_a_batch_without_the_only_branch_that_learns_is_passed_over(tmp_path, ta
     (text,) = r3dg.train(data, tmp_path / "text.safetensors", modalities=["text"], **options)
     plan = Plan.make([data], init=text, freeze=["text", "head"], modalities=["text", "audio"], batch_size=8, **options)
     assert plan.fit(Compute.choose()).model.r3dg.audio.rank.weights.any()
+
+
+def speakers_table(path, speakers, **columns):
+    rows = [
+        (f"the {word} film {speaker}", label, speaker)
+        for speaker in speakers
+        for word, label in (("good", 2), ("bad", -2))
+    ]
+    lines = [("text", "label", "speaker", *columns), *((*row, *columns.values()) for row in rows)]
+    path.write_text("\n".join(",".join(map(str, line)) for line in lines))
+    return path
+
+
+def test_evaluate_leaves_out_what_was_trained_on_or_says_so(tmp_path, small, caplog):
+    names = [f"secret{n}" for n in range(30)]
+    a, b = speakers_table(tmp_path / "a.csv", names[:20]), speakers_table(tmp_path / "b.csv", names[20:])
+    (model,) = r3dg.train([a, b], tmp_path / "m.safetensors", text_model=small.text, epochs=1, **TINY)
+    held_out = {row.group for row in load([a, b]).examples if row.mode == "test"} & set(names[:20])
+    assert {row.group for row in load([a]).examples if row.mode == "test"} != held_out
+    assert {row.group for row in choose(load([a]).examples, Checkpoint.open(model).training, "test")[0]} == held_out
+    assert len(r3dg.evaluate(a, model).true) == 2 * len(held_out)
+    assert "trained on" not in caplog.text
+
+    r3dg.evaluate(speakers_table(tmp_path / "c.csv", names, mode="test"), model)
+    assert "42 of these 60 rows" in caplog.text
+    assert not any(private in model.read_bytes() for private in (b"secret", os.fsencode(tmp_path.parent)))
+
+
+def test_a_checkpoint_finds_its_local_model_beside_it(tmp_path, monkeypatch, table, small):
+    (model,) = r3dg.train(table, tmp_path / "m.safetensors", text_model=small.text, epochs=1, **TINY)
+    monkeypatch.setenv("R3DG_STATE_DIR", str(tmp_path / "another-machine"))
+    with pytest.raises(r3dg.ModelError, match="in the checkpoint's folder"):
+        Checkpoint.open(model).text_encoder()
+    (tmp_path / "encoder").symlink_to(small.text)
+    assert Checkpoint.open(model).text_encoder().width == 32
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [
+        ([-3, -1, 0, 2, 3, -999, 1], "line 7: the label -999 is far outside"),
+        ([-3, 22, -1, 0, 2, 3, 1], "line 3: the label 22 is far outside"),
+        ([1.5] * 7, "Every label is 1.5"),
+    ],
+)
+def test_labels_that_cannot_be_meant_are_named(tmp_path, small, labels, message):
+    (path := tmp_path / "t.csv").write_text("\n".join(["text,label", *(f"film,{label}" for label in labels)]))
+    with pytest.raises(r3dg.DataError, match=message):
+        Plan.make([path], text_model=small.text)
+
+
+def test_other_scales_train_but_are_not_measured_against_the_bundled_one(tmp_path, small):
+    for labels in ([0, 5, 20, 45, 50, 90, 100], [1, 2, 3, 4, 5]):
+        (path := tmp_path / "t.csv").write_text("\n".join(["text,label", *(f"film,{label}" for label in labels)]))
+        assert len(Plan.make([path], text_model=small.text).data.examples) == len(labels)
+    with pytest.raises(r3dg.DataError, match="line 5: the label 4 is far outside the model's -3 to 3"):
+        r3dg.evaluate(path)
+
+
+def test_the_shuffled_control_moves_the_contexts_streams_too():
+    samples = [Sample("a", np.full((1, 1), n), context=Sample(f"{n}", np.full((1, 1), n))) for n in range(9)]
+    shuffled = _controlled(samples, "shuffled")
+    assert [sample.context.text for sample in shuffled] == list("012345678")
+    assert [s.context.audio.item() for s in shuffled] == [s.audio.item() for s in shuffled] != list(range(9))
+
+
+def test_a_full_disk_gets_one_line_and_a_cut_state_starts_again(tmp_path, monkeypatch, cli, table, small):
+    command = "train", table, "-o", tmp_path / "m.safetensors", "--text-model", small.text, "--epochs", 2, "--width", 16
+    write, written = Path.write_bytes, []
+
+    def filling_up(path, content):
+        written.append(path)
+        if len(written) > 1:
+            raise OSError(28, "No space left on device")
+        return write(path, content)
+
+    with monkeypatch.context() as patched:
+        patched.setattr(Path, "write_bytes", filling_up)
+        assert cli(*command).stderr.splitlines()[-1].startswith("Error: No space left on device")
+    (state,) = tmp_path.glob(".*")
+    state.write_bytes(state.read_bytes()[:999])
+    result = cli(*command)
+    assert (result.exit_code, "is damaged, so training starts again" in result.stderr) == (0, True)

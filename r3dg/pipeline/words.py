@@ -46,16 +46,18 @@ def with_words(seen: Observation, stages: Stages, alphabet: Alphabet | None) -> 
     if not alphabet or seen.letters is None or (confidence(words) or 0) < TRUSTED_CONFIDENCE:
         return replace(seen, words=words)
 
-    unheard = []
-    for start, end in unexplained(words, seen.window, seen.letters, alphabet):
+    unheard, tried = [], set()
+    while gaps := [gap for gap in unexplained(words, seen.window, seen.letters, alphabet) if gap not in tried]:
+        start, end = gaps[0]
+        tried.add(gaps[0])
         part = seen.window.part(start, end)
         text = stages.transcript(part, seen.excerpt.samples_of(part), Request(seen.transcript.language)).text
         found = timed(text, [seen], alphabet, start, end)
         if (confidence(found) or 0) >= TRUSTED_CONFIDENCE:
-            words += found
+            words = sorted([*words, *found], key=lambda word: word.start)
         elif part.voiced_seconds >= UNHEARD_SECONDS:
             unheard.append((start, end))
-    return replace(seen, words=sorted(words, key=lambda word: word.start), unheard=unheard)
+    return replace(seen, words=words, unheard=unheard)
 
 
 def noting_unheard(observations: Iterable[Observation], notes: list[str]) -> Iterator[Observation]:

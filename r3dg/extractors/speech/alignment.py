@@ -1,5 +1,6 @@
 """Times for every word, by forcing a text through a CTC model's letters."""
 
+import math
 import unicodedata
 from collections.abc import Mapping, Sequence
 
@@ -8,16 +9,17 @@ import numpy as np
 from r3dg.extractors.speech.sentences import ends_sentence
 from r3dg.extractors.speech.words import plain
 from r3dg.extractors.timing import STEP_RATE, Window
-from r3dg.records import Word, confidence
+from r3dg.records import Word
 
 # CTC letters fire late and stop early; the corrections are in seconds.
 START_LAG, END_LEAD = 0.05, 0.03
 JOIN_SECONDS = 0.2  # words closer than this meet
-LOW_CONFIDENCE = 0.55
+LEAST_FIT = 0.34  # chosen on MOSI and TIMIT clips, with their own and with others' texts
 PHRASE_LETTERS, PHRASE_SECONDS = 10, 0.4
-SYMBOL_SECONDS = 0.6  # the most that a digit or sign takes to say
-# Two tokens of our own match any sound, at a cost for each step, so they take only what nothing else explains.
-ANYTHING, ANYTHING_COST = -2, 0.7  # a word that the alphabet cannot spell
+SYMBOL_SECONDS, SYMBOL_LETTERS = 0.6, 6  # the most that a digit or sign takes to say
+# Two tokens of our own match any sound, at a cost for each letter, so they take only what nothing else explains.
+# The costs are close, or a number would drag its neighbours into speech that the text leaves out.
+ANYTHING, ANYTHING_COST, PAUSE_COST = -2, 1.7, 0.03  # a word that the alphabet cannot spell; and each pause in it
 BETWEEN, BETWEEN_COST = -1, 2.0  # the break between words, or speech there that the text leaves out
 
 
@@ -51,9 +53,9 @@ def align(words: Sequence[str], times: np.ndarray, letters: np.ndarray, alphabet
     for index, spelling in enumerate(spellings):
         tokens += [*(spelling or [ANYTHING]), BETWEEN]
         owners += [index] * len(spelling or [ANYTHING]) + [-1]
-    best = letters.max(axis=1)
-    between = np.maximum(letters[:, alphabet.separator], best - BETWEEN_COST)
-    chances = np.column_stack([letters, best - ANYTHING_COST, between]).astype(np.float32)
+    best, pause = letters.max(axis=1), letters[:, [alphabet.blank, alphabet.separator]].max(axis=1)
+    anything, between = np.maximum(pause - PAUSE_COST, best - ANYTHING_COST), np.maximum(pause, best - BETWEEN_COST)
+    chances = np.column_stack([letters, anything, between]).astype(np.float32)
     path = best_path(chances, np.array(tokens), alphabet.blank)
     if path is None:
         return estimate(words, times)
@@ -94,11 +96,16 @@ def unexplained(
 
 
 def fits(words: Sequence[Word], letters: np.ndarray, alphabet: Alphabet) -> bool:
-    """Whether the words can be what was said during these steps."""
-    spelled = sum(len(alphabet.spell(word.word) or ()) for word in words)
-    if (heard := confidence(words)) is None:
-        return spelled < len(letters) / 2  # else there was no room to align them
-    return heard >= LOW_CONFIDENCE
+    """Whether the words can be what was said during these steps.
+
+    A short text finds its few letters in any long speech, so the share of the heard letters that it covers counts too.
+    """
+    spelled = np.array([len(alphabet.spell(word.word) or ()) for word in words])
+    if all(word.estimated for word in words):
+        return spelled.sum() < len(letters) / 2  # else there was no room to align them
+    clarity = np.average([word.confidence for word in words], weights=spelled)
+    said = spelled.sum() + SYMBOL_LETTERS * sum(len(word.word) for word in words if word.estimated)
+    return clarity * math.sqrt(min(1, said / max(1, _heard(letters, alphabet).sum()))) >= LEAST_FIT
 
 
 def _heard(letters: np.ndarray, alphabet: Alphabet) -> np.ndarray:

@@ -5,9 +5,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from r3dg.extractors.timing import STEP_SAMPLES, runs, step_count
 
-QUIET = 0.2  # of the loud speech's level: 14 dB below it
+QUIET = 0.14  # of the loud speech's level: 17 dB below it
 DIP_STEPS = 31  # a shorter dip is part of the speech around it
-MIN_QUIET_STEPS = 15
+MIN_QUIET_STEPS = 25  # a shorter stretch is mostly the soft end of a sentence
 MAX_GAIN = 100
 
 

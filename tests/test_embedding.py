@@ -1,0 +1,97 @@
+"""`Pipeline` inside another program: threads, forks, loops and input from memory."""
+
+import gc
+import io
+import json
+import multiprocessing
+import subprocess
+import threading
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from conftest import COMMAND, EXAMPLE, GOOD, letters
+
+import r3dg
+from benchmarks.common import repeat
+
+
+def test_threads_get_their_own_results(pipeline, clip, bad_clip):
+    inputs = [clip, bad_clip, [clip, bad_clip], [bad_clip, clip]] * 2
+    expected = [list(pipeline.run(one)) for one in inputs]
+    with r3dg.Pipeline(cache=False) as shared, ThreadPoolExecutor(8) as threads:
+        assert list(map(list, threads.map(shared.run, inputs))) == expected
+        first = shared.stream([clip, bad_clip])
+        started = next(first)
+        assert list(shared.run([bad_clip, clip])) == expected[3]
+        assert [started, *first] == expected[2]
+
+
+def test_rows_are_equal_for_any_number_of_workers(tmp_path):
+    video = repeat(EXAMPLE, tmp_path / "long.mp4", 0.6)
+    alone, many = (list(r3dg.Pipeline(cache=False, workers=count).run(video)) for count in (1, 8))
+    assert len(alone) > 9
+    assert alone == many
+
+
+def test_run_keeps_one_set_of_models_and_close_frees_them(monkeypatch, clip, clean):
+    r3dg.run(clip, cache=False)
+    threads = threading.active_count()
+    with monkeypatch.context() as patched:
+        patched.delattr("r3dg.runtime.network.onnx_session")
+        assert r3dg.run(clip, cache=False)[0] == clean
+    assert threading.active_count() <= threads
+
+    gc.disable()
+    try:
+        with r3dg.Pipeline(cache=False) as pipeline:
+            pipeline.run(clip)
+            scoring = pipeline._pool().local
+            models = [weakref.ref(model()) for model in (scoring.extractors.whisper, scoring.scorer)]
+            del scoring
+        assert [model() for model in models] == [None, None]
+    finally:
+        gc.enable()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_used_pipeline_works_after_a_fork(clip, bad_clip, clean):
+    with r3dg.Pipeline(cache=False) as pipeline:
+        expected = list(pipeline.run([clip, bad_clip]))
+        pipeline.run(clip)
+        fork = multiprocessing.get_context("fork")
+        answers = fork.SimpleQueue()
+        child = fork.Process(target=lambda: answers.put([*pipeline.run(clip), *pipeline.run([clip, bad_clip])]))
+        child.start()
+        child.join(200)
+        child.kill()
+        assert child.exitcode == 0
+        assert answers.get() == [clean, *expected]
+        assert list(pipeline.run([clip, bad_clip])) == expected
+
+
+def test_bytes_a_file_object_and_standard_input(pipeline, clip, clean):
+    for source in (clip.read_bytes(), io.BytesIO(clip.read_bytes())):
+        assert list(pipeline.run(source)) == [replace(clean, video="memory")]
+    printed = subprocess.check_output([*COMMAND, "run", "-", "--format", "json"], input=clip.read_bytes())
+    assert [(row["video"], row["score"]) for row in json.loads(printed)] == [("stdin", clean.score)]
+    with pytest.raises(r3dg.MediaError, match=r"^memory is damaged"):
+        pipeline.run(b"Dear diary" * 99)
+
+
+def test_samples_with_their_rate(pipeline, speech):
+    stereo = np.stack([np.repeat(speech, 2)] * 2, axis=1)
+    for sound in ((speech, 16000), ((stereo * 32767).astype(np.int16), 32000)):
+        (row,) = pipeline.run(sound)
+        assert (letters(row.text), row.start) == (letters(GOOD), pytest.approx(0.4, abs=0.1))
+    with pytest.raises(r3dg.UsageError, match="need their rate"):
+        pipeline.run(speech)
+
+
+def test_a_language_for_one_call(pipeline, clip, clean):
+    assert pipeline.run(clip, language="de", segment="whole")[0].language == "de"
+    assert pipeline.run(clip)[0] == clean
+    with pytest.raises(r3dg.UsageError, match="Unknown option 'whisper'"):
+        pipeline.run(clip, whisper="tiny")
