@@ -37,7 +37,7 @@ class Recipe(Settings):
     whisper: str = setting("base", "Whisper size (tiny ... turbo), hub name or folder; 'none' to skip words.")
     aligner: str = setting(WAV2VEC2, "wav2vec2 CTC model that times the words, or 'none' to estimate times.")
     audio_model: str = setting(WAV2VEC2, "wav2vec2 model for audio features, or 'prosody'.")
-    audio_layer: tuple[int, ...] = setting((6,), "Its transformer layers, counted from 1.", low=1)
+    audio_layer: tuple[int, ...] = setting((1, 2, 3, 4, 6), "Its transformer layers to average, counted from 1.", low=1)
     audio_span: Literal["utterance", "window"] = setting("utterance", "What it hears: the utterance, or up to 24 s.")
     degrade: int = setting(0, "Above 0, a seed: take features from a worse copy of each utterance, to train on.")
     audio_rate: float = setting(10.0, "Audio feature steps a second.", low=0.5, high=50)

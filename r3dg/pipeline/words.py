@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from r3dg.extractors.speech.alignment import Alphabet, align, estimate, unexplained
+from r3dg.extractors.speech.alignment import Alphabet, align, estimate, fits, unexplained
 from r3dg.extractors.speech.words import Request, split_words
 from r3dg.extractors.timing import STEP_RATE
 from r3dg.formats.display import clock
@@ -37,6 +37,15 @@ def with_words(seen: Observation, stages: Stages, alphabet: Alphabet | None) -> 
         alphabet = None
     with stages.timed("alignment"):
         words = timed(seen.transcript.text, [seen], alphabet)
+    if (
+        seen.excerpt.given
+        and words
+        and alphabet
+        and seen.letters is not None
+        and not fits(words, seen.letters, alphabet)
+    ):
+        # A wrong text falls into short rows, each of which may find a place where it seems to fit.
+        seen = replace(seen, transcript=replace(seen.transcript, flags=(*seen.transcript.flags, "low_alignment")))
     if not seen.excerpt.wants_words or stages.recipe.whisper == "none":
         return replace(seen, words=words)
     if not words:

@@ -44,8 +44,10 @@ class Front(nn.Module):
 
 
 class Encoder(nn.Module):
-    """Convolution features (B, T, C) and lengths (B,) to the layers' states side by side (B, T, layers × D), and
-    then the letters' log chances."""
+    """Convolution features (B, T, C) and lengths (B,) to the layers' mean (B, T, D), then letters' log chances.
+
+    Their mean tells emotions as well as all of them side by side, in a fraction of the space.
+    """
 
     def __init__(self, model: Any, layers: Sequence[int], *, letters: bool, padded: bool) -> None:
         super().__init__()
@@ -72,7 +74,7 @@ class Encoder(nn.Module):
                 hooks.enter_context(hook)
             last = self.encoder(_first(self.projection(features)), attention_mask=real if self.padded else None)[0]
         letters = [self.head(last).float().log_softmax(dim=-1)] if self.head else []
-        return torch.cat(outputs, dim=-1), *letters
+        return torch.stack(outputs).mean(dim=0), *letters
 
 
 def _unmasked_attention(
