@@ -9,20 +9,27 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+__version__ = "0.2.0"
+
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read when ONNX Runtime loads; its default is to report usage
 
 if TYPE_CHECKING:
+    from r3dg.datasets.agreement import agreement
     from r3dg.datasets.build import extract
     from r3dg.datasets.export import export
-    from r3dg.datasets.labels import read_sheet, write_sheet
+    from r3dg.datasets.labelling import write_page
+    from r3dg.datasets.sheets import read_sheet, write_sheet
     from r3dg.datasets.store import Dataset
     from r3dg.datasets.torch_dataset import UtteranceDataset, collate
     from r3dg.errors import DataError, InternalError, MediaError, ModelError, R3DGError, UsageError
     from r3dg.pipeline.pipeline import Pipeline, run
     from r3dg.pipeline.results import Results
-    from r3dg.records import Recording, Utterance, Word
+    from r3dg.pipeline.summary import Summary, summary
+    from r3dg.records import Recording, Score, Utterance, Word
     from r3dg.training.ablation import ablate
+    from r3dg.training.comparison import compare
     from r3dg.training.evaluation import evaluate
+    from r3dg.training.info import info
     from r3dg.training.train import train
 
 # Imported on first use, so that `import r3dg` costs nothing.
@@ -30,28 +37,30 @@ _MODULES = {
     "errors": ("DataError", "InternalError", "MediaError", "ModelError", "R3DGError", "UsageError"),
     "training.ablation": ("ablate",),
     "datasets.store": ("Dataset",),
-    "datasets.labels": ("read_sheet", "write_sheet"),
+    "datasets.sheets": ("read_sheet", "write_sheet"),
+    "datasets.labelling": ("write_page",),
+    "datasets.agreement": ("agreement",),
+    "pipeline.summary": ("Summary", "summary"),
+    "training.comparison": ("compare",),
+    "training.info": ("info",),
     "datasets.export": ("export",),
     "datasets.torch_dataset": ("UtteranceDataset", "collate"),
     "training.evaluation": ("evaluate",),
     "datasets.build": ("extract",),
     "training.train": ("train",),
     "pipeline.pipeline": ("Pipeline", "run"),
-    "records": ("Recording", "Utterance", "Word"),
+    "records": ("Recording", "Score", "Utterance", "Word"),
     "pipeline.results": ("Results",),
 }
 __all__ = [
     "DataError", "Dataset", "InternalError", "MediaError", "ModelError", "Pipeline", "R3DGError", "Recording",
-    "Results", "UsageError", "Utterance", "UtteranceDataset", "Word", "ablate", "collate", "evaluate", "export",
-    "extract", "read_sheet", "run", "train", "write_sheet",
+    "Results", "Score", "Summary", "UsageError", "Utterance", "UtteranceDataset", "Word", "ablate", "agreement",
+    "collate", "compare", "evaluate", "export", "extract", "info", "read_sheet", "run", "summary", "train",
+    "write_page", "write_sheet",
 ]  # fmt: skip
 
 
 def __getattr__(name: str) -> object:
-    if name == "__version__":
-        from importlib.metadata import version
-
-        return version("r3dg-pipeline")
     for module, names in _MODULES.items():
         if name in names:
             return getattr(import_module(f"r3dg.{module}"), name)

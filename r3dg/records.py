@@ -1,5 +1,6 @@
 """What is known of one utterance, and of one recording."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
@@ -17,22 +18,20 @@ FLAGS = {
     "words_missing": "There is speech in or beside it in which no words could be made out.",
     "times_estimated": "Some words could not be aligned, so their times are estimates.",
     "low_alignment": "The text matches the sound poorly.",
+    "overlap": "Someone else talks at the same time.",
+    "voice_uncertain": "The voice could be another speaker's.",
     "no_video": "The file has no picture.",
     "no_face": "No speaker's face was found, so no face was used.",
-    "silent_faces": "Faces were visible, but none of them was talking.",
+    "silent_faces": "Faces were visible, but none of them was the speaker's.",
     "speaker_uncertain": "Another face matched the sound nearly as well.",
     "unsure": "The model itself gives this label less than an even chance, or barely more of two.",
     "partial_file": "The file is cut off before its end.",
 }
-
-
-@dataclass(frozen=True)
-class Cut:
-    """An utterance that the user chose. The defaults are the whole file, in Whisper's words."""
-
-    start: float = 0.0
-    end: float | None = None
-    text: str | None = None
+# The others only describe the recording or the method.
+SERIOUS_FLAGS = (
+    *("no_speech", "no_audio", "outside_recording", "unsupported_language", "transcript_doubtful", "words_missing"),
+    *("low_alignment", "overlap", "voice_uncertain", "speaker_uncertain", "partial_file"),
+)
 
 
 @dataclass(frozen=True)
@@ -48,6 +47,33 @@ def confidence(words: Sequence[Word]) -> float | None:
     """The mean over the words that were aligned."""
     aligned = [word.confidence for word in words if not word.estimated]
     return round(sum(aligned) / len(aligned), 3) if aligned else None
+
+
+class Heard(NamedTuple):
+    """What an earlier run made of an utterance's sound."""
+
+    words: tuple[Word, ...]
+    language: str | None
+    flags: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Cut:
+    """An utterance that the user chose. The defaults are the whole file, in Whisper's words."""
+
+    start: float = 0.0
+    end: float | None = None
+    text: str | None = None
+    speaker: str | None = None
+    earlier: Heard | None = None  # if it is a row of our own output
+
+
+class Passage(NamedTuple):
+    """A part of a transcript that has the words but not the cuts."""
+
+    text: str
+    speaker: str | None = None
+    stamp: float | None = None  # about when it begins
 
 
 class Box(NamedTuple):
@@ -72,9 +98,18 @@ class Details:
     windows: dict[str, list[tuple[float, float]]]  # by "audio" and "face": start and end, best first
 
 
+@dataclass(frozen=True)
+class Score:
+    """One model's verdict on an utterance."""
+
+    score: float | None = None
+    label: str | None = None
+    probabilities: dict[str, float] | None = None
+
+
 @dataclass(frozen=True, repr=False)
 class Utterance:
-    """Its fields, but for the last two, are the columns of every output and dataset, in this order."""
+    """Its fields, but for the last three, are the columns of every output and dataset, in this order."""
 
     video: str
     index: int
@@ -90,33 +125,55 @@ class Utterance:
     face_box: Box | None = None  # the median
     face_track: int | None = None  # the same number is the same person, within one file
     flags: tuple[str, ...] = ()  # see FLAGS
+    speaker: str | None = None  # S1, S2 and so on within one file, or a name
+    scores: dict[str, Score] = field(default_factory=dict)  # by model; the three fields above are the first one's
     face_frames: tuple[FaceFrame, ...] = ()
-    details: Details | None = None
+    details_by_model: dict[str, Details] = field(default_factory=dict)
+    columns: dict[str, str] = field(default_factory=dict)  # the other cells of its row in an input table
+
+    @property
+    def details(self) -> Details | None:
+        """The first model's."""
+        return self.details_by_model.get(next(iter(self.scores), ""))
 
     def __repr__(self) -> str:
         return f"Utterance({self.start:.2f}-{self.end:.2f} s, {self.text!r}, score={self.score}, label={self.label!r})"
 
     def to_dict(self, *, full: bool = False) -> dict[str, Any]:
-        """The output row; `full` adds `face_frames` and `details`."""
-        row = {name: getattr(self, name) for name in ROW_FIELDS} | {"words": [dict(vars(word)) for word in self.words]}
-        return row | {"face_frames": self.face_frames, "details": self.details and vars(self.details)} if full else row
+        """The output row; `full` adds `face_frames` and the details."""
+        row = {name: getattr(self, name) for name in ROW_FIELDS}
+        row["words"] = [dict(vars(word)) for word in self.words]
+        row["scores"] = {model: dict(vars(score)) for model, score in self.scores.items()}
+        if full:
+            row["face_frames"] = self.face_frames
+            row["details_by_model"] = {model: vars(details) for model, details in self.details_by_model.items()}
+        return row
 
     @classmethod
     def from_dict(cls, row: dict[str, Any]) -> "Utterance":
-        """The inverse of `to_dict(full=True)`, after a trip through JSON."""
-        details = row["details"]
+        """The inverse of `to_dict`, after a trip through JSON."""
         typed: dict[str, Any] = {
             "words": tuple(Word(**word) for word in row["words"]),
             "face_box": row["face_box"] and Box(*row["face_box"]),
             "flags": tuple(row["flags"]),
-            "face_frames": tuple(FaceFrame(time, box and Box(*box)) for time, box in row["face_frames"]),
-            "details": details
-            and Details(details["without"], {k: [(a, b) for a, b in spans] for k, spans in details["windows"].items()}),
+            "scores": {model: Score(**score) for model, score in row["scores"].items()},
+            "face_frames": tuple(FaceFrame(time, box and Box(*box)) for time, box in row.get("face_frames", ())),
+            "details_by_model": {
+                model: Details(
+                    one["without"], {name: list(map(tuple, spans)) for name, spans in one["windows"].items()}
+                )
+                for model, one in row.get("details_by_model", {}).items()
+            },
         }
         return cls(**row | typed)
 
 
-ROW_FIELDS = {field.name: field.type for field in fields(Utterance) if field.name not in ("face_frames", "details")}
+ROW_FIELDS = {field.name: field.type for field in fields(Utterance)[:-3]}
+
+
+def is_numbered(speaker: str) -> bool:
+    """Whether it is a name such as S1, which stands for another person in every recording."""
+    return bool(re.fullmatch(r"(?i)(s|speaker[ _]?)\d+", speaker))
 
 
 @dataclass(frozen=True)

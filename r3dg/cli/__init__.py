@@ -12,7 +12,8 @@ import click
 # Before NumPy loads: its products are small, and the cores are taken.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
-from r3dg.cli import datasets, learn, machine, options, run
+from r3dg import __version__
+from r3dg.cli import datasets, learn, machine, options, run, summary
 from r3dg.errors import R3DGError, UsageError, first_line, internal
 from r3dg.runtime import progress
 
@@ -54,7 +55,7 @@ class Commands(click.Group):
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
-@click.version_option(package_name="r3dg-pipeline", prog_name="r3dg-pipeline")
+@click.version_option(__version__, prog_name="r3dg-pipeline")
 @options.verbosity
 def main() -> None:
     """Raw video in, a sentiment or emotion score per utterance out.
@@ -62,6 +63,7 @@ def main() -> None:
     \b
       r3dg-pipeline run clip.mp4
       r3dg-pipeline run recordings/ -o scores.csv
+      r3dg-pipeline summary scores.csv
       r3dg-pipeline extract recordings/ -o my-dataset
       r3dg-pipeline train my-dataset -o model.safetensors
     """
@@ -70,8 +72,9 @@ def main() -> None:
 
 
 for command in (
-    *(run.run, datasets.extract, datasets.summary, datasets.labels, datasets.export),
-    *(learn.train, learn.evaluate, learn.ablate, machine.cache, machine.doctor, machine.completion),
+    *(run.run, datasets.extract, summary.summary, datasets.labels, datasets.export),
+    *(learn.train, learn.evaluate, learn.compare, learn.ablate, learn.info),
+    *(machine.cache, machine.doctor, machine.completion),
 ):
     for leaf in getattr(command, "commands", {"": command}).values():
         options.verbosity(leaf)

@@ -1,4 +1,4 @@
-"""`extract`, `summary`, `labels` and `export`."""
+"""`extract`, `labels` and `export`."""
 
 from pathlib import Path
 from typing import Any
@@ -37,47 +37,61 @@ def extract(inputs: tuple[Path, ...], output: Path, **settings: Any) -> None:
     tally.close()
 
 
-@click.command()
-@dataset
-@options.as_json
-def summary(dataset: Path, as_json: bool) -> None:
-    """Show a dataset's size, quality, label balance and suspect rows."""
-    from r3dg.datasets.store import Dataset
-
-    (printing.as_json if as_json else printing.outline)(Dataset(dataset).summary())
-
-
 @click.group()
 def labels() -> None:
-    """Add labels to a dataset, through a spreadsheet.
+    """Add labels to a dataset, in a browser or a spreadsheet.
 
     \b
+      r3dg-pipeline labels page my-dataset -o page.html
       r3dg-pipeline labels sheet my-dataset -o labels.csv
-      r3dg-pipeline labels read my-dataset labels.csv
+      r3dg-pipeline labels read my-dataset ana.csv ben.csv
     """
 
 
 @labels.command()
 @dataset
-@click.option("-o", "--output", type=options.PATH, required=True, help="The CSV file to write.")
-def sheet(dataset: Path, output: Path) -> None:
-    """Write a sheet with a row for each utterance."""
-    from r3dg.datasets.labels import write_sheet
+@click.option("-o", "--output", type=options.PATH, required=True, help="The HTML file to write.")
+@click.option(
+    "--labels", "choices", type=options.Several(click.STRING), help="[default: the dataset's classes, or -3 to 3]"
+)
+def page(dataset: Path, output: Path, choices: tuple[str, ...] | None) -> None:
+    """Write a page that plays each utterance, takes its label from one key, and saves a sheet."""
+    from r3dg.datasets.labelling import write_page
 
-    progress.log.info(
-        "Wrote %d rows to %s. Fill in label, and speaker if you can.", write_sheet(dataset, output), output
-    )
+    count = write_page(dataset, output, labels=choices or ())
+    progress.log.info("Wrote %d utterances to %s. Open it in a browser.", count, output)
 
 
 @labels.command()
 @dataset
-@click.argument("sheet", type=options.PATH)
-@click.option("--replace", is_flag=True, help="Let the sheet's labels replace different ones in the dataset.")
-def read(dataset: Path, sheet: Path, replace: bool) -> None:
-    """Read a filled sheet back. Empty cells change nothing."""
-    from r3dg.datasets.labels import read_sheet
+@click.option("-o", "--output", type=options.PATH, required=True, help="The CSV file to write.")
+@click.option("--blank", is_flag=True, help="Hide the labels so far, for another annotator.")
+def sheet(dataset: Path, output: Path, blank: bool) -> None:
+    """Write a sheet with a row for each utterance."""
+    from r3dg.datasets.sheets import write_sheet
 
-    progress.log.info("Read %d labels into %s.", read_sheet(dataset, sheet, replace=replace), dataset)
+    count = write_sheet(dataset, output, blank=blank)
+    progress.log.info("Wrote %d rows to %s. Fill in label, and speaker if you can.", count, output)
+
+
+@labels.command()
+@dataset
+@click.argument("sheets", nargs=-1, required=True, type=options.PATH)
+@click.option("--replace", is_flag=True, help="Let a sheet correct labels that the dataset has.")
+@options.as_json
+def read(dataset: Path, sheets: tuple[Path, ...], replace: bool, as_json: bool) -> None:
+    """Read filled sheets back, and show how far their annotators agree. Empty cells change nothing."""
+    from r3dg.datasets.agreement import agreement
+    from r3dg.datasets.sheets import read_sheet
+
+    progress.log.info("Read %d labels into %s.", read_sheet(dataset, sheets, replace=replace), dataset)
+    found = agreement(dataset)
+    if as_json:
+        printing.as_json(vars(found))
+    elif len(found.annotators) > 1:
+        printing.outline(
+            vars(found) | {"alpha": None if found.alpha is None else f"{found.alpha:.3f} (Krippendorff's)"}
+        )
 
 
 @click.command()

@@ -67,6 +67,12 @@ def _pairs(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...] | 
     return dict(pair.split("=", 1) for pair in pairs) if pairs else None
 
 
+def _voices(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -> list[list[str]]:
+    if not all("=" in pair for pair in pairs):
+        raise click.BadParameter("write it as NAME=FILE")
+    return [pair.split("=", 1) for pair in pairs]
+
+
 def weights(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -> dict[str, float]:
     try:
         return {source: float(weight) for source, weight in (pair.rsplit("=", 1) for pair in pairs)}
@@ -98,6 +104,11 @@ processing = together(
     click.option("--language", metavar="CODE", help="The spoken language, such as en or zh.  [default: detected]"),
     click.option("--translate", is_flag=True, help="Use Whisper's translation into English."),
     click.option("--audio-track", type=int, metavar="N", help="Counted from 0.  [default: the file's default]"),
+    click.option("--vocabulary", type=PATH, help="Names and terms for Whisper, one a line."),
+    click.option("--speakers", type=int, metavar="N", help="How many people talk.  [default: found out]"),
+    click.option("--voice", multiple=True, metavar="NAME=FILE", callback=_voices, help="A sample of a known person."),
+    click.option("--only", multiple=True, metavar="NAME", help="Keep this speaker's rows."),
+    click.option("--voice-model", type=PATH, help="The voice model's ONNX file, if the hub is out of reach."),
     click.option("--face-detector", type=PATH, help="YuNet's ONNX file, if the hub is out of reach."),
     compute,
     click.option("--workers", type=int, metavar="N", help="Threads to keep busy.  [default: what the machine allows]"),

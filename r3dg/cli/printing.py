@@ -54,18 +54,19 @@ def as_json(value: object) -> None:
     click.echo(json.dumps(value, indent=2, ensure_ascii=False))
 
 
-def outline(facts: Mapping[str, Any]) -> None:
+def outline(facts: Mapping[str, Any], most_items: int | None = SHOWN_ITEMS) -> None:
     """Names and values, with a line for each item of a nested value."""
 
     def flat(value: Any) -> str:
         if isinstance(value, dict):
             return ", ".join(f"{name}: {flat(item)}" for name, item in value.items())
-        return " ".join(value) if isinstance(value, list) else "-" if value is None else str(value)
+        return " ".join(map(str, value)) if isinstance(value, list | tuple) else "-" if value is None else str(value)
 
     rows = []
     for name, value in facts.items():
         items = [{key: item} for key, item in value.items()] if isinstance(value, dict) else value
         lines = [flat(item) for item in items] or ["none"] if isinstance(items, list) else [flat(items)]
-        lines[SHOWN_ITEMS:] = [f"and {len(lines) - SHOWN_ITEMS} more; see --json"] * (len(lines) > SHOWN_ITEMS)
+        if most_items and len(lines) > most_items:
+            lines[most_items:] = [f"and {len(lines) - most_items} more; see --json"]
         rows += [("" if index else name.replace("_", " "), line) for index, line in enumerate(lines)]
     columns(rows)

@@ -8,6 +8,7 @@ import click
 
 from r3dg.cli import options
 from r3dg.cli.printing import Tally
+from r3dg.formats.layout import Layout
 from r3dg.formats.output import FORMATS, Output
 from r3dg.pipeline.recipe import Recipe
 from r3dg.records import Recording, Utterance
@@ -17,8 +18,17 @@ from r3dg.records import Recording, Utterance
 @options.inputs
 @click.option("-o", "--output", type=click.Path(readable=False), help="Write here instead of to standard output.")
 @click.option("--format", type=click.Choice(FORMATS), help="[default: by the output's suffix, else table]")
-@click.option("--model", default="sentiment", show_default=True, help="sentiment, emotion or a checkpoint's path.")
-@click.option("--transcript", type=options.PATH, help="Your text (.txt), or your text and cuts (.srt, .vtt, .csv).")
+@click.option(
+    "--model",
+    multiple=True,
+    default=["sentiment"],
+    help="sentiment (default), emotion or a checkpoint; or several, with commas.",
+)
+@click.option(
+    "--transcript",
+    type=options.PATH,
+    help="Your words (.txt, .vtt, .srt, .csv and more), or a folder with those of each recording.",
+)
 @options.processing
 @options.settings_options(Recipe, shown=("whisper", "aligner"))
 def run(
@@ -33,9 +43,10 @@ def run(
 
     \b
       r3dg-pipeline run clip.mp4
-      r3dg-pipeline run interview.mp4 --model emotion -o report.html
+      r3dg-pipeline run interview.mp4 --model sentiment,emotion -o report.html
       r3dg-pipeline run interview.mp4 --transcript corrected.srt
       r3dg-pipeline run recordings/ -o scores.csv
+      r3dg-pipeline run scores.csv -o corrected.csv
     """
     from r3dg.pipeline.pipeline import Pipeline
 
@@ -45,8 +56,11 @@ def run(
         Pipeline(details=details, **options.given(settings)) as pipeline,
         pipeline.plan(inputs, segment=segment, transcript=transcript) as (jobs, _),
     ):
-        read = [*inputs, pipeline.checkpoint.path, *filter(None, [transcript, settings["face_detector"]])]
+        read = [*inputs, *(checkpoint.path for checkpoint in pipeline.checkpoints.values())]
+        read += filter(None, [settings["face_detector"], settings["voice_model"], settings["vocabulary"]])
+        read += filter(None, (path for job in jobs for path in (job.path, job.transcript)))
         target = Output.choose(output, format, [job.video for job in jobs], read)
+        layout = Layout.of(pipeline.provenance, (dict(cells) for job in jobs for cells in job.columns))
 
         def events() -> Iterator[Utterance | Recording]:
             for event in pipeline.events(jobs):
@@ -54,5 +68,5 @@ def run(
                     tally.add(event)
                 yield event
 
-        target.write(events())
+        target.write(events(), layout)
     tally.close()

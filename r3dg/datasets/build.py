@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from r3dg.datasets import shards
 from r3dg.datasets.labels import LOCK, followed, label_key, numeric_labels, read_added, write_added
-from r3dg.datasets.splits import fill_modes
+from r3dg.datasets.splits import fill_modes, groups_of
 from r3dg.datasets.store import BRIEF_COLUMNS, HEADER, MANIFEST, Dataset, read_recipe, write_header, write_manifest
 from r3dg.datasets.storing import Storing
 from r3dg.errors import DataError, UsageError
@@ -22,7 +22,7 @@ from r3dg.pipeline.inputs import Inputs, find_entries, to_jobs
 from r3dg.pipeline.jobs import Job, Outcome
 from r3dg.pipeline.options import SegmentMode, split_settings
 from r3dg.pipeline.recipe import Recipe
-from r3dg.records import Recording, Word, confidence
+from r3dg.records import Recording, Word, confidence, is_numbered
 from r3dg.runtime import progress
 from r3dg.runtime.files import PARTIAL_SUFFIX
 
@@ -73,6 +73,7 @@ def extract(
             elif not overwrite:
                 _check_nothing_is_lost(folder, recipe, entries, pool.local.cache)
             jobs = to_jobs([*entries, *(entry.context for entry in entries if entry.context)], listening)
+            pool.local.check_voice_model(jobs)
             done = dict(zip(jobs, pool.outcomes(jobs), strict=True))
             pool.rest()
             count = _finish(folder, recipe, entries, done, overwrite=overwrite)
@@ -191,16 +192,17 @@ def _overrules(changes: dict[str, Any], row: dict[str, Any]) -> bool:
 
 def _modes(rows: Sequence[dict[str, Any]], earlier: Sequence[dict[str, Any]]) -> list[str]:
     """A speaker or recording that was trained on must not move to the test split, under any name."""
-    groups = [row["speaker"] or row["video_id"] for row in rows]
-    by_source = {row["source"]: row["mode"] for row in earlier if not row["speaker"]}
+    groups = groups_of(rows)
+    by_source = {row["source"]: row["mode"] for row in earlier if not row["speaker_given"]}
     known = {
         group: by_source[row["source"]] for group, row in zip(groups, rows, strict=True) if row["source"] in by_source
     }
-    known |= {row["speaker"] or row["video_id"]: row["mode"] for row in earlier}
+    known |= {row["speaker" if row["speaker_given"] else "video_id"]: row["mode"] for row in earlier}
     return fill_modes([row["mode"] for row in rows], groups, known)
 
 
 def _rows(folder: Path, entries: Sequence[Entry], done: dict[Job, Outcome]) -> Iterator[dict[str, Any]]:
+    listening = next(iter(done)).listening
     places = {
         (job.path, cut): (outcome, index)
         for job, outcome in done.items()
@@ -230,13 +232,24 @@ def _rows(folder: Path, entries: Sequence[Entry], done: dict[Job, Outcome]) -> I
                 "clip_id": clip,
                 "path": str(entry.path),
             }
-            row |= {"label": entry.label, "votes": entry.votes}
-            row |= {"speaker": entry.speaker, "mode": entry.mode, "mode_given": bool(entry.mode)}
+            is_wanted = listening.wants(entry.speaker or row["speaker"])
+            row |= {"label": entry.label, "votes": entry.votes, "rejected": False}
+            row |= {"speaker": entry.speaker or _own_name(row["speaker"], entry), "speaker_given": bool(entry.speaker)}
+            row |= {"mode": entry.mode, "mode_given": bool(entry.mode)}
             row |= {
                 "context": before.get("text"),
                 "context_shard": before.get("shard"),
                 "context_slot": before.get("slot"),
             }
             row["alignment_confidence"] = confidence([Word(**word) for word in row["words"]])
-            yield row
+            if is_wanted:
+                yield row
             before = row
+
+
+def _own_name(speaker: str | None, entry: Entry) -> str | None:
+    """S1 is another person in every file."""
+    if not (speaker and entry.path and is_numbered(speaker)):
+        return speaker
+    names_the_file = Path(entry.video_id).name == entry.path.name
+    return "/".join([entry.video_id, *([] if names_the_file else [entry.path.stem]), speaker])

@@ -3,7 +3,7 @@
 import pickle
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -13,16 +13,12 @@ from r3dg.errors import UsageError
 from r3dg.models.config import ModelConfig
 from r3dg.models.samples import Sample
 from r3dg.runtime import hub, progress
-from r3dg.runtime.compute import Compute, Precision, autocast
+from r3dg.runtime.compute import Compute, Precision
 from r3dg.runtime.files import is_stream
 from r3dg.runtime.outputs import check_outputs, writing
 
-if TYPE_CHECKING:
-    from r3dg.models.text import TextEncoder
-
 STREAM_KEYS = {"audio": "audio", "face": "vision"}
 BERT = "google-bert/bert-base-uncased"  # MMSA's models pass `text_bert` to this one
-TEXT_BATCH = 32
 
 
 def export(
@@ -42,27 +38,33 @@ def export(
     check_outputs([output])
     source, compute = Dataset(dataset), Compute.choose(device, precision)
     config = ModelConfig(text_model=hub.pin(text_model), tuning="frozen", text_length=text_length)
-    if max_steps < 1 or not source.rows:
-        raise UsageError(f"Nothing to export: {dataset} has {len(source.rows)} rows, and --max-steps is {max_steps}.")
-    from r3dg.models.text import TextEncoder
+    if max_steps < 1 or not source.kept_rows:
+        raise UsageError(
+            f"Nothing to export: {dataset} has {len(source.kept_rows)} rows, and --max-steps is {max_steps}."
+        )
+    from r3dg.models.text import TextEncoder, token_states
     from r3dg.models.tokens import Tokens
 
-    tokens, encoder = Tokens(config.text_model, text_length), TextEncoder(config).eval().to(compute.device)
+    tokens, encoder = Tokens(config.text_model, text_length), TextEncoder(config)
     aligned, shapes = source.recipe.align == "word", dict.fromkeys(STREAM_KEYS, (1, 1))
-    for tensors in map(source.tensors, source.rows):
+    for tensors in map(source.tensors, source.kept_rows):
         for name, (steps, width) in shapes.items():
             steps = text_length if aligned else max(steps, min(int(tensors[f"{name}_mask"].sum()), max_steps))
             shapes[name] = steps, max(width, tensors[name].shape[1])
-    size = 4 * len(source.rows) * (text_length * encoder.width + sum(steps * width for steps, width in shapes.values()))
-    progress.log.info("Writing %d utterances, about %.0f MB, to %s.", len(source.rows), size / 1e6, output)
-    classes = sorted({row["label"] for row in source.rows if isinstance(row["label"], str)})
-    if unlabelled := sum(row["label"] is None for row in source.rows):
+    size = (
+        4
+        * len(source.kept_rows)
+        * (text_length * encoder.width + sum(steps * width for steps, width in shapes.values()))
+    )
+    progress.log.info("Writing %d utterances, about %.0f MB, to %s.", len(source.kept_rows), size / 1e6, output)
+    classes = sorted({row["label"] for row in source.kept_rows if isinstance(row["label"], str)})
+    if unlabelled := sum(row["label"] is None for row in source.kept_rows):
         progress.log.warning("%d utterance(s) have no label, and get NaN.", unlabelled)
 
     content: dict[str, Any] = {"classes": classes} if classes else {}
-    with progress.bar("Exporting", len(source.rows)) as bar:
+    with progress.bar("Exporting", len(source.kept_rows)) as bar:
         for mode in SPLITS:
-            rows = [row for row in source.rows if row["mode"] == mode]
+            rows = [row for row in source.kept_rows if row["mode"] == mode]
             if not rows:
                 progress.log.warning("The %s split is empty, and MMSA needs all three.", mode)
             split = content[mode] = _empty_split(rows, classes, shapes, text_length, encoder.width, aligned=aligned)
@@ -76,24 +78,11 @@ def export(
                         values = _at_most(tensors[name][tensors[f"{name}_mask"]], shapes[name][0])
                         split[f"{key}_lengths"][index] = max(1, len(values))
                     split[key][index, : len(values), : values.shape[1]] = values
-            _encode_text(split, encoder, compute, bar)
+            for index, states in token_states(encoder, tokens, [row["text"] for row in rows], compute):
+                split["text"][index, : len(states)] = states
+                bar.advance()
     with writing(output) as scratch, scratch.open("wb") as file:
         pickle.dump(content, file, protocol=5)
-
-
-def _encode_text(split: dict[str, np.ndarray], encoder: "TextEncoder", compute: Compute, bar: progress.Bar) -> None:
-    """Fills `text` from `text_bert`, in batches of similar lengths."""
-    import torch
-
-    lengths = split["text_bert"][:, 1].sum(axis=1)
-    order = np.argsort(lengths, kind="stable")
-    with torch.no_grad(), autocast(compute):
-        for first in range(0, len(order), TEXT_BATCH):
-            batch = order[first : first + TEXT_BATCH]
-            inputs = torch.from_numpy(split["text_bert"][batch, :, : lengths[batch].max()]).to(compute.device)
-            states = encoder.states(*inputs.unbind(dim=1)).float() * inputs[:, 1, :, None]
-            split["text"][batch, : states.shape[1]] = states.cpu().numpy()
-            bar.advance(len(batch))
 
 
 def _empty_split(

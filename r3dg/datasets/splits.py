@@ -3,12 +3,35 @@
 import random
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 SEED = 0
 SHARES = {"train": 0.7, "valid": 0.15, "test": 0.15}
 SPLITS = tuple(SHARES)
+
+
+def groups_of(rows: Sequence[Mapping[str, Any]]) -> list[str]:
+    """What must stay in one split: a speaker whom the user gave, or else a whole recording.
+
+    Recordings in which `--voice` found the same person stay together too, unless too few groups would be left.
+    """
+    leaders: dict[str, str] = {}
+
+    def leader(video: str) -> str:
+        while video in leaders:
+            video = leaders[video]
+        return video
+
+    first_heard: dict[str, str] = {}
+    for row in rows:
+        if row["speaker"] and not row["speaker_given"]:
+            one, other = leader(first_heard.setdefault(row["speaker"], row["video_id"])), leader(row["video_id"])
+            if one != other:
+                leaders[other] = one
+    if len({leader(row["video_id"]) for row in rows}) < len(SPLITS):
+        leaders.clear()
+    return [row["speaker"] if row["speaker_given"] else leader(row["video_id"]) for row in rows]
 
 
 def deal(groups: Sequence[str], shares: Mapping[T, float], known: Mapping[str, T]) -> dict[str, T]:

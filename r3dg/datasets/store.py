@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from safetensors import SafetensorError, safe_open
 
+from r3dg import __version__
 from r3dg.datasets import shards
 from r3dg.datasets.splits import SPLITS
 from r3dg.errors import DataError, first_line
@@ -20,26 +21,31 @@ from r3dg.formats.parquet import ROW_TYPES, write_parquet
 from r3dg.models.samples import Sample
 from r3dg.pipeline.features import TENSORS, to_sample
 from r3dg.pipeline.recipe import Recipe
-from r3dg.runtime.files import replacing
+from r3dg.records import SERIOUS_FLAGS
+from r3dg.runtime.files import digest, replacing
 
 FORMAT_VERSION = 2
 HEADER, MANIFEST = "dataset.json", "manifest.parquet"
-SUSPECT_FLAGS = (
-    *("low_alignment", "transcript_doubtful", "words_missing"),
-    *("no_speech", "outside_recording", "speaker_uncertain"),
-)
-BRIEF_COLUMNS = ["id", "video_id", "clip_id", "path", "source", "start", "end", "label", "speaker", "mode"]
-NOT_STORED = ("video", "index", "score", "label", "probabilities")  # a row's place in a run, and its prediction
+BRIEF_COLUMNS = [
+    *("id", "video_id", "clip_id", "path", "source", "start", "end"),
+    *("label", "speaker", "speaker_given", "mode"),
+]
+NOT_STORED = ("video", "index", "score", "label", "probabilities", "scores")  # a row's place in a run; predictions
 
 
 def write_header(folder: Path, recipe: Recipe) -> None:
     with replacing(folder / HEADER) as scratch:
-        scratch.write_text(json.dumps({"format_version": FORMAT_VERSION, "recipe": recipe.stored()}, indent=2))
+        header = {"format_version": FORMAT_VERSION, "version": __version__, "recipe": recipe.stored()}
+        scratch.write_text(json.dumps(header, indent=2))
+
+
+def read_header(folder: Path) -> dict[str, Any]:
+    return json.loads((folder / HEADER).read_bytes())
 
 
 def read_recipe(folder: Path) -> Recipe:
     try:
-        header = json.loads((folder / HEADER).read_bytes())
+        header = read_header(folder)
         if (version := header["format_version"]) > FORMAT_VERSION:
             raise DataError(f"{folder} has format {version}, from a newer r3dg-pipeline. Upgrade.")
         return Recipe.from_stored(header["recipe"], folder)
@@ -53,11 +59,17 @@ def write_manifest(folder: Path, rows: Iterable[dict[str, Any]], *, numeric_labe
     columns |= {name: kind for name, kind in ROW_TYPES.items() if name not in NOT_STORED}
     columns |= {"alignment_confidence": pa.float64()}
     columns |= {"label": pa.float64() if numeric_labels else text, "votes": pa.map_(text, pa.float64())}
-    columns |= {"speaker": text}
+    columns |= {"rejected": pa.bool_(), "speaker_given": pa.bool_()}
     columns |= {"mode": text, "mode_given": pa.bool_()}
     columns |= {"shard": text, "slot": number, "context": text, "context_shard": text, "context_slot": number}
     with replacing(folder / MANIFEST) as scratch:
         write_parquet(scratch, columns, rows)
+
+
+def _migrated(row: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 had no votes and no rejections, and only the speakers that the user gave."""
+    row["votes"] = dict(row.get("votes") or ()) or None
+    return {"rejected": False, "speaker_given": row["speaker"] is not None} | row
 
 
 class Dataset:
@@ -75,7 +87,7 @@ class Dataset:
 
     def brief_rows(self) -> list[dict[str, Any]]:
         """What identifies and labels each utterance."""
-        return self._table(BRIEF_COLUMNS).to_pylist()
+        return list(map(_migrated, self._table(BRIEF_COLUMNS).to_pylist()))
 
     def _table(self, columns: list[str] | None = None) -> pa.Table:
         try:
@@ -86,10 +98,18 @@ class Dataset:
 
     @cached_property
     def rows(self) -> list[dict[str, Any]]:
-        rows = self._table().to_pylist()
-        for row in rows:
-            row["votes"] = dict(row.get("votes") or ()) or None  # format 1 had none
-        return rows
+        return list(map(_migrated, self._table().to_pylist()))
+
+    @cached_property
+    def kept_rows(self) -> list[dict[str, Any]]:
+        """Without those that the annotators rejected."""
+        return [row for row in self.rows if not row["rejected"]]
+
+    @cached_property
+    def digest(self) -> str:
+        """Changes with the recordings, texts, labels, splits or recipe, and not with names or places."""
+        content = ("source", "start", "end", "text", "label", "votes", "mode")
+        return digest(self.recipe.shareable(), [[row[name] for name in content] for row in self.kept_rows])
 
     def tensors(self, row: dict[str, Any], prefix: str = "") -> dict[str, np.ndarray]:
         """A row's features, masks and spans; with the prefix "context_", those of its context."""
@@ -116,9 +136,9 @@ class Dataset:
         confidences = [row["alignment_confidence"] for row in rows if row["alignment_confidence"] is not None]
         balance: dict[str, Counter[str]] = {mode: Counter() for mode in SPLITS}
         for row in rows:
-            label = row["label"]
+            label = "rejected" if row["rejected"] else row["label"]
             balance[row["mode"]][f"about {round(label)}" if isinstance(label, float) else label or "unlabelled"] += 1
-        suspects = ({"id": r["id"], "flags": [flag for flag in r["flags"] if flag in SUSPECT_FLAGS]} for r in rows)
+        suspects = ({"id": r["id"], "flags": [flag for flag in r["flags"] if flag in SERIOUS_FLAGS]} for r in rows)
         return {
             "utterances": len(rows),
             "recordings": len({row["path"] for row in rows}),

@@ -10,8 +10,9 @@ from functools import lru_cache
 from pathlib import Path
 
 from r3dg.errors import DataError, MediaError
-from r3dg.formats.tables import MODES, TABLE_SUFFIXES, Row, read_labels, read_table, read_text
-from r3dg.records import Cut
+from r3dg.formats import scored
+from r3dg.formats.tables import MODES, TABLE_SUFFIXES, Cells, Row, read_labels, read_table, read_text
+from r3dg.records import Cut, is_numbered
 
 MEDIA_SUFFIX = re.compile(
     r"\.(3gp|asf|avi|flv|m2ts|m4v|mkv|mov|mp4|mpe?g|mts|mxf|ogv|ts|vob|webm|wmv|dv|rm|wtv"
@@ -25,6 +26,7 @@ OWN, MMSA, MELD, TEXT = (
     ("dialogue_id", "utterance_id", "utterance"),
     ("text", "label"),
 )
+READ = ("path", "start", "end", "text", "speaker", "context", "context_path")  # the others pass through `run`
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +43,8 @@ class Entry:
     context: "Entry | None" = None
     votes: dict[str, float] | None = None
     line: int = 0  # in its table
+    columns: Cells = ()  # the table's other cells
+    name: str = ""  # what rows call its recording, if not by its path
 
     @property
     def text(self) -> str:
@@ -56,8 +60,10 @@ def read_corpus(path: Path) -> list[Entry]:
     _media_in.cache_clear()
     if path.suffix.lower() == ".json":
         return _mustard(path)
-    rows = read_table(path, OWN, MMSA, MELD, TEXT)
-    columns = {name for row in rows for name in row.cells}
+    rows = read_table(path, OWN, MMSA, MELD, TEXT, scored.COLUMNS)
+    columns = set(rows[0].titles)
+    if scored.is_ours(columns) and (not set(MMSA) <= columns or "index" in columns):
+        return list(map(_scored, rows, range(1, len(rows) + 1), scored.passed_on(rows)))
     if set(MELD) <= columns:
         return _meld(path, rows)
     entries, seen = [], set()
@@ -72,12 +78,14 @@ def read_corpus(path: Path) -> list[Entry]:
         if (votes := row.votes()) and label is None:
             label = max(votes, key=votes.__getitem__)
         entry = replace(entry, label=label, votes=votes, speaker=row["speaker"] or None, mode=row.mode())
-        entries.append(replace(entry, context=context, line=row.line))
+        entries.append(replace(entry, context=context, line=row.line, columns=row.others(READ)))
     return entries
 
 
 def read_cut(row: Row) -> Cut:
-    cut = Cut(row.seconds("start") or 0.0, row.seconds("end"), " ".join(row["text"].split()) or None)
+    cut = Cut(
+        row.seconds("start") or 0.0, row.seconds("end"), " ".join(row["text"].split()) or None, row["speaker"] or None
+    )
     if cut.end is not None and cut.end < cut.start:
         raise row.error(f"end ({row['end']}) is before start ({row['start']})")
     return cut
@@ -94,6 +102,19 @@ def _own(row: Row, number: int) -> Entry:
     is_utterance |= bool(row.votes())
     video = row["video_id"] or row["path"] or str(number)
     return Entry(video, row["clip_id"] or str(number), _beside(row, "path"), read_cut(row) if is_utterance else None)
+
+
+def _scored(row: Row, number: int, columns: Cells) -> Entry:
+    """A row of our own output. Its `label` is a prediction, so the entry has none."""
+    if not row["video"]:
+        raise row.error("video is empty. Fill it in or remove the row")
+    # It is as the recording was named to `run`, from the folder in which that ran.
+    places = [place for place in (Path(row["video"]), _beside(row, "video")) if place and place.is_file()]
+    if places and not places[0].samefile(places[-1]):
+        raise row.error(f"{row['video']} is both here and beside the table. Run the command in the right one's folder")
+    path, cut = next(iter(places), Path(row["video"])), replace(read_cut(row), earlier=scored.heard(row))
+    speaker = None if is_numbered(row["speaker"]) else row["speaker"] or None
+    return Entry(row["video"], str(number), path, cut, None, speaker, line=row.line, columns=columns, name=row["video"])
 
 
 def _plain(name: str) -> str:
@@ -140,8 +161,8 @@ def _meld(path: Path, rows: Sequence[Row]) -> list[Entry]:
         video, name = f"{split}_{dialogue}", f"{dialogue}_{utterance}"
         before = replace(entries[-1], context=None) if entries and entries[-1].video_id == video else None
         clip = _best_cut(clips.get(name, [path.parent / split / f"{name}.mp4"]), row)
-        cut = Cut(text=row["utterance"] or None)
         speaker = row["speaker"] or None
+        cut = Cut(text=row["utterance"] or None, speaker=speaker)
         entries.append(Entry(video, utterance, clip, cut, label, speaker, MODES[split], before, line=row.line))
     return entries
 
@@ -182,7 +203,7 @@ def _mustard(path: Path) -> list[Entry]:
                 name,
                 name,
                 path.parent / "utterances_final" / f"{name}.mp4",
-                Cut(text=item["utterance"]),
+                Cut(text=item["utterance"], speaker=item["speaker"]),
                 label="sarcastic" if item["sarcasm"] else "not sarcastic",
                 speaker=item["speaker"],
                 context=Entry(

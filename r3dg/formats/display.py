@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from urllib.parse import quote
 
-from r3dg.records import Utterance
+from r3dg.records import Score, Utterance
 from r3dg.runtime.progress import printable
 
 
@@ -14,12 +14,20 @@ def clock(seconds: float) -> str:
     return f"{f'{hours}:{minutes:02}' if hours else minutes}:{tenths / 10:04.1f}"
 
 
-def verdict(utterance: Utterance) -> str:
+def scores_of(utterance: Utterance) -> list[Score]:
+    return list(utterance.scores.values()) or [Score(utterance.score, utterance.label, utterance.probabilities)]
+
+
+def verdict(score: Score) -> str:
     """Such as "+1.85 positive" or "72% happy"."""
-    if utterance.score is None:
+    if score.score is None:
         return "no score"
-    number = f"{utterance.score:.0%}" if utterance.probabilities else f"{utterance.score:+.2f}"
-    return printable(f"{number} {utterance.label or ''}".rstrip())
+    number = f"{score.score:.0%}" if score.probabilities else f"{score.score:+z.2f}"
+    return printable(f"{number} {score.label or ''}".rstrip())
+
+
+def verdicts(utterance: Utterance) -> str:
+    return ", ".join(map(verdict, scores_of(utterance)))
 
 
 def link(target: str | Path, folder: Path) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from html import escape
 
-from r3dg.formats.display import clock, verdict
+from r3dg.formats.display import clock, verdicts
 from r3dg.records import Utterance
 
 SHOWN = 50
@@ -13,9 +13,9 @@ def table(utterances: Sequence[Utterance]) -> str:
     def line(tag: str, *cells: str) -> str:
         return "<tr>" + "".join(f'<{tag} style="text-align:left">{escape(cell)}</{tag}>' for cell in cells) + "</tr>"
 
-    lines = [line("th", "video", "start", "end", "score", "text", "flags")]
+    lines = [line("th", "video", "start", "end", "score", "speaker", "text", "flags")]
     lines += [
-        line("td", r.video, clock(r.start), clock(r.end), verdict(r), r.text, ", ".join(r.flags))
+        line("td", r.video, clock(r.start), clock(r.end), verdicts(r), r.speaker or "", r.text, ", ".join(r.flags))
         for r in utterances[:SHOWN]
     ]
     rest = f"<p>and {len(utterances) - SHOWN} more</p>" if len(utterances) > SHOWN else ""

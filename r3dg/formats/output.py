@@ -12,13 +12,14 @@ from tempfile import TemporaryDirectory
 
 from r3dg.errors import UsageError
 from r3dg.formats.corpora import is_media
+from r3dg.formats.layout import Layout
 from r3dg.records import Recording, Utterance
 from r3dg.runtime.files import is_stream
 from r3dg.runtime.outputs import check_outputs, fitted_name, writing
 from r3dg.runtime.settings import check_choice
 
-ROW_FORMATS = ("table", "jsonl", "json", "csv", "parquet")
-VIDEO_FORMATS = {"srt": ".srt", "vtt": ".vtt", "textgrid": ".TextGrid", "eaf": ".eaf", "html": ".html"}
+ROW_FORMATS = ("table", "jsonl", "json", "csv", "parquet", "xlsx")
+VIDEO_FORMATS = {"srt": ".srt", "vtt": ".vtt", "textgrid": ".TextGrid", "eaf": ".eaf", "rttm": ".rttm", "html": ".html"}
 FORMATS = (*ROW_FORMATS, *VIDEO_FORMATS)
 
 
@@ -57,8 +58,8 @@ class Output:
                 raise UsageError(f"{format} is one file for each video. Name a folder: -o DIR --format {format}")
             index = path if is_file else path / "index.html" if format == "html" else None
             output = cls(format, index, _pages(videos, path.with_suffix("") if is_file else path, format))
-        elif path is None and format == "parquet":
-            raise UsageError("parquet needs a file. Add -o FILE.parquet.")
+        elif path is None and format in ("parquet", "xlsx"):
+            raise UsageError(f"{format} needs a file. Add -o FILE.{format}.")
         elif path and _is_folder(name):
             raise UsageError(
                 f"{path} is a folder. Name a file, such as {path / 'scores.csv'}, "
@@ -67,10 +68,10 @@ class Output:
         check_outputs([*(output.pages or {}).values(), *filter(None, [output.path])], inputs)
         return output
 
-    def write(self, events: Iterable[Utterance | Recording]) -> None:
+    def write(self, events: Iterable[Utterance | Recording], layout: Layout) -> None:
         """Takes each file's utterances and then its recording. If every file fails, no file is replaced."""
         if self.format in VIDEO_FORMATS:
-            self._write_videos(event for event in events if isinstance(event, Recording))
+            self._write_videos((event for event in events if isinstance(event, Recording)), layout)
             return
         useful = (event for event in events if isinstance(event, Utterance) or not event.error)
         first = next(useful, None)
@@ -80,50 +81,55 @@ class Output:
         from r3dg.formats.rows import WRITERS
 
         if self.path is None:
-            WRITERS[self.format](rows, sys.stdout)
+            WRITERS[self.format](rows, layout, sys.stdout)
             return
         with writing(self.path) as scratch:
             if self.format == "parquet":
-                from r3dg.formats.parquet import ROW_TYPES, write_parquet
+                from r3dg.formats.parquet import write_results
 
-                write_parquet(scratch, ROW_TYPES, (row.to_dict() for row in rows))
-                return
-            # Excel needs the mark to read UTF-8.
-            encoding = "utf-8-sig" if self.format == "csv" else "utf-8"
-            with scratch.open("w", encoding=encoding, errors="backslashreplace", newline="") as file:
-                WRITERS[self.format](rows, file)
+                write_results(scratch, rows, layout)
+            elif self.format == "xlsx":
+                from r3dg.formats.spreadsheets import write_sheets
 
-    def _write_videos(self, recordings: Iterator[Recording]) -> None:
+                write_sheets(scratch, {"Utterances": chain([layout.columns], map(layout.cells, rows))})
+            else:
+                encoding = "utf-8-sig" if self.format == "csv" else "utf-8"  # Excel needs the mark to read UTF-8
+                with scratch.open("w", encoding=encoding, errors="backslashreplace", newline="") as file:
+                    WRITERS[self.format](rows, layout, file)
+
+    def _write_videos(self, recordings: Iterator[Recording], layout: Layout) -> None:
         from r3dg.formats import report
 
-        listed, any_written = [], False
+        index, listed, any_written = self.path if self.pages else None, [], False
         for recording in recordings:
             target = self.pages[recording.video] if self.pages else self.path
             if not recording.error:
-                _put(self._render(recording, (target or Path("page")).parent), target)
+                put(self._render(recording, layout, (target or Path("page")).parent, index), target)
                 any_written = True
-            if self.pages and self.path:
-                listed.append(report.index_row(recording, self.pages[recording.video], self.path.parent))
-        if listed and self.path and (any_written or not self.path.exists()):
-            _put(report.index(listed), self.path)
+            if index and target:
+                listed.append(report.index_row(recording, layout, target, index.parent))
+        if index and listed and (any_written or not index.exists()):
+            put(report.index(listed, layout), index)
 
-    def _render(self, recording: Recording, folder: Path) -> str:
+    def _render(self, recording: Recording, layout: Layout, folder: Path, index: Path | None) -> str:
         from r3dg.formats import report, subtitles, tiers
 
         if self.format == "html":
-            return report.page(recording, folder)
+            return report.page(recording, layout, folder, index)
         if self.format in ("srt", "vtt"):
-            return subtitles.render(recording, vtt=self.format == "vtt")
+            return subtitles.render(recording, layout, vtt=self.format == "vtt")
+        if self.format == "rttm":
+            return tiers.rttm(recording)
         with TemporaryDirectory() as scratch:  # these libraries write only to files
             file = Path(scratch, "tiers")
             if self.format == "eaf":
-                tiers.write_eaf(recording, file, folder)
+                tiers.write_eaf(recording, layout, file, folder)
             else:
                 tiers.write_textgrid(recording, file)
             return file.read_text("utf-8")
 
 
-def _put(text: str, path: Path | None) -> None:
+def put(text: str, path: Path | None) -> None:
     if path is None:
         sys.stdout.write(text)
     else:

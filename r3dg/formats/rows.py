@@ -1,14 +1,14 @@
 """Text formats with a row for each utterance, written as the rows arrive."""
 
-import json
 import shutil
 import textwrap
 from collections.abc import Callable, Iterable
 from typing import TextIO
 
-from r3dg.formats.display import clock, verdict
+from r3dg.formats.display import clock, scores_of, verdict
+from r3dg.formats.layout import Layout, as_json
 from r3dg.formats.tables import write_rows
-from r3dg.records import ROW_FIELDS, Utterance
+from r3dg.records import Utterance
 from r3dg.runtime import progress
 from r3dg.runtime.progress import printable
 
@@ -21,55 +21,51 @@ def _emit(file: TextIO, text: str) -> None:
         file.flush()
 
 
-def _json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, allow_nan=False)
-
-
-def table(utterances: Iterable[Utterance], file: TextIO) -> None:
+def table(utterances: Iterable[Utterance], layout: Layout, file: TextIO) -> None:
     from rich.console import Console
 
     console, video = Console(file=file, markup=False, highlight=False, emoji=False, soft_wrap=True), None
+    titles = list(layout.models) if len(layout.models) > 1 else ["score"]
+    header = f"{'start':>9}{'end':>10}  {''.join(f'{printable(title):<16} ' for title in titles)}text"
     for row in utterances:
-        times, score = f"{clock(row.start):>9}{clock(row.end):>10}  ", f"{verdict(row):<16} "
-        text = printable(row.text) + (f"  [{', '.join(row.flags)}]" if row.flags else "")
+        times = f"{clock(row.start):>9}{clock(row.end):>10}  "
+        score = "".join(f"{verdict(one):<16} " for one in scores_of(row))
+        text = printable(f"{row.speaker}: {row.text}" if row.speaker else row.text)
+        text += f"  [{', '.join(row.flags)}]" if row.flags else ""
         if console.is_terminal:
             indent = len(times + score)
             text = f"\n{' ' * indent}".join(textwrap.wrap(text, max(20, shutil.get_terminal_size().columns - indent)))
         with console.capture() as line:
             if row.video != video:
                 console.print(("\n" if video else "") + printable(video := row.video), style="bold")
-                console.print(f"{'start':>9}{'end':>10}  {'score':<16} text", style="dim")
+                console.print(header, style="dim")
             console.print(times, end="")
             console.print(score, style=COLOURS.get(row.label or ""), end="")
             console.print(text)
         _emit(file, line.get())
 
 
-def jsonl(utterances: Iterable[Utterance], file: TextIO) -> None:
+def jsonl(utterances: Iterable[Utterance], layout: Layout, file: TextIO) -> None:
     for row in utterances:
-        _emit(file, _json(row.to_dict()) + "\n")
+        _emit(file, as_json(layout.nested(row)) + "\n")
 
 
-def json_array(utterances: Iterable[Utterance], file: TextIO) -> None:
+def json_array(utterances: Iterable[Utterance], layout: Layout, file: TextIO) -> None:
     file.write("[")
     for index, row in enumerate(utterances):
-        _emit(file, f"{',' if index else ''}\n{_json(row.to_dict())}")
+        _emit(file, f"{',' if index else ''}\n{as_json(layout.nested(row))}")
     file.write("\n]\n")
 
 
-def csv(utterances: Iterable[Utterance], file: TextIO) -> None:
-    """Flags are separated by spaces, and other nested values are JSON."""
-    write_rows(file, [list(ROW_FIELDS)])
+def csv(utterances: Iterable[Utterance], layout: Layout, file: TextIO) -> None:
+    write_rows(file, [layout.columns])
     for row in utterances:
-        cells = row.to_dict() | {"flags": " ".join(row.flags)}
         with progress.paused():
-            write_rows(
-                file, [[_json(cell) if isinstance(cell, list | tuple | dict) else cell for cell in cells.values()]]
-            )
+            write_rows(file, [layout.cells(row)])
             file.flush()
 
 
-WRITERS: dict[str, Callable[[Iterable[Utterance], TextIO], None]] = {
+WRITERS: dict[str, Callable[[Iterable[Utterance], Layout, TextIO], None]] = {
     "table": table,
     "jsonl": jsonl,
     "json": json_array,

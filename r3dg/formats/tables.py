@@ -5,7 +5,7 @@ import io
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -13,7 +13,8 @@ from typing import TextIO
 
 from r3dg.errors import DataError, first_line
 
-TABLE_SUFFIXES = (".csv", ".tsv")
+Cells = tuple[tuple[str, str], ...]  # some of a row's columns, with their values
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
 TITLE_ROWS = 20  # the header is looked for this far down
 # Text that a spreadsheet would run, or rewrite as a number or date (007, 9/11), and what looks like our guard.
 NEEDS_GUARD = re.compile(r"'*([=+\-@\t\r]|(?!(0|[1-9]\d{0,10})$)\d[\d.,:/%eE+-]*$)")
@@ -51,12 +52,16 @@ class Row:
     line: int
     cells: dict[str, str]
     comma_separated: bool
+    titles: dict[str, str]  # each column's name as it was typed
 
     def __getitem__(self, column: str) -> str:
         return self.cells.get(column, "")
 
     def error(self, problem: str) -> DataError:
         return DataError(f"{self.path}, line {self.line}: {problem}.")
+
+    def others(self, used: Container[str]) -> Cells:
+        return tuple((title, self[name]) for name, title in self.titles.items() if name and name not in used)
 
     def number(self, text: str) -> float | None:
         text = re.sub("^[−–]", "-", text)
@@ -99,30 +104,46 @@ class Row:
         return MODES.get(text.lower())
 
 
-def read_table(path: Path, *layouts: Sequence[str]) -> list[Row]:
-    """The rows below the first line that has all the columns of one of the layouts."""
-    text = read_text(path)
-    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    for delimiter in ",;\t|":
-        reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
-        for cells in islice(reader, TITLE_ROWS):
-            names = [re.sub(r"[\s-]+", "_", cell.strip().lower()) for cell in cells]
+def read_table(path: Path, *layouts: Sequence[str], renamed: Callable[[str], str] = str) -> list[Row]:
+    """The rows below the first line that has all the columns of one of the layouts, once they are `renamed`."""
+    for delimiter, lines in _readings(path):
+        for _, cells in islice(lines, TITLE_ROWS):
+            plain = [re.sub(r"[\s-]+", "_", cell.strip().lower()) for cell in cells]
+            names: list[str] = []
+            for name in plain:
+                names.append(name if renamed(name) in (*plain, *names) else renamed(name))
             if any(set(layout) <= set(names) for layout in layouts):
-                return _body(path, ((reader.line_num, cells) for cells in reader), names, delimiter)
+                return _body(path, lines, names, [cell.strip() for cell in cells], delimiter)
     wanted = " or ".join(", ".join(layout) for layout in layouts)
     raise DataError(f"{path} has no header row with the columns {wanted}. Add one.")
 
 
-def _body(path: Path, lines: Iterable[tuple[int, list[str]]], names: list[str], delimiter: str) -> list[Row]:
+def _readings(path: Path) -> Iterator[tuple[str, Iterator[tuple[int, list[str]]]]]:
+    """Each way in which the file could be a table: a delimiter, and the numbered rows that it gives."""
+    if path.suffix.lower() == ".xlsx":
+        from r3dg.formats.spreadsheets import read_sheets
+
+        yield from (("", enumerate(([tidy(cell) for cell in row] for row in sheet), 1)) for sheet in read_sheets(path))
+        return
+    text = read_text(path)
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
+    for delimiter in ",;\t|":
+        reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
+        yield delimiter, ((reader.line_num, cells) for cells in reader)
+
+
+def _body(
+    path: Path, lines: Iterable[tuple[int, list[str]]], names: list[str], titles: list[str], delimiter: str
+) -> list[Row]:
     if repeated := [name for name in names if name and names.count(name) > 1]:
         raise DataError(f"{path} has two columns named {repeated[0]}. Rename one.")
-    rows = []
+    rows, titled = [], dict(zip(names, titles, strict=True))
     for line, cells in lines:
         cells = [cell.strip() for cell in cells]
-        if not any(cells) or [cell.lower() for cell in cells] == names:
+        if not any(cells) or [cell.lower() for cell in cells] in (names, [title.lower() for title in titles]):
             continue
         values = [cell[1:] if cell.startswith("'") and NEEDS_GUARD.match(cell) else cell for cell in cells]
-        row = Row(path, line, dict(zip(names, values, strict=False)), delimiter == ",")
+        row = Row(path, line, dict(zip(names, values, strict=False)), delimiter == ",", titled)
         if any(cells[len(names) :]):
             raise row.error(f"more cells than the header's {len(names)}. Put quotes around text with {delimiter!r}")
         if "\n" in cells[-1] and cells[-1].count(delimiter) >= len(names) > len(cells):

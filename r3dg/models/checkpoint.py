@@ -33,6 +33,7 @@ class Checkpoint:
     recipe: dict[str, Any] | None  # None if no recording of ours gave its features
     training: dict[str, Any]  # the settings, and the chosen epoch with its validation loss
     digest: str = ""  # of the file, when it was opened
+    format_version: int = FORMAT_VERSION
 
     @classmethod
     def open(cls, model: str | Path) -> "Checkpoint":
@@ -50,7 +51,9 @@ class Checkpoint:
             raise ModelError(f"{path} has format {header['format_version']}, from a newer r3dg-pipeline. Upgrade.")
         place = partial(hub.placed, folder=path.resolve().parent)
         config, recipe = _with_models(header["config"], place), _with_models(header["recipe"] or {}, place)
-        return cls(path.absolute(), ModelConfig(**config), recipe or None, header["training"], digest)
+        return cls(
+            path.absolute(), ModelConfig(**config), recipe or None, header["training"], digest, header["format_version"]
+        )
 
     @property
     def bundled(self) -> bool:

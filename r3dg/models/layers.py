@@ -12,6 +12,8 @@ from torch import Tensor, nn
 from r3dg.models.config import ModelConfig
 from r3dg.models.kernels import Dropout, attention
 
+LOT_SPREAD = 10
+
 
 class Block(nn.Module):
     """A transformer block over (B, T, d), with its norms before or after each half."""
@@ -110,7 +112,7 @@ class Rank(nn.Module):
         self.k = sum(config.granularities) if config.ranking == "all" else k
         self.weights = nn.Parameter(torch.zeros(self.k))
         if config.ranking == "random":
-            self.register_buffer("lots", torch.rand(sum(config.granularities)))  # one fixed draw keeps scores stable
+            self.register_buffer("lots", torch.rand(sum(config.granularities)))
 
     def forward(self, candidates: Tensor, windows: Tensor, lengths: Tensor, query: Tensor) -> tuple[Tensor, Tensor]:
         units = F.normalize(candidates.float(), dim=-1)
@@ -129,7 +131,9 @@ class Rank(nn.Module):
             return index.expand(units.shape[0], -1)
         merit = (units * F.normalize(query, dim=-1)[:, None]).sum(dim=-1)
         if self.config.ranking == "random":
-            merit = torch.rand_like(merit) if self.training else self.lots.expand_as(merit)
+            # In scoring, the utterance's own features draw the lots: another choice for each, and always the same.
+            seeds = units.abs().sum(dim=(1, 2))[:, None] * LOT_SPREAD
+            merit = torch.rand_like(merit) if self.training else (self.lots * seeds) % 1
         merit = merit.masked_fill(windows[..., 0] >= lengths[:, None], -math.inf)
         penalty, chosen = torch.zeros_like(merit), []
         for _ in range(self.k):

@@ -35,6 +35,7 @@ class Trained:
     model: Trainable  # holding the chosen epoch's weights
     epoch: int
     losses: list[float]  # on validation, by epoch
+    constant_loss: float  # on validation, of always giving the training split's mean
 
 
 def fit(
@@ -76,7 +77,8 @@ def fit(
             torch.manual_seed(int(random.integers(2**62)))
             model.train()
             drawn = [compose(sample, random) for sample in _weighted(train, random)]
-            for step, batch in enumerate(_batches(drawn, settings.batch_size, random), epoch * per_epoch):
+            batches = _batches(drawn, settings.batch_size, random, by_length=config.mask_padding)
+            for step, batch in enumerate(batches, epoch * per_epoch):
                 loss = _loss(model, [augment(sample, random) for sample in batch], settings)
                 _check(loss.item(), f"training loss at step {step + 1}", settings)
                 optimiser.zero_grad()
@@ -99,7 +101,7 @@ def fit(
                 state = {"parameters": parameters, "optimiser": optimiser.state_dict(), "losses": losses, "best": best}
                 _write_state(state_file, state)
     model.restore(best)
-    return Trained(model, _kept(losses, settings), losses)
+    return Trained(model, _kept(losses, settings), losses, _constant_loss(train, valid, config.classes))
 
 
 def _write_state(path: Path, state: dict[str, Any]) -> None:
@@ -165,10 +167,12 @@ def _weighted(samples: Sequence[Sample], random: np.random.Generator) -> Sequenc
     return [samples[index] for index in order[np.searchsorted(edges, points, "right")]]
 
 
-def _batches(samples: Sequence[Sample], batch_size: int, random: np.random.Generator) -> Iterator[list[Sample]]:
-    """Shuffled batches of similar lengths, so that little of each is padding."""
+def _batches(
+    samples: Sequence[Sample], batch_size: int, random: np.random.Generator, *, by_length: bool
+) -> Iterator[list[Sample]]:
+    """Shuffled batches; `by_length`, of similar lengths, so that little of each is padding."""
     order, pool = random.permutation(len(samples)).tolist(), batch_size * BATCHES_SORTED_TOGETHER
-    for start in range(0, len(order), pool):
+    for start in range(0, len(order) if by_length else 0, pool):
         # The blur keeps a small dataset from forming the same batches in every epoch.
         blurred = {
             index: tuple(np.multiply(size(samples[index]), random.uniform(1, 1.3)))
@@ -179,7 +183,7 @@ def _batches(samples: Sequence[Sample], batch_size: int, random: np.random.Gener
         yield [samples[index] for index in order[start : start + batch_size]]
 
 
-def _targets(samples: Sequence[Sample], classes: tuple[str, ...]) -> Tensor:
+def targets_of(samples: Sequence[Sample], classes: tuple[str, ...]) -> Tensor:
     """Scores (B,), or each class's share (B, classes)."""
     if not classes:
         return torch.tensor([sample.label for sample in samples])
@@ -189,7 +193,7 @@ def _targets(samples: Sequence[Sample], classes: tuple[str, ...]) -> Tensor:
 
 def _loss(model: Trainable, batch: list[Sample], settings: TrainConfig) -> Tensor:
     (output, probed), classes = model(batch), model.config.classes
-    targets = _targets(batch, classes).to(model.device)
+    targets = targets_of(batch, classes).to(model.device)
 
     def task_loss(logits: Tensor) -> Tensor:
         if classes:
@@ -208,10 +212,17 @@ def _loss(model: Trainable, batch: list[Sample], settings: TrainConfig) -> Tenso
 
 
 def _validation_loss(model: Trainable, valid: Sequence[Sample]) -> float:
-    logits, targets = model.predict(valid).logits, _targets(valid, model.config.classes)
-    return float(
-        F.cross_entropy(logits, targets) if model.config.classes else F.mse_loss(logits[:, 0], targets.float())
-    )
+    return _error(model.predict(valid).logits, valid, model.config.classes)
+
+
+def _constant_loss(train: Sequence[Sample], valid: Sequence[Sample], classes: tuple[str, ...]) -> float:
+    mean = targets_of(train, classes).float().mean(dim=0)
+    return _error(((mean + 1e-6).log() if classes else mean).expand(len(valid), *mean.shape or (1,)), valid, classes)
+
+
+def _error(logits: Tensor, samples: Sequence[Sample], classes: tuple[str, ...]) -> float:
+    targets = targets_of(samples, classes)
+    return float(F.cross_entropy(logits, targets) if classes else F.mse_loss(logits[:, 0], targets.float()))
 
 
 def _check(loss: float, what: str, settings: TrainConfig) -> None:

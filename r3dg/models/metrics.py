@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 RESAMPLES = 1000
+MANY_GROUPS = 20
 Metrics = Callable[[np.ndarray, np.ndarray], dict[str, float]]
 
 
@@ -29,6 +30,7 @@ def classification(predicted: np.ndarray, true: np.ndarray, classes: Sequence[st
             "accuracy": counts.trace() / support.sum(),
             "weighted_f1": np.nansum(f1 * support) / support.sum(),
             "macro_f1": np.nansum(f1) / np.isfinite(f1).sum(),
+            "mean_recall": np.nansum(counts.diagonal() / support) / np.count_nonzero(support),
             **{f"f1_{name}": value for name, value in zip(classes, f1, strict=True)},
         }
 
@@ -64,15 +66,37 @@ def sims(predicted: np.ndarray, true: np.ndarray) -> dict[str, float]:
     return scores
 
 
-def with_intervals(metrics: Metrics, predicted: np.ndarray, true: np.ndarray) -> dict[str, Estimate]:
-    """Percentile intervals over resampled utterances. A metric that the data leaves undefined is left out."""
-    random = np.random.default_rng(0)
+def with_intervals(
+    metrics: Callable[..., dict[str, float]], *columns: np.ndarray, groups: Sequence[str] = ()
+) -> dict[str, Estimate]:
+    """Percentile intervals over resampled groups, since a speaker's utterances are not independent.
+
+    A few groups can agree by luck, so then an interval also spans that over resampled utterances.
+    A metric that the data leaves undefined is left out.
+    """
+    random, count = np.random.default_rng(0), len(columns[0])
+    units = np.unique(groups, return_inverse=True)[1] if len(groups) else np.arange(count)
+    members = np.split(np.argsort(units, kind="stable"), np.cumsum(np.bincount(units))[:-1])
+
+    def by_group() -> np.ndarray:
+        return np.concatenate([members[unit] for unit in random.integers(len(members), size=len(members))])
+
+    def by_utterance() -> np.ndarray:
+        return random.integers(count, size=count)
+
+    ways = (
+        [by_utterance]
+        if len(members) == count
+        else [by_group]
+        if len(members) >= MANY_GROUPS
+        else [by_group, by_utterance]
+    )
     draws = [
-        metrics(predicted[rows], true[rows])
-        for rows in (random.integers(len(true), size=len(true)) for _ in range(RESAMPLES))
+        [metrics(*(column[rows] for column in columns)) for rows in (way() for _ in range(RESAMPLES))] for way in ways
     ]
-    return {
-        name: Estimate(float(value), *np.nanpercentile([draw[name] for draw in draws], [2.5, 97.5]).tolist())
-        for name, value in metrics(predicted, true).items()
-        if np.isfinite(value)
-    }
+    estimates = {}
+    for name, value in metrics(*columns).items():
+        if np.isfinite(value):
+            ends = [np.nanpercentile([value, *(draw[name] for draw in some)], [2.5, 97.5]) for some in draws]
+            estimates[name] = Estimate(float(value), float(np.min(ends)), float(np.max(ends)))
+    return estimates

@@ -46,6 +46,17 @@ class Branch(nn.Module):
         return blend * present[:, None], error * present, selection
 
 
+def _initialise(name: str, layer: nn.Linear, *, precomputed_text: bool) -> None:
+    """As the authors' two models do. It depends on the text's kind, so leaving a branch out changes nothing else."""
+    if name.endswith("qkv") or (precomputed_text and ("encode." in name or name.startswith("text."))):
+        nn.init.xavier_uniform_(layer.weight)
+    elif not precomputed_text:
+        nn.init.normal_(layer.weight, std=0.02)
+    elif not name.endswith(".out"):
+        return
+    nn.init.zeros_(layer.bias)
+
+
 class R3DG(nn.Module):
     """Text is (B, 1, D), the text encoder's state, or (B, T, D), precomputed features."""
 
@@ -65,11 +76,7 @@ class R3DG(nn.Module):
         self.head = nn.Linear(d, len(config.classes) or 1)
         for name, layer in self.named_modules():
             if isinstance(layer, nn.Linear):
-                nn.init.zeros_(layer.bias)
-                if name.endswith("qkv") or not config.reads_words:
-                    nn.init.xavier_uniform_(layer.weight)
-                else:
-                    nn.init.normal_(layer.weight, std=0.02)
+                _initialise(name, layer, precomputed_text=config.text_model == "features")
 
     def forward(
         self,

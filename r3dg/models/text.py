@@ -1,9 +1,18 @@
 """A hub text encoder, and the part of it that training changes."""
 
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
 from torch import Tensor, nn
 
 from r3dg.models.config import ModelConfig
+from r3dg.models.samples import Sample
+from r3dg.models.tokens import Tokens
 from r3dg.runtime import hub
+from r3dg.runtime.compute import Compute, autocast
+
+BATCH = 32
 
 
 class TextEncoder(nn.Module):
@@ -59,3 +68,18 @@ class TextEncoder(nn.Module):
         if self.tuning == "adapter":
             self.encoder, self.tuning = self.encoder.merge_and_unload(), "full"
         return self
+
+
+def token_states(
+    encoder: TextEncoder, tokens: Tokens, texts: Sequence[str], compute: Compute
+) -> Iterator[tuple[int, np.ndarray]]:
+    """Each text's index and states (tokens, D), in batches of similar lengths."""
+    encoder.eval().to(compute.device)
+    order = sorted(range(len(texts)), key=lambda index: len(texts[index]))
+    for first in range(0, len(order), BATCH):
+        batch = order[first : first + BATCH]
+        ids, mask, segments = tokens([Sample(texts[index]) for index in batch])
+        with torch.no_grad(), autocast(compute):
+            states = encoder.states(*(torch.from_numpy(array).to(compute.device) for array in (ids, mask, segments)))
+        for index, rows, length in zip(batch, states.float().cpu().numpy(), mask.sum(axis=1), strict=True):
+            yield index, rows[:length]

@@ -1,25 +1,25 @@
 """From a segment to an utterance: its own voice, its speaker's face, both pooled, and its flags."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from r3dg.extractors.pooling import pool
 from r3dg.extractors.timing import STEP_RATE, Span, Window, ticks
 from r3dg.pipeline.features import Features
-from r3dg.pipeline.speakers import Sightings, find_speaker, sightings
 from r3dg.pipeline.stages import Stages
+from r3dg.pipeline.talkers import Sightings, Talker, sightings
 from r3dg.pipeline.utterances import Segment
 from r3dg.records import Box, FaceFrame, Utterance
 
-MARGIN_SECONDS = 0.2  # of features before the first word and after the last
-ALONE_SECONDS = 0.15  # detected speech that reaches this little beyond those features is the utterance's own
+ALONE_SECONDS = 0.15  # detected speech that reaches this little beyond its features is the utterance's own
 EPSILON = 1e-4  # seconds: keeps a step that starts on a span's edge on its own side
 
 
-def assemble(segment: Segment, video: str, stages: Stages, lip_match: np.ndarray) -> Features:
-    recipe, media = stages.recipe, stages.media
-    start, end = _extent(segment)
+def assemble(segment: Segment, talker: Talker, video: str, feeds: Sequence[Stages]) -> Features:
+    stages, person = feeds[segment.feed], talker.person
+    recipe, media, (start, end) = stages.recipe, stages.media, segment.extent
     voice_times, voice = _voice(segment, start, end, stages)
-    person, face_flags = find_speaker(segment.within, start, end, lip_match)
     face = sightings(person, segment.within, start, end)
 
     tensors = {}
@@ -54,24 +54,12 @@ def assemble(segment: Segment, video: str, stages: Stages, lip_match: np.ndarray
         words=tuple(segment.words),
         face_coverage=round(sum(frame.box is not None for frame in frames) / max(len(frames), 1), 3),
         face_box=Box(*np.median(face.boxes, axis=0).round().astype(int).tolist()) if len(face.boxes) else None,
-        face_track=person,
-        flags=(*segment.flags, *(flag for flag, holds in raised.items() if holds), *face_flags),
+        face_track=None if person is None else person * len(feeds) + segment.feed,  # each feed numbers its own
+        flags=(*segment.flags, *(flag for flag, holds in raised.items() if holds), *talker.flags),
+        speaker=segment.speaker if isinstance(segment.speaker, str) else None,
         face_frames=frames,
     )
     return Features(utterance, tensors)
-
-
-def _extent(segment: Segment) -> tuple[float, float]:
-    """When its features start and end: around its words, or else around the speech that was detected in it."""
-    if not segment.within:
-        return 0, 0
-    start, end = segment.start, segment.end
-    stretches = [(word.start, word.end) for word in segment.words] or [
-        stretch for seen in segment.within for stretch in seen.window.part(start, end).speech
-    ]
-    if stretches:
-        start, end = stretches[0][0] - MARGIN_SECONDS, stretches[-1][1] + MARGIN_SECONDS
-    return max(start, segment.within[0].window.start), min(end, segment.within[-1].window.end)
 
 
 def _voice(segment: Segment, start: float, end: float, stages: Stages) -> tuple[np.ndarray, np.ndarray]:

@@ -5,10 +5,11 @@ import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from r3dg.errors import MediaError, R3DGError, first_line, internal, is_out_of_memory
+from r3dg.errors import MediaError, ModelError, R3DGError, first_line, internal, is_out_of_memory
 from r3dg.pipeline.cache import Cache
 from r3dg.pipeline.extractors import Extractors
 from r3dg.pipeline.features import Features
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from r3dg.pipeline.stages import Stages
 
 MAX_AHEAD = 32  # windows, in each step
+MACHINES_OWN = ("face_detector", "voice_printer")  # whatever this machine could get, so keys take them up one by one
 
 
 class Mishap(Exception):
@@ -37,9 +39,10 @@ class Consumer(ABC):
     def __init__(self, recipe: Recipe, options: Options) -> None:
         self.recipe, self.options = recipe, options
         self.compute = Compute.choose(options.device, options.precision, options.workers)
-        self.extractors = Extractors(recipe, options.face_detector, self.compute)
+        self.extractors = Extractors(recipe, options, self.compute)
         self.cache = Cache(options.cache_dir, enabled=options.cache)
         self.threads = Threads(self.compute.lanes, ahead=min(self.compute.lanes + 1, MAX_AHEAD))
+        self.said_no_voices = False
 
     @abstractmethod
     def own_identity(self) -> object:
@@ -83,11 +86,26 @@ class Consumer(ABC):
     @cached_property
     def identity(self) -> str:
         settings = {name: value for name, value in self.recipe.to_dict().items() if name not in MODEL_FIELDS}
-        weights = {name: made() for name, made in self.extractors.identities.items() if name != "face_detector"}
+        weights = {name: made() for name, made in self.extractors.identities.items() if name not in MACHINES_OWN}
         return digest(settings, weights, STAGE_VERSIONS, self.own_identity())
 
     def key(self, job: Job, content: str) -> str:
-        return digest("file", content, job.cuts, job.text, job.listening, self.identity)
+        listening = replace(job.listening, only=(), voice=())
+        samples = [(name, self.cache.content(sample)) for name, sample in job.listening.voice]
+        voices = job.needs_voices and self.extractors.identities["voice_printer"]()
+        return digest("file", content, job.cuts, job.passages, job.speaker, listening, samples, voices, self.identity)
+
+    def check_voice_model(self, jobs: Sequence[Job]) -> None:
+        """Says so if they need it and it is missing."""
+        needy = [job for job in jobs if job.needs_voices]
+        if not needy or self.extractors.voice_file():
+            return
+        remedy = "Give its file with --voice-model, or try `doctor --fetch`."
+        if any(job.listening.voice for job in needy):
+            raise ModelError(f"--voice needs the voice model, which the hub did not serve. {remedy}")
+        if not self.said_no_voices:
+            progress.log.warning("Without the voice model, speakers are told apart by faces and channels. %s", remedy)
+        self.said_no_voices = True
 
     @contextmanager
     def analysed(self, job: Job, content: str) -> Iterator[tuple["Stages", Iterator[Features]]]:
@@ -129,7 +147,7 @@ def facts_of(stages: "Stages", utterances: int) -> dict[str, Any]:
     elif not utterances:
         notes.append("No speech was found.")
     duration = round(media.duration, 3)
-    return {"duration": duration, "size": stages.picture_size, "track": media.audio_track, "notes": notes}
+    return {"duration": duration, "size": stages.picture_size or None, "track": media.audio_track, "notes": notes}
 
 
 def recording_of(

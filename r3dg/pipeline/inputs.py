@@ -1,4 +1,4 @@
-"""From what the user names (files, folders, tables and a transcript) to entries and jobs."""
+"""From what the user names (files, folders and tables) to entries and jobs."""
 
 import os
 import re
@@ -7,8 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from r3dg.errors import DataError, UsageError, first_line
-from r3dg.formats.corpora import CORPUS_SUFFIXES, Entry, is_media, read_corpus, read_cut
-from r3dg.formats.tables import TABLE_SUFFIXES, read_table, read_text
+from r3dg.formats.corpora import CORPUS_SUFFIXES, Entry, is_media, read_corpus
 from r3dg.pipeline.jobs import Job, Listening
 from r3dg.pipeline.options import SegmentMode
 from r3dg.records import Cut
@@ -44,7 +43,9 @@ def find_entries(inputs: Inputs, segment: SegmentMode = "auto") -> list[Entry]:
             mark = (entry.video_id, entry.clip_id, entry.path) if entry.cut else os.path.realpath(entry.path)
             if mark not in seen:
                 seen.add(mark)
-                entries.append(replace(entry, cut=Cut()) if segment == "whole" and not entry.cut else entry)
+                entries.append(
+                    replace(entry, cut=Cut(speaker=entry.speaker)) if segment == "whole" and not entry.cut else entry
+                )
     if not entries:
         raise UsageError("There are no inputs. Name a file, a folder or a table.")
     return entries
@@ -69,20 +70,30 @@ def _walk(folder: Path) -> Iterator[Path]:
         yield from filter(is_media, (Path(root, name) for name in sorted(files, key=natural)))
 
 
-def to_jobs(entries: Sequence[Entry], listening: Listening, *, contexts: bool = False) -> list[Job]:
-    """One job for all the cuts of a file, so that it is decoded once. `contexts` keeps those that a table gives."""
+def to_jobs(
+    entries: Sequence[Entry], listening: Listening, *, contexts: bool = False, columns: bool = False
+) -> list[Job]:
+    """One job for all the cuts of a file, so that it is decoded once. It keeps a table's `contexts` and `columns`."""
     contexts = contexts and any(entry.context for entry in entries)
-    files: dict[tuple[Path, bool], dict[tuple[Cut, Job | str | None], None]] = {}
+    files: dict[tuple[Path, bool], dict[object, Entry]] = {}
     for entry in entries:
         if entry.path:
-            rows = files.setdefault((entry.path, entry.cut is None), {})
-            if entry.cut:
-                rows[entry.cut, _context(entry.context, listening) if contexts else None] = None
+            same = entry.cut, contexts and entry.context, columns and entry.columns
+            files.setdefault((entry.path, entry.cut is None), {}).setdefault(same, entry)
     jobs = []
-    for (path, _), rows in files.items():
-        ordered = sorted(rows, key=lambda row: row[0].start)
-        job = Job(path, tuple(cut for cut, _ in ordered) or None, listening=listening)
-        jobs.append(replace(job, contexts=tuple(context for _, context in ordered)) if contexts else job)
+    for (path, is_whole), found in files.items():
+        rows = sorted(found.values(), key=lambda entry: entry.cut.start if entry.cut else 0)
+        jobs.append(
+            Job(
+                path,
+                cuts=tuple(entry.cut for entry in rows if entry.cut) or None,
+                speaker=rows[0].speaker if is_whole else None,
+                columns=tuple(entry.columns for entry in rows) if columns and any(e.columns for e in rows) else (),
+                listening=listening,
+                contexts=tuple(_context(e.context, listening) for e in rows) if contexts and not is_whole else None,
+                name=rows[0].name,
+            )
+        )
     return jobs
 
 
@@ -90,28 +101,3 @@ def _context(entry: Entry | None, listening: Listening) -> Job | str | None:
     if entry and entry.path and entry.cut:
         return Job(entry.path, (entry.cut,), listening=listening)
     return entry.text if entry else None
-
-
-def with_transcript(jobs: Sequence[Job], transcript: Path) -> Job:
-    if len(jobs) != 1 or jobs[0].cuts not in (None, (Cut(),)):
-        raise UsageError("--transcript goes with one recording. For several, use a table with path and text columns.")
-    job, suffix = replace(jobs[0], contexts=None), transcript.suffix.lower()
-    if suffix == ".txt":
-        if not (text := " ".join(read_text(transcript).split())):
-            raise DataError(f"{transcript} is empty. Put the spoken words in it.")
-        return replace(job, cuts=(Cut(text=text),)) if job.cuts else replace(job, text=text)
-    if suffix in TABLE_SUFFIXES:
-        rows = read_table(transcript, ("start", "end"))
-        if len({row["video"] or row["path"] for row in rows}) > 1:
-            raise DataError(f"{transcript} has rows of several recordings. Keep only those of {job.path.name}.")
-        if untimed := [row for row in rows if not (row["start"] and row["end"])]:
-            raise untimed[0].error("start or end is empty. Fill it in")
-        cuts = [read_cut(row) for row in rows]
-    elif suffix in (".srt", ".vtt"):
-        from r3dg.formats.subtitles import read_cues
-
-        cuts = read_cues(transcript)
-    else:
-        raise UsageError(f"--transcript takes .txt, .srt, .vtt or .csv, not {transcript.name}.")
-    cuts.sort(key=lambda cut: cut.start)
-    return replace(job, cuts=(Cut(text=" ".join(c.text for c in cuts if c.text) or None),) if job.cuts else tuple(cuts))

@@ -1,9 +1,16 @@
 """What to do with one recording, and what came of it."""
 
+import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
-from r3dg.records import Cut, Recording
+from r3dg.errors import DataError, UsageError
+from r3dg.formats.tables import Cells, read_text
+from r3dg.records import Cut, Passage, Recording
+
+MAX_SPEAKERS = 50
 
 
 @dataclass(frozen=True)
@@ -13,24 +20,65 @@ class Listening:
     language: str | None = None
     translate: bool = False
     audio_track: int | None = None
+    speakers: int | None = None
+    voice: tuple[tuple[str, Path], ...] = ()  # names with their samples; a mapping will do
+    only: tuple[str, ...] = ()
+    vocabulary: tuple[str, ...] = ()  # a file with one term a line will do
 
     def __post_init__(self) -> None:
-        if self.language:  # en-GB and EN mean en
-            object.__setattr__(self, "language", self.language.lower().replace("_", "-").partition("-")[0])
+        voices = self.voice.items() if isinstance(self.voice, Mapping) else self.voice
+        tidied: dict[str, Any] = {
+            "language": self.language and self.language.lower().replace("_", "-").partition("-")[0],  # en-GB is en
+            "voice": tuple((name.strip(), Path(sample).expanduser().absolute()) for name, sample in voices),
+            "only": (self.only,) if isinstance(self.only, str) else tuple(self.only),
+            "vocabulary": _terms(self.vocabulary),
+        }
+        for name, value in tidied.items():
+            object.__setattr__(self, name, value)
+        if self.speakers is not None and not 1 <= self.speakers <= MAX_SPEAKERS:
+            raise UsageError(f"--speakers must lie between 1 and {MAX_SPEAKERS}, not {self.speakers}.")
+        for name, sample in self.voice:
+            if not (name and sample.is_file()):
+                raise UsageError(f"--voice {name}={sample} needs a name, and a recording that exists.")
+
+    def wants(self, speaker: str | None) -> bool:
+        return not self.only or (speaker or "").casefold() in map(str.casefold, self.only)
+
+
+def _terms(vocabulary: Any) -> tuple[str, ...]:
+    is_file = isinstance(vocabulary, str | os.PathLike)
+    lines = read_text(Path(vocabulary)).splitlines() if is_file else vocabulary
+    terms = tuple(dict.fromkeys(filter(None, (" ".join(line.split()).strip(",;") for line in lines))))
+    if is_file and not terms:
+        raise DataError(f"{vocabulary} is empty. Put one name or term on each line.")
+    return terms
 
 
 @dataclass(frozen=True)
 class Job:
     path: Path
     cuts: tuple[Cut, ...] | None = None  # None: cut at sentences and pauses
-    text: str | None = None  # without cuts, an untimed transcript of the whole file
+    passages: tuple[Passage, ...] = ()  # without cuts, an untimed transcript of the whole file
+    speaker: str | None = None  # without cuts, the one person in it
+    columns: tuple[Cells, ...] = ()  # to pass on to the rows: for each cut, or else one for all
     listening: Listening = field(default_factory=Listening)
     contexts: tuple["Job | str | None", ...] | None = None  # of each cut; None: each follows the one before
+    transcript: Path | None = None  # the file that its words came from
     name: str = ""  # what rows and messages call the recording, if not by its path
 
     @property
     def video(self) -> str:
         return self.name or str(self.path)
+
+    @property
+    def given_speakers(self) -> list[str | None]:
+        """Of each cut or passage, or of the whole file."""
+        return [part.speaker for part in self.cuts or self.passages] or [self.speaker]
+
+    @property
+    def needs_voices(self) -> bool:
+        """Whether the voice model has anything to decide."""
+        return None in self.given_speakers and (self.listening.speakers != 1 or bool(self.listening.voice))
 
     def absolute(self) -> "Job":
         """For a process that works in another folder."""

@@ -9,6 +9,7 @@ from r3dg.errors import UsageError
 from r3dg.pipeline.jobs import Listening
 from r3dg.pipeline.recipe import Recipe
 from r3dg.runtime.compute import Precision
+from r3dg.runtime.settings import option_name
 
 SegmentMode = Literal["auto", "whole"]
 
@@ -16,6 +17,7 @@ SegmentMode = Literal["auto", "whole"]
 @dataclass(frozen=True)
 class Options:
     face_detector: str | Path | None = None
+    voice_model: str | Path | None = None
     device: str = "auto"
     precision: Precision = "auto"
     workers: int | None = None
@@ -23,11 +25,12 @@ class Options:
     cache: bool = True
 
     def __post_init__(self) -> None:
-        if self.face_detector and not Path(self.face_detector).is_file():
-            raise UsageError(f"--face-detector {self.face_detector} does not exist. Check the path.")
+        for name in ("face_detector", "voice_model"):
+            if (path := getattr(self, name)) and not Path(path).is_file():
+                raise UsageError(f"{option_name(name)} {path} does not exist. Check the path.")
         if self.workers is not None and self.workers < 1:
             raise UsageError(f"--workers must be at least 1, not {self.workers}.")
-        for name in ("face_detector", "cache_dir"):  # a cluster's workers start in another folder
+        for name in ("face_detector", "voice_model", "cache_dir"):  # a cluster's workers start in another folder
             if path := getattr(self, name):
                 object.__setattr__(self, name, Path(path).absolute())
 

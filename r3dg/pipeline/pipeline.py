@@ -10,16 +10,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
-from r3dg.errors import MediaError, ModelError, UsageError
-from r3dg.models.checkpoint import Checkpoint
+from r3dg.errors import MediaError, UsageError
 from r3dg.pipeline.consumer import Mishap, failed
 from r3dg.pipeline.executors.pool import Pool
-from r3dg.pipeline.inputs import find_entries, to_jobs, with_transcript
+from r3dg.pipeline.inputs import find_entries, to_jobs
 from r3dg.pipeline.jobs import Job, Listening
+from r3dg.pipeline.lineup import Models, open_models, provenance, shared_recipe
 from r3dg.pipeline.options import SegmentMode, check_names, split_settings
-from r3dg.pipeline.recipe import Recipe
 from r3dg.pipeline.results import Results
 from r3dg.pipeline.scoring import Scoring
+from r3dg.pipeline.sidecars import with_transcripts
 from r3dg.pipeline.spool import Sources, as_files
 from r3dg.records import Recording, Utterance
 
@@ -30,23 +30,20 @@ _latest: list["Pipeline"] = []  # that `run` used
 class Pipeline:
     """Keeps its models loaded from call to call. Any number of threads may use it at once, and so may a fork.
 
-    `model` is "sentiment", "emotion" or a checkpoint's path, whose recipe decides the features. `details` adds
-    each score with a modality left out, and the selected windows. `settings` are `language`, `translate`,
-    `audio_track`, `whisper`, `aligner`, `face_detector`, `device`, `precision`, `workers`, `cache_dir` and `cache`.
+    `model` is "sentiment", "emotion", a checkpoint's path or several of these; their recipe decides the features.
+    `details` adds each score with a modality left out, and the selected windows. `settings` are the other options
+    of the command `run`, and `cache`.
     """
 
     def __init__(
-        self, model: str | Path = "sentiment", *, details: bool = False, ray_address: str | None = None, **settings: Any
+        self, model: Models = "sentiment", *, details: bool = False, ray_address: str | None = None, **settings: Any
     ) -> None:
-        self.checkpoint = checkpoint = Checkpoint.open(model)
-        if checkpoint.recipe is None:
-            raise ModelError(
-                f"{model} was trained on another tool's features, so it cannot score video. Use `evaluate`."
-            )
-        own = Recipe.from_stored(checkpoint.recipe, model)
+        self.checkpoints = open_models(model)
+        own = shared_recipe(self.checkpoints)
         recipe, options, self._listening = split_settings(settings, own)
-        own.check_fits(recipe, f"the model {model}")
-        self._new_pool = partial(Pool, partial(Scoring, checkpoint, details, recipe), options, ray_address)
+        own.check_fits(recipe, f"the model {next(iter(self.checkpoints))}")
+        self.provenance = provenance(self.checkpoints, recipe)
+        self._new_pool = partial(Pool, partial(Scoring, self.checkpoints, details, recipe), options, ray_address)
         self._by_process: dict[int, Pool[Scoring]] = {}
         self._pool()  # checks the device
         weakref.finalize(self, _close, self._by_process)
@@ -59,10 +56,11 @@ class Pipeline:
     def run(self, inputs: Sources, **options: Any) -> Results:
         """Scores files, folders, tables or sound in memory. A single file that fails raises; a batch lists `failures`.
 
-        `options` are `segment`, `transcript`, `language`, `translate` and `audio_track`, for this call.
+        `options` are `segment`, `transcript` and the fields of `Listening`, such as `language`, for this call.
         """
         with self.plan(inputs, **options) as (jobs, single):
-            results = Results(tuple(event for event in self.events(jobs) if isinstance(event, Recording)))
+            recordings = tuple(event for event in self.events(jobs) if isinstance(event, Recording))
+            results = Results(recordings, self.provenance)
         if single:
             results.recordings[0].raise_error()
         return results
@@ -86,9 +84,12 @@ class Pipeline:
         if transcript and listening.translate:
             raise UsageError("--translate replaces the words, so it cannot go with --transcript. Drop one.")
         with as_files(inputs) as names:
-            jobs = to_jobs(find_entries(list(names), segment), listening, contexts=self.checkpoint.config.context)
-            jobs = [replace(job, name=names.get(job.path, "")) for job in jobs]
-            yield [with_transcript(jobs, Path(transcript))] if transcript else jobs, list(names) == [jobs[0].path]
+            contexts = any(checkpoint.config.context for checkpoint in self.checkpoints.values())
+            jobs = to_jobs(find_entries(list(names), segment), listening, contexts=contexts, columns=True)
+            jobs = [replace(job, name=names.get(job.path) or job.name) for job in jobs]
+            jobs = with_transcripts(jobs, Path(transcript)) if transcript else jobs
+            self._pool().local.check_voice_model(jobs)
+            yield jobs, list(names) == [jobs[0].path]
 
     def events(self, jobs: Sequence[Job]) -> Generator[Utterance | Recording, None, None]:
         """Each file's utterances, and then the file's `Recording`, which holds any failure."""
@@ -118,8 +119,8 @@ class Pipeline:
     def _signature(self) -> object:
         """Equal for pipelines that would do the same."""
         pool = self._pool()
-        where = pool.options, pool.ray_address, pool.local.cache.folder, pool.local.cache.cap, self.checkpoint.path
-        return pool.local.identity, self._listening, where
+        where = pool.options, pool.ray_address, pool.local.cache.folder, pool.local.cache.cap
+        return pool.local.identity, self._listening, where, [one.path for one in self.checkpoints.values()]
 
 
 def _close(by_process: dict[int, Pool[Scoring]]) -> None:
@@ -139,7 +140,7 @@ if hasattr(os, "register_at_fork"):
 
 def run(
     inputs: Sources,
-    model: str | Path = "sentiment",
+    model: Models = "sentiment",
     *,
     segment: SegmentMode = "auto",
     transcript: str | Path | None = None,

@@ -16,8 +16,10 @@ STAGE_VERSIONS = {
     "tracks": 1,
     "faces": 1,
     "mouths": 1,
-    "utterances": 2,
-    "scores": 2,
+    "feeds": 1,
+    "voiceprints": 1,
+    "utterances": 3,
+    "scores": 3,
 }
 FEATURE_STAGES = ("audio", "tracks", "faces")  # those whose results a model has learned from
 
@@ -62,6 +64,10 @@ class Recipe(Settings):
                 raise UsageError(
                     f"{option_name(field)} {as_typed(theirs)} conflicts with {owner}, which has {as_typed(own)}."
                 )
+
+    def shareable(self) -> dict[str, Any]:
+        """Its settings, with local models named by their content."""
+        return self.to_dict() | {field: hub.unplaced(getattr(self, field)) for field in MODEL_FIELDS}
 
     def stored(self) -> dict[str, Any]:
         return self.to_dict() | {"versions": STAGE_VERSIONS}

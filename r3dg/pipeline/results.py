@@ -1,16 +1,19 @@
 """What `run` returns."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, overload
+from typing import TYPE_CHECKING, Any, overload
 
-from r3dg.records import ROW_FIELDS, Recording, Utterance
+from r3dg.formats.layout import Layout, Provenance
+from r3dg.records import Recording, Utterance
 
 if TYPE_CHECKING:
     import pandas
     from matplotlib.figure import Figure
+
+    from r3dg.pipeline.summary import Summary
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,7 @@ class Results(Sequence[Utterance]):
     """Every utterance, in the order of the inputs."""
 
     recordings: tuple[Recording, ...]
+    provenance: Provenance = field(default_factory=dict, compare=False)  # the version, models and recipe that made them
 
     @cached_property
     def utterances(self) -> list[Utterance]:
@@ -47,14 +51,25 @@ class Results(Sequence[Utterance]):
         """Writes any format of the command line; by default the one that the suffix names."""
         from r3dg.formats.output import Output
 
-        Output.choose(path, format, [recording.video for recording in self.recordings]).write(
-            event for recording in self.recordings for event in recording.events()
-        )
+        events = (event for recording in self.recordings for event in recording.events())
+        Output.choose(path, format, [recording.video for recording in self.recordings]).write(events, self._layout())
+
+    def _layout(self) -> Layout:
+        return Layout.of(self.provenance, (row.columns for row in self), self)
 
     def to_pandas(self) -> "pandas.DataFrame":
         import pandas
 
-        return pandas.DataFrame([utterance.to_dict() for utterance in self], columns=list(ROW_FIELDS))
+        layout = self._layout()
+        frame = pandas.DataFrame(list(map(layout.flat, self)), columns=layout.columns)
+        frame.attrs["r3dg"] = self.provenance
+        return frame
+
+    def summary(self, **options: Any) -> "Summary":
+        """See `r3dg.summary`."""
+        from r3dg.pipeline.summary import summary
+
+        return summary(self, **options)
 
     def plot(self) -> "Figure":
         """Scores over time, with a panel for each recording."""

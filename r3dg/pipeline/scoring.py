@@ -1,6 +1,7 @@
 """The consumer that scores each utterance, and caches a recording's rows."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -23,15 +24,14 @@ if TYPE_CHECKING:
 
 
 class Scoring(Consumer):
-    def __init__(self, checkpoint: Checkpoint, details: bool, recipe: Recipe, options: Options) -> None:
+    def __init__(self, checkpoints: Mapping[str, Checkpoint], details: bool, recipe: Recipe, options: Options) -> None:
         super().__init__(recipe, options)
-        self.checkpoint, self.details = checkpoint, details
-        self.scorer = Once(partial(_scorer, checkpoint, self.compute))
+        self.checkpoints, self.details = checkpoints, details
+        self.scorers = Once(partial(_scorers, checkpoints, self.compute))
 
     def own_identity(self) -> object:
-        text = hub.identity(self.checkpoint.config.text_model)
-        detector = self.extractors.identities["face_detector"]()
-        return self.checkpoint.digest, text, self.details, self.compute.key, detector
+        models = [(name, one.digest, hub.identity(one.config.text_model)) for name, one in self.checkpoints.items()]
+        return models, self.details, self.compute.key, self.extractors.identities["face_detector"]()
 
     def key(self, job: Job, content: str) -> str:
         contexts = [self.key(c, self._content(c)) if isinstance(c, Job) else c for c in job.contexts or ()]
@@ -45,7 +45,7 @@ class Scoring(Consumer):
             return None
         earlier = unpack(entry)
         rows = [Utterance.from_dict(row | {"video": job.video}) for row in earlier["rows"]]
-        return Outcome(recording_of(job, earlier, rows))
+        return Outcome(_as_asked(job, recording_of(job, earlier, rows)))
 
     def consume(self, job: Job) -> Outcome:
         *_, recording = self.events(job)
@@ -61,21 +61,22 @@ class Scoring(Consumer):
 
             def score(pair: tuple[Features, Sample | None]) -> Utterance:
                 with stages.timed("scores"):
-                    return scored(*pair, self.scorer(), details=self.details)
+                    return scored(*pair, self.scorers(), details=self.details)
 
             for row in self.threads.map(score, self._with_contexts(job, extracted)):
                 rows.append(row)
-                yield row
+                if job.listening.wants(row.speaker):
+                    yield _with_columns(job, row)
         facts = facts_of(stages, len(rows))
         self.cache.put(self.key(job, content), pack(facts | {"rows": [row.to_dict(full=True) for row in rows]}))
-        yield recording_of(job, facts, rows, stages)
+        yield _as_asked(job, recording_of(job, facts, rows, stages))
 
     def _with_contexts(self, job: Job, extracted: Iterable[Features]) -> Iterator[tuple[Features, Sample | None]]:
         """Each utterance with the context that its table gives, or else with the utterance before it."""
         before = None
         for features in extracted:
             yield features, self._context(job.contexts[features.utterance.index]) if job.contexts else before
-            before = features.sample if self.checkpoint.config.context else None
+            before = features.sample if any(one.config.context for one in self.checkpoints.values()) else None
 
     def _context(self, source: Job | str | None) -> Sample | None:
         if not isinstance(source, Job):
@@ -85,7 +86,21 @@ class Scoring(Consumer):
         return features.sample
 
 
-def _scorer(checkpoint: Checkpoint, compute: Compute) -> "Scorer":
+def _with_columns(job: Job, row: Utterance) -> Utterance:
+    return replace(row, columns=dict(job.columns[row.index if job.cuts else 0])) if job.columns else row
+
+
+def _as_asked(job: Job, recording: Recording) -> Recording:
+    """The cache holds every speaker's rows, and nothing of the user's table."""
+    rows = tuple(_with_columns(job, row) for row in recording.utterances if job.listening.wants(row.speaker))
+    notes = recording.notes
+    if recording.utterances and not rows:
+        heard = ", ".join(dict.fromkeys(row.speaker or "unknown" for row in recording.utterances))
+        notes = (*notes, f"{' or '.join(job.listening.only)} does not speak in it. Its speakers: {heard}.")
+    return replace(recording, utterances=rows, notes=notes)
+
+
+def _scorers(checkpoints: Mapping[str, Checkpoint], compute: Compute) -> dict[str, "Scorer"]:
     from r3dg.models.scorer import Scorer
 
-    return Scorer(checkpoint, compute)
+    return {name: Scorer(checkpoint, compute) for name, checkpoint in checkpoints.items()}

@@ -5,11 +5,12 @@ A stage's key holds the recording's content, the stage's input, its settings and
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager
+from copy import copy
 from dataclasses import astuple, dataclass, replace
 from threading import Lock
 from time import perf_counter
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -25,7 +26,9 @@ from r3dg.extractors.face.talker import MOUTH_RATE, Mouths
 from r3dg.extractors.face.tracking import Tracker, crops_at
 from r3dg.extractors.speech.levels import levelled
 from r3dg.extractors.speech.words import Request, Transcript
-from r3dg.extractors.timing import Span, Window, ticks
+from r3dg.extractors.timing import SAMPLE_RATE, Span, Window, ticks
+from r3dg.extractors.voice.pieces import pieces
+from r3dg.extractors.voice.voiceprints import WIDTH
 from r3dg.pipeline.cache import Arrays, Cache, pack, unpack
 from r3dg.pipeline.extractors import Extractors
 from r3dg.pipeline.jobs import Job
@@ -34,7 +37,7 @@ from r3dg.runtime import watchdog
 from r3dg.runtime.compute import Compute
 from r3dg.runtime.files import digest, stamp
 
-TRACK_SPEECH_SECONDS = 0.5  # an audio track with less has no speech
+T = TypeVar("T")
 
 
 class Key(NamedTuple):
@@ -57,22 +60,22 @@ class Stages:
     def __init__(
         self, job: Job, content: str, recipe: Recipe, extractors: Extractors, compute: Compute, cache: Cache
     ) -> None:
-        self.content, self.recipe, self.extractors, self.compute, self.cache = (
-            content,
-            recipe,
-            extractors,
-            compute,
-            cache,
-        )
+        self.content, self.recipe, self.extractors = content, recipe, extractors
+        self.compute, self.cache = compute, cache
         self.notes: list[str] = []
         self.timings, self.timings_lock = Counter[str](), Lock()
-        self.picture_size: list[int] | None = None
+        self.picture_size: list[int] = []
+        self.found_windows: dict[Key, list[Window]] = {}  # so that speech is detected once, even without the cache
         self.stamp = stamp(job.path)
         with self.timed("open"):
             self.media = probe(job.path, job.listening.audio_track)
-        if job.listening.audio_track is None and len(self.media.audio_tracks) > 1:
-            self.media = self._with_the_spoken_track()
         self.face_frames, self.mouth_frames = (FrameReaders(self.media, compute.threads) for _ in range(2))
+
+    def of(self, media: Media) -> "Stages":
+        """The stages for another track or channel of the recording. They share all else with these."""
+        other = copy(self)
+        other.media = media
+        return other
 
     def close(self) -> None:
         self.face_frames.close()
@@ -92,7 +95,7 @@ class Stages:
             self.timings[stage] += perf_counter() - began  # type: ignore[assignment]
 
     def _key(self, stage: str, *parts: object) -> Key:
-        source = self.content, self.media.audio_track, STAGE_VERSIONS["speech"]
+        source = self.content, self.media.audio_track, self.media.channel, STAGE_VERSIONS["speech"]
         return Key(stage, digest(stage, STAGE_VERSIONS[stage], source, parts))
 
     def _network(self, name: str) -> object:
@@ -107,44 +110,36 @@ class Stages:
 
         return self.cache.fetch(key.digest, checked)
 
-    def _with_the_spoken_track(self) -> Media:
-        """The default track, unless it has no speech and another has. Other tracks with speech are noted."""
+    def remembered(self, question: str, answer: Callable[[], T]) -> T:
+        """A small fact about the recording's tracks or channels."""
+        return unpack(self._fetch(self._key("feeds", question), lambda: pack(answer())))
 
-        def has_speech(track: int) -> bool:
-            sound = read_sound(replace(self.media, audio_track=track))
-            with suppress(MediaError), closing(sound):
-                windows = self.extractors.speech_detector().windows(sound)
-                return any(window.voiced_seconds >= TRACK_SPEECH_SECONDS for window, _ in windows)
-            return False
+    def _known_windows(self) -> list[Window] | None:
+        key = self._key("speech")
+        if key not in self.found_windows and (known := self.cache.get(key.digest)):
+            self.found_windows[key] = [Window(a, b, tuple(map(tuple, speech))) for a, b, speech in unpack(known)]
+        return self.found_windows.get(key)
 
-        key = self._key("speech", "tracks")
-        spoken = unpack(self._fetch(key, lambda: pack(list(filter(has_speech, self.media.audio_tracks)))))
-        chosen = self.media.audio_track
-        if spoken and chosen not in spoken:
-            self.notes.append(f"Audio track {chosen} has no speech, so track {spoken[0]} was used.")
-            chosen = spoken[0]
-        for track in spoken:
-            if track != chosen:
-                self.notes.append(f"Audio track {track} has speech too, which was left out: --audio-track {track}.")
-        return replace(self.media, audio_track=chosen)
+    def all_windows(self) -> list[Window]:
+        return self._known_windows() or [window for window, _ in self.windows()]
 
     def windows(self) -> Iterator[tuple[Window, np.ndarray]]:
         """Every window, spoken or not, with its samples."""
-        key, found = self._key("speech"), []
-        if known := self.cache.get(key.digest):
-            windows = [Window(first, past, tuple(map(tuple, speech))) for first, past, speech in unpack(known)]
-            yield from self.sound_of(windows)
+        if known := self._known_windows():
+            yield from self.sound_of(known)
             return
+        key, found = self._key("speech"), []
         detected = self.extractors.speech_detector().windows(read_sound(self.media))
         while True:
             with self.timed(key.stage):
                 pair = next(detected, None)
             if pair is None:
                 break
-            found.append(astuple(pair[0]))
+            found.append(pair[0])
             yield pair
         self.check_unchanged()
-        self.cache.put(key.digest, pack(found))
+        self.found_windows[key] = found
+        self.cache.put(key.digest, pack(list(map(astuple, found))))
 
     def sound_of(self, windows: list[Window]) -> Iterator[tuple[Window, np.ndarray]]:
         return slices(read_sound(self.media), windows)
@@ -192,6 +187,17 @@ class Stages:
         key = self._key("audio", span, self.recipe.audio_layer, self.recipe.degrade, self._network("voice"))
         return self._fetch(key, listen)["features"]
 
+    def voiceprints(self, window: Window, samples: np.ndarray) -> Arrays:
+        """The window's speech in pieces: their `spans`, and the `prints` that identify a person."""
+
+        def listen() -> Arrays:
+            spans = pieces(window, samples)
+            edges = ((spans - window.start) * SAMPLE_RATE).round().astype(int)
+            prints = [self.extractors.voice_printer()(samples[first:past]) for first, past in edges]
+            return _finite({"spans": spans, "prints": np.reshape(prints, (-1, WIDTH)).astype(np.float16)})
+
+        return self._fetch(self._key("voiceprints", window, self.extractors.identities["voice_printer"]()), listen)
+
     def _random(self, span: Span) -> np.random.Generator:
         return np.random.default_rng(int(digest(self.content, span.first_sample, self.recipe.degrade), 16))
 
@@ -212,7 +218,7 @@ class Stages:
         arrays = dict(self._fetch(self._tracks_key(window), track))
         activity, tracks = arrays.pop("activity"), Tracks(**arrays)
         if tracks.picture_size.any():
-            self.picture_size = tracks.picture_size.tolist()
+            self.picture_size[:] = tracks.picture_size.tolist()
         if not len(tracks.times):
             return Faces(tracks, activity, np.zeros((0, FEATURES), np.float16))
 

@@ -1,31 +1,29 @@
-"""Divides a recording into utterances with timed words: at sentences and pauses, or where the user says."""
+"""Divides a recording's turns into utterances, at sentences and pauses, and brings its feeds together."""
 
-from collections import Counter, deque
+import heapq
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from r3dg.errors import MediaError
 from r3dg.extractors.speech.alignment import Alphabet, fits
-from r3dg.extractors.speech.sentences import cut_utterances, ends_sentence
-from r3dg.extractors.speech.words import anchor, join_words
-from r3dg.extractors.timing import Window
+from r3dg.extractors.speech.sentences import cut_utterances, is_unfinished
+from r3dg.extractors.speech.words import join_words
+from r3dg.pipeline.speakers import Cast
 from r3dg.pipeline.stages import Stages
-from r3dg.pipeline.windows import Excerpt, Observation
-from r3dg.pipeline.words import timed
-from r3dg.records import Cut, Word
+from r3dg.pipeline.windows import Observation, Speaker
+from r3dg.records import Word
 
-MAX_CUT_MINUTES = 20
-DIRECT_SECONDS = 60  # a given text over more sound than this is anchored to windows first: alignment is quadratic
+MARGIN_SECONDS = 0.2  # of features before the first word and after the last
 NEAR_SECONDS = 0.5  # speech without words that comes this close may be part of an utterance
+OVERLAP_SECONDS = 0.3
 
 
 @dataclass(frozen=True)
 class Segment:
     """An utterance, before its features."""
 
-    index: int
     start: float
     end: float
     text: str
@@ -33,26 +31,47 @@ class Segment:
     words: Sequence[Word]
     flags: tuple[str, ...]
     within: Sequence[Observation]  # the windows that its features come from
+    speaker: Speaker = None
+    index: int = 0
+    feed: int = 0
+
+    @property
+    def extent(self) -> tuple[float, float]:
+        """When its features start and end: around its words, or else around the speech that was detected in it."""
+        if not self.within:
+            return 0, 0
+        start, end = self.start, self.end
+        stretches = [(word.start, word.end) for word in self.words] or [
+            stretch for seen in self.within for stretch in seen.window.part(start, end).speech
+        ]
+        if stretches:
+            start, end = stretches[0][0] - MARGIN_SECONDS, stretches[-1][1] + MARGIN_SECONDS
+        return max(start, self.within[0].window.start), min(end, self.within[-1].window.end)
+
+    def flagged(self, flag: str, holds: bool) -> "Segment":
+        return replace(self, flags=(*self.flags, flag)) if holds and flag not in self.flags else self
 
 
-def sentences(observations: Iterable[Observation], alphabet: Alphabet | None) -> Iterator[Segment]:
-    for index, (words, held) in enumerate(_sentence_words(observations)):
-        start, end = words[0].start, words[-1].end
+def sentences(turns: Iterable[Observation], cast: Cast, alphabet: Alphabet | None) -> Iterator[Segment]:
+    for words, held in _sentence_words(turns):
+        start, end, speaker = words[0].start, words[-1].end, held[-1].speaker
         within = [seen for seen in held if seen.window.overlaps(start, end)] or held[-1:]
-        yield _segment(index, start, end, words, within, alphabet, given=None)
+        segment = replace(new_segment(start, end, words, within, alphabet, given=None), speaker=speaker)
+        is_found = not any(held[-1].excerpt.given_speakers)
+        yield segment.flagged("voice_uncertain", is_found and cast.is_doubtful(speaker, start, end))
 
 
-def _sentence_words(observations: Iterable[Observation]) -> Iterator[tuple[list[Word], list[Observation]]]:
+def _sentence_words(turns: Iterable[Observation]) -> Iterator[tuple[list[Word], list[Observation]]]:
     """A sentence that is unfinished at a window's edge waits for the next window."""
     held: list[Observation] = []
     waiting: list[Word] = []
-    for seen in observations:
+    for seen in turns:
         if waiting and not _continues(held[-1], seen):
             yield waiting, held
             waiting = []
         held = [earlier for earlier in held if waiting and earlier.window.end > waiting[0].start] + [seen]
         found = cut_utterances([*waiting, *seen.words])
-        waiting = found.pop() if found and not ends_sentence(found[-1][-1].word) else []
+        waiting = found.pop() if found and is_unfinished(found[-1]) else []
         yield from ((words, held) for words in found)
     if waiting:
         yield waiting, held
@@ -60,72 +79,31 @@ def _sentence_words(observations: Iterable[Observation]) -> Iterator[tuple[list[
 
 def _continues(before: Observation, after: Observation) -> bool:
     adjacent = before.window.past_sample == after.window.first_sample
-    return adjacent and before.transcript.language == after.transcript.language
+    return adjacent and (before.speaker, before.transcript.language) == (after.speaker, after.transcript.language)
 
 
-class GivenCuts:
-    """The user's cuts of one recording, each with the windows that it needs."""
+def in_order(streams: Sequence[Iterable[Segment]]) -> Iterator[Segment]:
+    """The feeds' segments by their starts, each marked with its feed."""
 
-    def __init__(self, cuts: Sequence[Cut], stages: Stages, alphabet: Alphabet | None) -> None:
-        self.cuts, self.stages, self.alphabet, duration = cuts, stages, alphabet, stages.media.duration
-        self.ends = [round(max(cut.start, duration) if cut.end is None else cut.end, 3) for cut in cuts]
-        longest = max(min(end, duration) - cut.start for cut, end in zip(cuts, self.ends, strict=True))
-        if longest > MAX_CUT_MINUTES * 60:
-            raise MediaError(
-                f"{stages.media.path} would be one utterance of {longest / 60:.0f} minutes; "
-                f"the limit is {MAX_CUT_MINUTES}. Use --segment auto, or shorter cuts."
-            )
-        self.windows = [window for window, _ in stages.windows()]
-        window_ends = np.array([window.end for window in self.windows])
-        self.needs: list[list[Window]] = []
-        for cut, end in zip(cuts, self.ends, strict=True):
-            first, last = np.searchsorted(window_ends, [cut.start, end])
-            touched = [window for window in self.windows[first : last + 2] if window.overlaps(cut.start, end)]
-            self.needs.append([window for window in touched if window.speech] or touched)
+    def marked(feed: int, segments: Iterable[Segment]) -> Iterator[Segment]:
+        return (replace(segment, feed=feed) for segment in segments)
 
-    def excerpts(self) -> Iterator[Excerpt]:
-        wants_words: dict[Window, bool] = {}
-        for cut, end, windows in zip(self.cuts, self.ends, self.needs, strict=True):
-            for window in windows:
-                wants_words[window] = wants_words.get(window) or cut.text is None or end - cut.start > DIRECT_SECONDS
-        for window, samples in self.stages.sound_of(self.windows):
-            if window in wants_words:
-                yield Excerpt(window, samples, wants_words[window])
-
-    def segments(self, observations: Iterable[Observation]) -> Iterator[Segment]:
-        """In order of time, each as soon as its windows have come. `index` is its position among the cuts."""
-        waiting = deque(sorted(range(len(self.cuts)), key=lambda index: self.cuts[index].start))
-        held: dict[Window, Observation] = {}
-        coming = iter(observations)
-        while waiting:
-            index = waiting.popleft()
-            while any(window not in held for window in self.needs[index]):
-                seen = next(coming)
-                held[seen.window] = seen
-            yield self._segment(index, [held[window] for window in self.needs[index]])
-            held = {window: seen for window, seen in held.items() if window.end > self.cuts[index].start}
-
-    def _segment(self, index: int, within: Sequence[Observation]) -> Segment:
-        cut, end = self.cuts[index], self.ends[index]
-        if not within:
-            return Segment(index, cut.start, end, cut.text or "", None, [], ("outside_recording",), [])
-        heard = [[word for word in seen.words if cut.start <= (word.start + word.end) / 2 < end] for seen in within]
-        if cut.text is None:
-            words = [word for window_words in heard for word in window_words]
-        elif end - cut.start <= DIRECT_SECONDS:
-            words = timed(cut.text, within, self.alphabet, cut.start, end)
-        else:
-            shares = anchor(cut.text, [join_words([word.word for word in window_words]) for window_words in heard])
-            words = [
-                word
-                for share, seen in zip(shares, within, strict=True)
-                for word in timed(share, [seen], self.alphabet, cut.start, end)
-            ]
-        return _segment(index, cut.start, end, words, within, self.alphabet, given=cut.text)
+    return heapq.merge(*map(marked, range(len(streams)), streams), key=lambda segment: (segment.start, segment.index))
 
 
-def _segment(
-    index: int,
+def numbered(segments: Iterable[Segment]) -> Iterator[Segment]:
+    return (replace(segment, index=index) for index, segment in enumerate(segments))
+
+
+def noting_overlap(segments: Iterable[Segment], feeds: Sequence[Stages]) -> Iterator[Segment]:
+    """Flags those during which another feed has speech."""
+    speech = [np.reshape([pair for window in feed.all_windows() for pair in window.speech], (-1, 2)) for feed in feeds]
+    for segment in segments:
+        others = np.concatenate([spans for feed, spans in enumerate(speech) if feed != segment.feed])
+        yield segment.flagged("overlap", np.diff(others.clip(segment.start, segment.end)).sum() >= OVERLAP_SECONDS)
+
+
+def new_segment(
     start: float,
     end: float,
     words: Sequence[Word],
@@ -148,4 +126,4 @@ def _segment(
             flags.append("low_alignment")
     text = given or join_words([word.word for word in words])
     language = seconds.most_common(1)[0][0] if words else None
-    return Segment(index, start, end, text, language, words, tuple(dict.fromkeys(flags)), within)
+    return Segment(start, end, text, language, words, tuple(dict.fromkeys(flags)), within)

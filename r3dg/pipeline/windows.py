@@ -8,13 +8,15 @@ import numpy as np
 
 from r3dg.extractors.face.people import People
 from r3dg.extractors.face.talker import Mouths
-from r3dg.extractors.speech.words import Request, Transcript, anchor
+from r3dg.extractors.speech.words import Request, Transcript, anchor, join_words, split_words
 from r3dg.extractors.timing import Span, Window
 from r3dg.pipeline.jobs import Listening
 from r3dg.pipeline.stages import Faces, Stages
-from r3dg.records import Word
+from r3dg.records import Passage, Word
 from r3dg.runtime.lazy import Once
 from r3dg.runtime.threads import Threads
+
+Speaker = str | tuple[int, int] | None  # a name; or a feed's number and that of a voice in it; or unknown
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +27,7 @@ class Excerpt:
     samples: np.ndarray
     wants_words: bool = True  # Whisper's; otherwise the user has given them
     given: Transcript | None = None  # its share of an untimed transcript
+    given_speakers: Sequence[str | None] = ()  # of each of those words
 
     def samples_of(self, span: Span) -> np.ndarray:
         offset = self.window.first_sample
@@ -44,6 +47,7 @@ class Observation:
     mouths: Once[Mouths]  # costly, and needed only where several people move theirs
     words: Sequence[Word] = ()
     unheard: Sequence[tuple[float, float]] = ()  # speech in which no words could be made out
+    speaker: Speaker = None  # once it has been divided into turns
 
     @property
     def window(self) -> Window:
@@ -54,16 +58,29 @@ def spoken_windows(stages: Stages) -> Iterator[Excerpt]:
     return (Excerpt(window, samples) for window, samples in stages.windows() if window.speech)
 
 
-def windows_with_text(text: str, stages: Stages, listening: Listening, threads: Threads) -> Iterator[Excerpt]:
+def windows_with_text(
+    passages: Sequence[Passage], stages: Stages, listening: Listening, threads: Threads
+) -> Iterator[Excerpt]:
     """The spoken windows, each with its share of an untimed text. That takes a first pass with Whisper."""
     languages = Languages(stages, listening)
     heard = {
         excerpt.window: languages.settle(excerpt, transcript)
         for excerpt, (transcript,) in threads.side_by_side([languages.transcribe], spoken_windows(stages))
     }
-    shares = dict(zip(heard, anchor(text, [transcript.text for transcript in heard.values()]), strict=False))
-    for excerpt in spoken_windows(stages):
-        yield replace(excerpt, wants_words=False, given=replace(heard[excerpt.window], text=shares[excerpt.window]))
+    if not heard:
+        return
+    words, speakers, hints = list[str](), list[str | None](), []
+    edges = np.ravel([(window.start, window.end) for window in heard]), np.arange(1, 2 * len(heard) + 1) // 2
+    for passage in passages:
+        if passage.stamp is not None:
+            hints.append((float(np.interp(passage.stamp, *edges)), len(words)))
+        words += split_words(passage.text)
+        speakers += [passage.speaker] * (len(words) - len(speakers))
+    shares, first = anchor(join_words(words), [transcript.text for transcript in heard.values()], hints), 0
+    for excerpt, share in zip(spoken_windows(stages), shares, strict=True):
+        given, past = replace(heard[excerpt.window], text=share), first + len(split_words(share))
+        yield replace(excerpt, wants_words=False, given=given, given_speakers=speakers[first:past])
+        first = past
 
 
 def observe(
@@ -96,7 +113,7 @@ class Languages:
 
     def transcribe(self, excerpt: Excerpt, expected: str = "en") -> Transcript:
         translate = self.listening.translate and excerpt.wants_words
-        request = Request(self.listening.language, expected, translate, excerpt.wants_words)
+        request = Request(self.listening.language, expected, translate, excerpt.wants_words, self.listening.vocabulary)
         return self.stages.transcript(excerpt.window, excerpt.samples, request)
 
     def settle(self, excerpt: Excerpt, transcript: Transcript) -> Transcript:

@@ -31,19 +31,16 @@ def timed(
     return align(split_words(text), times[steps], letters[steps], alphabet)
 
 
-def with_words(seen: Observation, stages: Stages, alphabet: Alphabet | None) -> Observation:
+def with_words(
+    seen: Observation, stages: Stages, alphabet: Alphabet | None, vocabulary: tuple[str, ...]
+) -> Observation:
     """Whisper sometimes skips a phrase, so speech that no word accounts for is heard again by itself."""
     if "translated" in seen.transcript.flags:  # those are not the words that were spoken
         alphabet = None
     with stages.timed("alignment"):
         words = timed(seen.transcript.text, [seen], alphabet)
-    if (
-        seen.excerpt.given
-        and words
-        and alphabet
-        and seen.letters is not None
-        and not fits(words, seen.letters, alphabet)
-    ):
+    is_checkable = seen.excerpt.given and words
+    if is_checkable and alphabet and seen.letters is not None and not fits(words, seen.letters, alphabet):
         # A wrong text falls into short rows, each of which may find a place where it seems to fit.
         seen = replace(seen, transcript=replace(seen.transcript, flags=(*seen.transcript.flags, "low_alignment")))
     if not seen.excerpt.wants_words or stages.recipe.whisper == "none":
@@ -60,7 +57,8 @@ def with_words(seen: Observation, stages: Stages, alphabet: Alphabet | None) -> 
         start, end = gaps[0]
         tried.add(gaps[0])
         part = seen.window.part(start, end)
-        text = stages.transcript(part, seen.excerpt.samples_of(part), Request(seen.transcript.language)).text
+        request = Request(seen.transcript.language, vocabulary=vocabulary)
+        text = stages.transcript(part, seen.excerpt.samples_of(part), request).text
         found = timed(text, [seen], alphabet, start, end)
         if (confidence(found) or 0) >= TRUSTED_CONFIDENCE:
             words = sorted([*words, *found], key=lambda word: word.start)
@@ -75,7 +73,7 @@ def noting_unheard(observations: Iterable[Observation], notes: list[str]) -> Ite
     for seen in observations:
         starts += [start for start, _ in seen.unheard]
         yield seen
-    if starts:
+    if starts := sorted(set(starts)):  # each turn of a window tells of it
         more = f" and {len(starts) - NOTED_PLACES} more places" if len(starts) > NOTED_PLACES else ""
         places = ", ".join(map(clock, starts[:NOTED_PLACES]))
         notes.append(f"No words could be made out in what sounds like speech at {places}{more}.")

@@ -6,6 +6,7 @@ A reference is a hub name, `name@revision` or a local path. Once pinned, a local
 import logging
 import re
 import sys
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
@@ -15,7 +16,7 @@ from typing import Any
 
 from r3dg.errors import ModelError, first_line, is_out_of_memory
 from r3dg.runtime import progress, watchdog
-from r3dg.runtime.files import content_digest, digest, is_settled, read_note, stamp, write_note
+from r3dg.runtime.files import content_digest, digest, is_settled, read_note, replacing, stamp, write_note
 from r3dg.runtime.folders import models_dir, state_dir
 
 REVISIONS = {
@@ -155,6 +156,27 @@ def fetch(reference: str, one_of: Sequence[str] = ("*",)) -> Path:
     except Exception as error:  # the hub's errors and its HTTP client's share no base
         problem = first_line(error).partition(". ")[0]
     raise ModelError(f"Cannot get {wanted} {name}: {problem}. Check its name and the connection, or give a folder.")
+
+
+def single_file(name: str, file: str, revision: str | None = None, *, ask_again_seconds: float) -> Path | None:
+    """One file of a model, kept in the models folder. None if the hub does not serve it, or lately did not."""
+    kept, refusal = models_dir() / file, models_dir() / f"{file}.refused"
+    if kept.exists():
+        return kept
+    if refusal.exists() and 0 <= time.time() - refusal.stat().st_mtime < ask_again_seconds:
+        return None
+    from huggingface_hub import hf_hub_download
+
+    try:
+        with downloading(name):
+            content = Path(hf_hub_download(name, file, revision=revision)).read_bytes()
+    except Exception as error:  # the hub's errors and its HTTP client's share no base
+        progress.log.debug("The hub did not serve %s: %s", file, first_line(error))
+        write_note(refusal, first_line(error))
+        return None
+    with replacing(kept) as scratch:
+        scratch.write_bytes(content)
+    return kept
 
 
 def pretrained(kind: str, reference: str) -> Any:

@@ -39,7 +39,7 @@ def variants(config: ModelConfig) -> dict[str, dict[str, Any]]:
     table |= {
         "retri-1": {"granularities": (1,), "k_audio": 1, "k_face": 1},
         "retri-all": {"retrieval": "steps", "k_audio": RETRI_ALL_K, "k_face": RETRI_ALL_K},
-        "random": {"ranking": "random"},
+        "random": {"ranking": "random", "diversity": 0.0},
         "all-gran": {"ranking": "all"},
         "no-reconstruction": {"alpha": 0.0},
     }
@@ -71,7 +71,8 @@ def ablate(
 
 
 def _measure(name: str, plan: Plan, changes: dict[str, Any], seeds: int, compute: Compute) -> Ablation:
-    config, test = plan.config.updated(changes), [sample for sample in plan.data.split("test") if not sample.part]
+    examples = [example for example in plan.data.examples if example.mode == "test" and not example.sample.part]
+    config, test = plan.config.updated(changes), [example.sample for example in examples]
     scores, losses, seconds = [], [], 0.0
     selections = {s: np.zeros(sum(config.granularities)) for s in config.streams if config.retrieval == "windows"}
     for seed in range(plan.settings.seed, plan.settings.seed + seeds):
@@ -80,7 +81,7 @@ def _measure(name: str, plan: Plan, changes: dict[str, Any], seeds: int, compute
         trained = replace(plan, config=config, settings=plan.settings.updated(changes | {"seed": seed})).fit(compute)
         seconds += time.perf_counter() - start
         output = trained.model.predict(test)
-        evaluation = Evaluation.of(output.logits.numpy(), test, config.classes)
+        evaluation = Evaluation.of(output.logits.numpy(), examples, config.classes)
         scores.append(evaluation.measure(evaluation.predicted, evaluation.true))
         losses.append(trained.losses[trained.epoch - 1])
         for stream, shares in selections.items():

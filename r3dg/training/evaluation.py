@@ -1,15 +1,18 @@
 """`evaluate`: a checkpoint's metrics on labelled data, scored exactly as `run` scores."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import islice
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from r3dg.errors import DataError, UsageError
 from r3dg.extractors.face.encoder import FEATURES
+from r3dg.formats.tables import write_rows
 from r3dg.models import metrics
 from r3dg.models.checkpoint import Checkpoint
 from r3dg.models.config import ModelConfig
@@ -17,12 +20,14 @@ from r3dg.models.samples import Sample
 from r3dg.models.scorer import Scorer
 from r3dg.pipeline.inputs import Inputs, as_paths
 from r3dg.pipeline.recipe import Recipe
-from r3dg.pipeline.verdict import score_range
+from r3dg.pipeline.verdict import DECIMALS, score_range
 from r3dg.runtime import progress
 from r3dg.runtime.compute import Compute, Precision
+from r3dg.runtime.files import is_stream
+from r3dg.runtime.outputs import check_outputs, writing
 from r3dg.runtime.settings import check_choice
 from r3dg.training.seen import choose, is_fold
-from r3dg.training.sources import Labelled, load
+from r3dg.training.sources import Example, Labelled, load
 from r3dg.training.targets import Labels, check_range, class_name
 
 if TYPE_CHECKING:
@@ -39,12 +44,20 @@ class Evaluation:
     true: np.ndarray
     classes: tuple[str, ...] = ()
     scale: Scale = "mosi"
+    ids: tuple[str, ...] = ()
+    texts: tuple[str, ...] = ()
+    groups: tuple[str, ...] = ()  # each utterance's speaker, or else its recording
+    probabilities: np.ndarray | None = None  # (utterances, classes)
 
     @classmethod
-    def of(cls, logits: np.ndarray, samples: Sequence[Sample], classes: tuple[str, ...]) -> "Evaluation":
+    def of(cls, logits: np.ndarray, examples: Sequence[Example], classes: tuple[str, ...]) -> "Evaluation":
+        labels = [example.sample.label for example in examples]
+        ids, texts, groups = zip(*((e.id, e.sample.text, e.group) for e in examples), strict=True)
         if not classes:
-            return cls(logits[:, 0].astype(float), np.array([sample.label for sample in samples], float))
-        return cls(logits.argmax(axis=1), np.array([classes.index(class_name(s.label)) for s in samples]), classes)
+            return cls(logits[:, 0].astype(float), np.array(labels, float), ids=ids, texts=texts, groups=groups)
+        true = np.array([classes.index(class_name(label)) for label in labels])
+        chances = np.exp(logits - np.logaddexp.reduce(logits, axis=1, keepdims=True))
+        return cls(logits.argmax(axis=1), true, classes, ids=ids, texts=texts, groups=groups, probabilities=chances)
 
     @property
     def measure(self) -> metrics.Metrics:
@@ -55,7 +68,21 @@ class Evaluation:
     @cached_property
     def metrics(self) -> dict[str, "metrics.Estimate"]:
         """Each with its 95% interval. Shares are in 0..1."""
-        return metrics.with_intervals(self.measure, self.predicted, self.true)
+        return metrics.with_intervals(self.measure, self.predicted, self.true, groups=self.groups)
+
+    def save(self, path: str | Path) -> None:
+        """A CSV file with each utterance's id, text, label and prediction, and each class's probability."""
+        check_predictions_file(Path(path))
+        columns: dict[str, Sequence[object]] = {"id": self.ids, "group": self.groups, "text": self.texts}
+        for name, values in (("label", self.true), ("prediction", self.predicted)):
+            columns[name] = (
+                [self.classes[index] for index in values] if self.classes else values.round(DECIMALS).tolist()
+            )
+        if self.probabilities is not None:
+            chances = self.probabilities.astype(float).round(DECIMALS).T.tolist()
+            columns |= {f"p_{name}": column for name, column in zip(self.classes, chances, strict=True)}
+        with writing(Path(path)) as scratch, scratch.open("w", encoding="utf-8-sig", newline="") as file:
+            write_rows(file, [list(columns), *zip(*columns.values(), strict=True)])
 
     def plot(self) -> "Figure":
         """A confusion matrix, or predictions against labels."""
@@ -64,6 +91,12 @@ class Evaluation:
         if self.classes:
             return plots.confusion(metrics.confusion(self.predicted, self.true, len(self.classes)), self.classes)
         return plots.scatter(self.predicted, self.true)
+
+
+def check_predictions_file(path: Path, inputs: Iterable[Path] = ()) -> None:
+    if path.suffix.lower() != ".csv" and not is_stream(path):
+        raise UsageError(f"Predictions are written as CSV. Name the file {path.with_suffix('.csv')}.")
+    check_outputs([path], inputs)
 
 
 def evaluate(
@@ -89,31 +122,50 @@ def evaluate(
     first = checkpoints[0]
     if len(checkpoints) > 1 and not all(is_fold(checkpoint.training) for checkpoint in checkpoints):
         raise UsageError("Several models must be the folds of one `train --folds`. Evaluate others one at a time.")
-    labels = Labels(first.training["relabel"] | dict(relabel or {}), label_range)
-    data = load(as_paths(datasets), labels, text_features=first.config.text_model == "features")
-    if not (first.config.classes or label_range):
-        _check_scale(data, first)
-    if first.recipe and data.recipe and first.config.streams:
-        Recipe.from_stored(first.recipe, first.path).check_fits(data.recipe, f"the model {first.path.stem}")
-
+    data = load_for(first, datasets, relabel, label_range)
     shares, trained_on = zip(*(choose(data.examples, model.training, split) for model in checkpoints), strict=True)
-    samples = _controlled([example.sample for share in shares for example in share], control)
+    examples = [example for share in shares for example in share]
     if sum(trained_on) and split != "train":
         progress.log.warning(
             "%d of these %d rows come from speakers or recordings that the model trained on.",
             sum(trained_on),
-            len(samples),
+            len(examples),
         )
-    if not samples:
+    if not examples:
         raise DataError(f"The data has no labelled rows in the split {split!r}. Choose another with --split.")
-    _check(samples, first.config)
-    logits: list[np.ndarray] = []
+    samples = iter(_controlled([example.sample for example in examples], control))
+    logits = [
+        predict(model, list(islice(samples, len(share))), compute)
+        for model, share in zip(checkpoints, shares, strict=True)
+        if share
+    ]
+    return replace(Evaluation.of(np.concatenate(logits), examples, first.config.classes), scale=scale)
+
+
+def load_for(
+    checkpoint: Checkpoint, datasets: Inputs, relabel: Mapping[str, str] | None, label_range: Sequence[float] | None
+) -> Labelled:
+    """The data with the labels that this model learned, checked against its scale and its recipe."""
+    labels = Labels(checkpoint.training["relabel"] | dict(relabel or {}), label_range)
+    data = load(as_paths(datasets), labels, text_features=checkpoint.config.text_model == "features")
+    if not (checkpoint.config.classes or label_range):
+        _check_scale(data, checkpoint)
+    if checkpoint.recipe and data.recipe and checkpoint.config.streams:
+        Recipe.from_stored(checkpoint.recipe, checkpoint.path).check_fits(
+            data.recipe, f"the model {checkpoint.path.stem}"
+        )
+    return data
+
+
+def predict(checkpoint: Checkpoint, samples: Sequence[Sample], compute: Compute) -> np.ndarray:
+    """Logits (samples, outputs)."""
+    _check(samples, checkpoint.config)
+    scorer, logits = Scorer(checkpoint, compute), []
     with progress.bar("Scoring", len(samples)) as bar, ThreadPoolExecutor(compute.lanes) as threads:
-        for checkpoint, share in zip(checkpoints, shares, strict=True):
-            for prediction in threads.map(Scorer(checkpoint, compute), samples[len(logits) : len(logits) + len(share)]):
-                logits.append(prediction.logits)
-                bar.advance()
-    return replace(Evaluation.of(np.array(logits), samples, first.config.classes), scale=scale)
+        for prediction in threads.map(scorer, samples):
+            logits.append(prediction.logits)
+            bar.advance()
+    return np.array(logits)
 
 
 def _check_scale(data: Labelled, checkpoint: Checkpoint) -> None:

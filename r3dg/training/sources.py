@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from r3dg.datasets.splits import fill_modes
+from r3dg.datasets.splits import fill_modes, groups_of
 from r3dg.errors import DataError, UsageError
 from r3dg.formats.corpora import CORPUS_SUFFIXES, read_corpus
 from r3dg.models.samples import Sample
 from r3dg.pipeline.recipe import Recipe
+from r3dg.runtime.files import content_digest
 from r3dg.training.targets import Labels
 
 if TYPE_CHECKING:
@@ -28,6 +29,17 @@ class Example:
     speaker: str | None
     identity: object  # what it is known by under any name: its recording's content and time, or its words
     origin: str  # where a message finds it
+    id: str
+
+
+@dataclass(frozen=True)
+class Source:
+    """What a checkpoint records of its data."""
+
+    digest: str
+    rows: int
+    part: str | None
+    weight: float
 
 
 @dataclass(frozen=True)
@@ -35,6 +47,7 @@ class Labelled:
     examples: list[Example]
     recipe: Recipe | None  # of the datasets among the sources
     language: str | None  # that most of their text is in
+    sources: Sequence[Source] = ()
 
     def split(self, mode: str) -> list[Sample]:
         return [example.sample for example in self.examples if mode in (example.mode, "all")]
@@ -57,6 +70,7 @@ def load(
     ]
     weight_of = _checked_weights(weights or {}, [path for path, _ in named])
     examples: list[Example] = []
+    described: list[Source] = []
     recipe, languages, labels = None, Counter[str](), labels or Labels()
     for path, part in named:
         if path.is_dir():
@@ -81,11 +95,13 @@ def load(
         if len(examples) == count:
             wanted = f"labelled {part}" if part else "labels"
             raise DataError(f"{path} has no {wanted}. Add a label column, or use `labels sheet` on a dataset.")
+        content = dataset.digest if path.is_dir() else content_digest(path)
+        described.append(Source(content, len(examples) - count, part, weight_of.get(path.resolve(), 1.0)))
     labels.check({example.origin: example.sample.label for example in examples})
     modes = fill_modes([example.mode or None for example in examples], [example.group for example in examples])
     examples = [replace(example, mode=mode) for example, mode in zip(examples, modes, strict=True)]
     language = max(filter(None, languages), key=languages.__getitem__, default=None)
-    return Labelled(examples, recipe and replace(recipe, degrade=0), language)
+    return Labelled(examples, recipe and replace(recipe, degrade=0), language, described)
 
 
 def _checked_weights(weights: Mapping[str | Path, float], sources: Sequence[Path]) -> dict[Path, float]:
@@ -104,11 +120,11 @@ def _as_part(sample: Sample, part: str) -> Sample:
 
 
 def _from_dataset(dataset: "Dataset") -> Iterator[Example]:
-    for row in dataset.rows:
-        if row["label"] is not None:
-            sample, group = replace(dataset.sample(row), shares=row["votes"]), row["speaker"] or row["video_id"]
-            identity, origin = (row["source"], round(row["start"])), f"{dataset.folder}, {row['id']}"
-            yield Example(sample, row["mode"], row["mode_given"], group, row["speaker"], identity, origin)
+    for row, group in zip(dataset.rows, groups_of(dataset.rows), strict=True):
+        if row["label"] is not None and not row["rejected"]:
+            sample, identity = replace(dataset.sample(row), shares=row["votes"]), (row["source"], round(row["start"]))
+            origin = f"{dataset.folder}, {row['id']}"
+            yield Example(sample, row["mode"], row["mode_given"], group, row["speaker"], identity, origin, row["id"])
 
 
 def _from_table(path: Path) -> Iterator[Example]:
@@ -122,11 +138,12 @@ def _from_table(path: Path) -> Iterator[Example]:
         video = "" if entry.video_id == str(number) else entry.video_id  # without a column, it is the row's number
         group, origin = entry.speaker or entry.video_id, f"{path}, line {entry.line or number}"
         identity = entry.text, video or entry.speaker
-        yield Example(sample, entry.mode or "", bool(entry.mode), group, entry.speaker, identity, origin)
+        name = f"{video}$_${entry.clip_id}" if video else entry.clip_id
+        yield Example(sample, entry.mode or "", bool(entry.mode), group, entry.speaker, identity, origin, name)
 
 
 def _from_pickle(path: Path, text_features: bool) -> Iterator[Example]:
     from r3dg.training.mmsa import read_pickle
 
     for sample, mode, name in read_pickle(path, text_features=text_features):
-        yield Example(sample, mode, True, name.partition("$_$")[0], None, (name, sample.text), f"{path}, {name}")
+        yield Example(sample, mode, True, name.partition("$_$")[0], None, (name, sample.text), f"{path}, {name}", name)

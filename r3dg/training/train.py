@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from r3dg import __version__
 from r3dg.errors import UsageError
 from r3dg.models.checkpoint import WEIGHTS_DIR, Checkpoint
 from r3dg.pipeline.inputs import Inputs, as_paths
@@ -13,6 +14,8 @@ from r3dg.runtime.compute import Compute, Precision
 from r3dg.runtime.outputs import check_outputs, fitted_name
 from r3dg.training.plan import Plan
 from r3dg.training.seen import record_seen
+
+LEAST_GAIN = 0.95  # of a constant's loss; the best of several epochs gains a little by chance
 
 
 def train(
@@ -56,10 +59,22 @@ def train(
         if not plan.config.classes:
             labels = options.get("label_range") or [float(sample.label or 0) for sample in plan.data.split("train")]
             record["label_range"] = min(labels), max(labels)
+        record["data"] = [vars(source) for source in plan.data.sources]
+        record["init"] = plan.init and {
+            "digest": plan.init.digest,
+            "bundled": plan.init.bundled and plan.init.path.stem,
+        }
+        record |= {"version": __version__, "constant_loss": trained.constant_loss}
         if folds:
             record["fold"] = index + 1, folds
         Checkpoint(path, trained.model.config, _recipe(plan), record).write(trained.model.weights())
         progress.log.info("Wrote %s, from epoch %d.", path, trained.epoch)
+        if (loss := trained.losses[trained.epoch - 1]) >= LEAST_GAIN * trained.constant_loss:
+            progress.log.warning(
+                "This model is no better than always giving the %s: its validation loss is %.3f, against %.3f. "
+                "Add data, check the labels, or start from --init.",
+                *("classes' shares" if plan.config.classes else "mean", loss, trained.constant_loss),
+            )
     for state in states.values():
         state.unlink()
     return paths

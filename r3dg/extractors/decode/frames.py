@@ -87,7 +87,7 @@ class FrameReader:
         self._restart()
         self.pixel_aspect = min(4.0, max(0.25, float(self.stream.sample_aspect_ratio or 1)))
         if self.coming and (matrix := self.coming[1].side_data.get("DISPLAYMATRIX")):
-            a, b, _, c, d = np.frombuffer(matrix, np.int32)[:5].astype(float)  # x' = ax + cy, y' = bx + dy
+            a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].astype(float)  # x' = ax + cy, y' = bx + dy
             self.transposed = abs(b) > abs(a)
             self.step_x, self.step_y = (-1 if term < 0 else 1 for term in ((c, b) if self.transposed else (a, d)))
 

@@ -40,6 +40,12 @@ class Media:
     audio_tracks: tuple[int, ...]  # all that can be decoded
     restarts: bool  # its clock starts again midway, as when files are joined end to end
     key_times: tuple[float, ...]  # of the pictures that a reader can jump to
+    channel_counts: tuple[int, ...] = ()  # of each audio stream
+    channel: int | None = None  # the one to listen to; None mixes them
+
+    @property
+    def channels(self) -> int:
+        return 0 if self.audio_track is None else self.channel_counts[self.audio_track]
 
 
 def open_container(path: Path) -> InputContainer:
@@ -108,6 +114,7 @@ def probe(path: Path, audio_track: int | None = None) -> Media:
             audio_tracks=tuple(index for index, stream in enumerate(audios) if stream.codec_context),
             restarts=extent.restarts,
             key_times=extent.key_times if seekable else (),
+            channel_counts=tuple(s.codec_context.layout.nb_channels if s.codec_context else 0 for s in audios),
         )
 
 

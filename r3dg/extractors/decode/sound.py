@@ -18,7 +18,7 @@ MIX_FRAMES = 64  # decoded frames that are mixed down together
 def read_sound(media: Media) -> Generator[np.ndarray, None, None]:
     """Blocks of float32 samples, to the recording's end. Missing sound becomes silence."""
     count = 0
-    for block in _decoded(media):
+    for block in _decoded(media, apart=False):
         count += len(block)
         yield block
     missing = round(media.duration * SAMPLE_RATE) - count
@@ -26,12 +26,19 @@ def read_sound(media: Media) -> Generator[np.ndarray, None, None]:
         yield from _silence(max(missing, 1))
 
 
+def read_channels(media: Media) -> Generator[np.ndarray, None, None]:
+    """Blocks (samples, channels) of the track's channels, unmixed."""
+    for block in _decoded(media, apart=True):
+        fits = block.shape[1:] == (media.channels,)  # not a gap's silence, nor a part with another layout
+        yield block if fits else np.zeros((len(block), media.channels), np.float32)
+
+
 def _silence(samples: int) -> Iterator[np.ndarray]:
     for done in range(0, samples, 10 * SAMPLE_RATE):
         yield np.zeros(min(samples - done, 10 * SAMPLE_RATE), np.float32)
 
 
-def _decoded(media: Media) -> Iterator[np.ndarray]:
+def _decoded(media: Media, *, apart: bool) -> Iterator[np.ndarray]:
     if media.audio_track is None:
         return
     with open_container(media.path) as container:
@@ -49,7 +56,7 @@ def _decoded(media: Media) -> Iterator[np.ndarray]:
             if mixer is None or gap > DRIFT_SECONDS or not mixer.takes(frame):
                 if mixer:
                     yield mixer.drain(final=True)
-                mixer = _Mixer(frame)
+                mixer = _Mixer(frame, media.channel, apart=apart)
                 silence = max(0, round(gap * SAMPLE_RATE))
                 yield from _silence(silence)
                 position += silence / SAMPLE_RATE
@@ -66,10 +73,10 @@ def _decoded(media: Media) -> Iterator[np.ndarray]:
 
 
 class _Mixer:
-    """Resamples an unbroken run of frames of one format, and mixes their channels."""
+    """Resamples an unbroken run of frames of one format, and mixes their channels, picks one, or leaves them apart."""
 
-    def __init__(self, frame: av.AudioFrame) -> None:
-        self.format = _format(frame)
+    def __init__(self, frame: av.AudioFrame, channel: int | None, *, apart: bool) -> None:
+        self.format, self.channel, self.apart = _format(frame), channel, apart
         self.resampler = av.AudioResampler("flt", rate=SAMPLE_RATE)
         self.pieces: list[Any] = []
         names = [channel.name for channel in frame.layout.channels]
@@ -92,6 +99,10 @@ class _Mixer:
         count = len(self.weights)
         values = [np.frombuffer(piece.planes[0], np.float32, piece.samples * count) for piece in pieces]
         channels = np.nan_to_num(np.concatenate([np.zeros(0, np.float32), *values])).clip(-8, 8).reshape(-1, count)
+        if self.apart:
+            return channels
+        if self.channel is not None:
+            return channels[:, self.channel % count]
         products = channels.T @ channels
         energies = products.diagonal()
         # A channel wired the wrong way round would cancel the first one that is in use.

@@ -17,13 +17,23 @@ if TYPE_CHECKING:
 
 SIZE = 48  # pixels a side
 MOTION_FEATURES = 36
+GRID_COLUMNS, GRID_ROWS = 3, 5
+FLAT_CROP, FLAT_FACE = 5, 2  # grey levels added to a contrast, so that a dark picture's noise is not blown up
+EYE_NOISE_SHARE = 0.4  # noise shows around the eyes too, so this much of their change is taken off the mouth's
+FIT_LIMITS = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 12, 1e-4
 BOX_SMOOTHING, BOX_REACH = 0.25, 0.25  # seconds
 SOUND_LAGS = np.arange(-2, 4) / MOUTH_RATE  # lips move before they are heard
 
 _rows, _columns = np.mgrid[:SIZE, :SIZE].astype(np.float32)
 _GRID = np.stack([_columns, _rows], axis=-1)
 _AFFINE = np.dstack([_GRID, np.ones_like(_rows)])
-_UPPER, _LOWER, _LIPS = np.s_[13:30, 11:38], np.s_[28:48, 12:36], np.s_[31:45, 15:33]
+# Regions of a crop, as rows and columns.
+_UPPER = np.s_[13:30, 11:38]  # eyes and nose
+_LOWER = np.s_[28:48, 12:36]  # mouth and jaw
+_LIPS = np.s_[31:45, 15:33]
+_SKIN = np.s_[12:44, 12:36]  # without hair and background
+_FACE = np.s_[12:46, 10:38]  # what is laid on the next crop; the next two are parts of it
+_MOUTH_OF_FACE, _EYES_OF_FACE = np.s_[18:33, 5:23], np.s_[:17, 3:25]
 _FIT_UPPER = np.linalg.pinv(_AFFINE[_UPPER].reshape(-1, 3))
 
 
@@ -39,10 +49,13 @@ def motion(crops: Sequence[np.ndarray]) -> np.ndarray:
         moved = flow.calc(before, after, None)  # type: ignore[call-overload]
         head = _AFFINE @ (_FIT_UPPER @ moved[_UPPER].reshape(-1, 2))  # eyes and nose move as one piece
         steadied = cv2.remap(after, _GRID + head, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
-        change = (steadied.astype(np.float32) - before) / np.float32(before[12:44, 12:36].std() + 5)
-        cells = cv2.resize(np.dstack([moved - head, change])[_LOWER], (3, 5), interpolation=cv2.INTER_AREA)
+        change = (steadied.astype(np.float32) - before) / np.float32(before[_SKIN].std() + FLAT_CROP)
+        cells = cv2.resize(
+            np.dstack([moved - head, change])[_LOWER], (GRID_COLUMNS, GRID_ROWS), interpolation=cv2.INTER_AREA
+        )
         contrast = np.log((steadied[_LIPS].std() + 1) / (before[_LIPS].std() + 1))
-        row[:] = *cells[..., 1].ravel(), *(cells[:, 0, 0] - cells[:, 2, 0]), *cells[..., 2].ravel(), contrast
+        sideways, downwards, brightening = cells.transpose(2, 0, 1)
+        row[:] = *downwards.ravel(), *(sideways[:, 0] - sideways[:, -1]), *brightening.ravel(), contrast
     return features
 
 
@@ -61,13 +74,13 @@ def activity(tracks: Tracks, crops: np.ndarray) -> np.ndarray:
 
 def _mouth_change(before: np.ndarray, after: np.ndarray) -> float:
     """What is left at the mouth once the faces are laid on each other, in units of the face's contrast."""
-    face, shift = before[12:46, 10:38], np.array([[1, 0, 10], [0, 1, 12]], np.float32)
-    _, warp = cv2.findTransformECC(face, after, shift, cv2.MOTION_AFFINE, (3, 12, 1e-4), None, 1)  # type: ignore[call-overload]
+    face, shift = before[_FACE], np.array([[1, 0, _FACE[1].start], [0, 1, _FACE[0].start]], np.float32)
+    _, warp = cv2.findTransformECC(face, after, shift, cv2.MOTION_AFFINE, FIT_LIMITS, None, 1)  # type: ignore[call-overload]
     laid = cv2.warpAffine(
         after, warp, face.shape[::-1], None, cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, cv2.BORDER_REPLICATE
     )
-    change = (laid - laid.mean()) / (laid.std() + 2) - (face - face.mean()) / (face.std() + 2)
-    return float(change[18:33, 5:23].std() - 0.4 * change[:17, 3:25].std())  # noise shows around the eyes too
+    change = (laid - laid.mean()) / (laid.std() + FLAT_FACE) - (face - face.mean()) / (face.std() + FLAT_FACE)
+    return float(change[_MOUTH_OF_FACE].std() - EYE_NOISE_SHARE * change[_EYES_OF_FACE].std())
 
 
 def sound_changes(samples: np.ndarray, seconds: np.ndarray) -> np.ndarray:

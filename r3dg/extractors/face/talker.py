@@ -9,8 +9,11 @@ MOUTH_RATE = 15.0  # Hz; at the crops' 5 Hz most syllables fall between frames
 STILL = 0.042  # mean `mouth.activity`: posters and swaying photographs lie below, and talkers mostly far above
 MIN_ROWS = 3  # with fewer, stillness proves nothing
 LAG_DISCOUNT = 0.15  # for a match that needs the picture moved by one frame
-SIZE_WEIGHT = 0.5
-CLEAR_LEAD = 0.5  # in `synchrony`, about its spread for a face that says something else
+# `synchrony` has about this spread. Its mean is 0 by chance, and grows with the root of the frames for the talker.
+SPREAD, TALKER_GAIN = 0.5, 0.1
+CHANCE_LEAD = 0.3  # what taking the best of three lags adds
+SIZE_WEIGHT = 1.0
+CLEAR_LEAD = 1.0  # in log odds
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,12 @@ def synchrony(motion: np.ndarray, sound: np.ndarray, match: np.ndarray) -> float
     predicted, heard = levelled(motion) @ match, levelled(sound)
     fits = [(np.roll(predicted, lag, axis=0) * heard).sum() / (1 + LAG_DISCOUNT * abs(lag)) for lag in (-1, 0, 1)]
     return float(max(fits) / np.sqrt(len(motion)))
+
+
+def lip_odds(motion: np.ndarray, sound: np.ndarray, match: np.ndarray) -> float:
+    """Log odds that the mouth made the sound, which add up over a speaker's utterances."""
+    expected = TALKER_GAIN * np.sqrt(len(motion))
+    return float(expected * (synchrony(motion, sound, match) - CHANCE_LEAD - expected / 2) / SPREAD**2)
 
 
 def best_match(evidence: Mapping[int, float], heights: Mapping[int, float]) -> tuple[int, bool]:

@@ -103,9 +103,15 @@ def fits(words: Sequence[Word], letters: np.ndarray, alphabet: Alphabet) -> bool
     spelled = np.array([len(alphabet.spell(word.word) or ()) for word in words])
     if all(word.estimated for word in words):
         return spelled.sum() < len(letters) / 2  # else there was no room to align them
-    clarity = np.average([word.confidence for word in words], weights=spelled)
+    sureness = np.average([word.confidence for word in words], weights=spelled)
     said = spelled.sum() + SYMBOL_LETTERS * sum(len(word.word) for word in words if word.estimated)
-    return clarity * math.sqrt(min(1, said / max(1, _heard(letters, alphabet).sum()))) >= LEAST_FIT
+    return sureness * math.sqrt(min(1, said / max(1, _heard(letters, alphabet).sum()))) >= LEAST_FIT
+
+
+def clarity(letters: np.ndarray, alphabet: Alphabet) -> float:
+    """How sure the aligner is of the letters that it hears, whatever the text. Another language leaves it unsure."""
+    heard = _heard(letters, alphabet)
+    return float(np.exp(letters[heard].max(axis=1).astype(float)).mean()) if heard.any() else 0.0
 
 
 def _heard(letters: np.ndarray, alphabet: Alphabet) -> np.ndarray:

@@ -9,6 +9,7 @@ from tokenizers import Tokenizer
 
 from r3dg.errors import UsageError
 from r3dg.extractors.mel import MEL_RATE, log_mel
+from r3dg.extractors.speech.terms import candidates, with_terms
 from r3dg.extractors.speech.whisper_backends import Backend, CTranslate2Backend, Decoded, TorchBackend, Vocabulary
 from r3dg.extractors.speech.words import Request, Transcript, join_words
 from r3dg.extractors.timing import SAMPLE_RATE, runs
@@ -19,7 +20,7 @@ from r3dg.runtime.lazy import Once
 MULTILINGUAL = "openai/whisper-base"  # tells the language for a Whisper that knows only English
 FULL_SECONDS = 30
 SHORTEST_SECONDS, SILENCE_SECONDS = 10, 2  # a cut window's least length, and the silence that it keeps
-MAX_TOKENS = 220
+MAX_TOKENS, SPARE_TOKENS, MAX_HINT_TOKENS = 220, 12, 100
 TOKENS_PER_SECOND = 10  # in English; other scripts take up to twice as many
 MIN_SPLIT_SECONDS = 4
 SURE_SECONDS, TRIAL_TOKENS = 5, 24  # with less speech, a foreign language is checked on this many tokens
@@ -63,8 +64,14 @@ class Whisper:
         prompt = self._prompt(heard.language, "translate" if translated else "transcribe")
         rate = TOKENS_PER_SECOND * (1 if heard.language == "en" else 2)
         text, looped = self._text(samples, encoded, prompt, rate, cut=cut)
-        flags = heard.flags + ("translated",) * translated + ("transcript_doubtful",) * looped
-        return replace(heard, text=text, flags=flags)
+        if request.vocabulary and (terms := candidates(text, request.vocabulary)):
+            hint = self.tokenizer.encode(f" {', '.join(terms)}.", add_special_tokens=False).ids[:MAX_HINT_TOKENS]
+            prompted = self.backend.decode(
+                encoded, [self.vocabulary.earlier_text, *hint, *prompt], _limit(samples, rate)
+            )
+            text = with_terms(text, self.tokenizer.decode(prompted.tokens), terms)
+        raised = {"translated": translated, "transcript_doubtful": looped}
+        return replace(heard, text=text, flags=(*heard.flags, *(flag for flag, holds in raised.items() if holds)))
 
     def _prompt(self, language: str, task: str) -> list[int]:
         ids = self.vocabulary
@@ -87,8 +94,7 @@ class Whisper:
 
     def _text(self, samples: np.ndarray, encoded: Any, prompt: list[int], rate: int, *, cut: bool) -> tuple[str, bool]:
         """The text, and whether a loop had to be cut out of it."""
-        seconds = len(samples) / SAMPLE_RATE
-        limit = min(MAX_TOKENS, 12 + round(rate * seconds))
+        seconds, limit = len(samples) / SAMPLE_RATE, _limit(samples, rate)
         decoded = self.backend.decode(encoded, prompt, limit)
         if is_invented(decoded):
             return "", False
@@ -106,6 +112,10 @@ class Whisper:
             return join_words([text for text, _ in halves if text]), any(loop for _, loop in halves)
         text = " ".join(self.tokenizer.decode(once).replace("\ufffd", "").split())
         return text if any(character.isalnum() for character in text) else "", looped
+
+
+def _limit(samples: np.ndarray, tokens_per_second: int) -> int:
+    return min(MAX_TOKENS, SPARE_TOKENS + round(tokens_per_second * len(samples) / SAMPLE_RATE))
 
 
 def cut_seconds(samples: np.ndarray) -> int:

@@ -34,6 +34,11 @@ class Vocabulary:
     mel_bands: int
     translates: bool = True
 
+    @property
+    def earlier_text(self) -> int:
+        """Opens a prompt of what was said before."""
+        return self.no_speech - 1
+
     @classmethod
     def load(cls, reference: str) -> tuple["Vocabulary", Path]:
         """Also returns the tokenizer's file."""
@@ -104,7 +109,7 @@ class CTranslate2Backend:
             encoded,
             [prompt],
             beam_size=1,
-            max_length=2 * limit,  # it writes at most half of this
+            max_length=limit + max(limit, len(prompt)),  # it writes at most half of this, and counts the prompt
             suppress_tokens=self.vocabulary.suppressed,
             suppress_blank=False,
             return_scores=True,

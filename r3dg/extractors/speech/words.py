@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from bisect import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
@@ -24,6 +25,7 @@ class Request:
     expected: str = "en"  # the language to assume when detection is unsure
     translate: bool = False
     words: bool = True  # False: only find the language
+    vocabulary: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -57,8 +59,11 @@ def plain(word: str) -> str:
     return "".join(letter for letter in unicodedata.normalize("NFKD", word.casefold()) if letter.isalnum())
 
 
-def anchor(text: str, heard: Sequence[str]) -> list[str]:
-    """Divides an untimed text among windows, by what Whisper heard in each. No word is lost."""
+def anchor(text: str, heard: Sequence[str], hints: Sequence[tuple[float, int]] = ()) -> list[str]:
+    """Divides an untimed text among windows, by what Whisper heard in each. No word is lost.
+
+    A hint says at which place among the windows, such as 2.5, a word of the text comes. It counts between matches.
+    """
     words = split_words(text)
     given = [plain(word) for word in words]
     by_window = [[plain(word) for word in split_words(window)] for window in heard]
@@ -75,6 +80,12 @@ def anchor(text: str, heard: Sequence[str]) -> list[str]:
                 if size >= 2:
                     matches += [(start + a, offset + b), (start + a + size, offset + b + size)]
         matches.append((len(spoken), len(words)))
-        edges = np.interp(np.cumsum([0, *map(len, by_window)]), *np.transpose(matches))
+        firsts = np.cumsum([0, *map(len, by_window)])
+        for place, word in hints:
+            hint = round(np.interp(place, np.arange(len(firsts)), firsts)), word
+            after = bisect(matches, hint)
+            if 0 < after < len(matches) and matches[after - 1][1] < word < matches[after][1]:
+                matches.insert(after, hint)
+        edges = np.interp(firsts, *np.transpose(matches))
     cuts = [0, *edges[1:-1].round().astype(int), len(words)]
     return [join_words(words[first:past]) for first, past in pairwise(cuts)]

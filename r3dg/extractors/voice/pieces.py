@@ -16,8 +16,15 @@ def pieces(window: Window, samples: np.ndarray) -> np.ndarray:
     """Starts and ends (pieces, 2) in seconds. People take over in pauses, so the cuts lie at the quietest moments."""
     padded = np.pad(samples, (0, step_count(len(samples)) * STEP_SAMPLES - len(samples)))
     energies = np.square(padded).reshape(-1, STEP_SAMPLES).mean(axis=1)
-    levels = np.convolve(np.pad(np.log(energies + 1e-4 * energies.mean() + 1e-12), DIP // 2, "edge"), np.ones(DIP), "valid")
-    edges = [pair for first, past in runs(window.voiced_steps) if past - first >= LEAST for pair in pairwise([first, *_cuts(levels, first, past), past])]
+    levels = np.convolve(
+        np.pad(np.log(energies + 1e-4 * energies.mean() + 1e-12), DIP // 2, "edge"), np.ones(DIP), "valid"
+    )
+    edges = [
+        pair
+        for first, past in runs(window.voiced_steps)
+        if past - first >= LEAST
+        for pair in pairwise([first, *_cuts(levels, first, past), past])
+    ]
     return window.start + np.reshape(edges, (-1, 2)) / STEP_RATE
 
 

@@ -8,14 +8,26 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from r3dg.errors import ModelError
 from r3dg.extractors.timing import SAMPLE_RATE
+from r3dg.extractors.voice.clustering import unit
+from r3dg.runtime import hub
 from r3dg.runtime.network import onnx_session
 
+HUB_FILE = (
+    "csukuangfj/speaker-embedding-models",
+    "3dspeaker_speech_campplus_sv_zh_en_16k-common_advanced.onnx",
+    "0743f301363dec56491a490f6d6cbc9d67f9a3bf",
+)
+ASK_AGAIN_SECONDS = 3600
 WIDTH = 192
 BANDS, LOWEST_HZ = 80, 20
 FRAME_SAMPLES, HOP_SAMPLES, FFT_SAMPLES = 400, 160, 512
 PRE_EMPHASIS, WINDOW_POWER = 0.97, 0.85
 LEAST_SAMPLES = SAMPLE_RATE // 2  # a shorter piece is repeated
 LEVEL = 0.1  # every piece gets this deviation, so that a quiet one stays above the filterbank's floor
+
+
+def find_voice_model(*, retry: bool = False) -> Path | None:
+    return hub.single_file(*HUB_FILE, ask_again_seconds=0 if retry else ASK_AGAIN_SECONDS)
 
 
 class VoicePrinter:
@@ -34,8 +46,12 @@ class VoicePrinter:
         """A unit vector."""
         samples = np.resize(samples, max(len(samples), LEAST_SAMPLES))
         bands = filterbank(samples * (LEVEL / (samples.std() + 1e-9)))
-        vector = self.session.run(None, {self.input: (bands - bands.mean(axis=0))[None]})[0][0]
-        return vector / (np.linalg.norm(vector) + 1e-9)
+        return unit(self.session.run(None, {self.input: (bands - bands.mean(axis=0))[None]})[0][0])
+
+
+def personal(prints: np.ndarray, weights: dict[str, np.ndarray]) -> np.ndarray:
+    """Without what all short speech has in common, and with less of what changes with a speaker's mood."""
+    return unit((prints - weights["mean"]) @ weights["matrix"].astype(np.float32))
 
 
 def filterbank(samples: np.ndarray) -> np.ndarray:

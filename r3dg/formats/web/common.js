@@ -15,6 +15,8 @@ function clock(seconds) {
   return `${minutes < 60 ? minutes : `${Math.floor(minutes / 60)}:${two(minutes % 60)}`}:${two(whole % 60)}`;
 }
 
-const signed = (score) => `${score < 0 ? "-" : "+"}${Math.abs(score).toFixed(2)}`;
+const signed = (score) => `${score <= -0.005 ? "−" : "+"}${Math.abs(score).toFixed(2)}`;
 const percent = (share) => `${Math.round(100 * share)}%`;
 const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
+const button = (text, onclick, properties = {}) => make("button", { type: "button", onclick, ...properties }, text);
+const option = (value, text = value) => make("option", { value }, text);

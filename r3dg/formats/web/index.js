@@ -1,29 +1,70 @@
-const columns = [
-  ["video", "Recording", (value, row) => (row.href ? make("a", { href: row.href }, value) : value)],
-  ["duration", "Length", clock],
-  ["utterances", "Utterances", String],
-  ["overall", "Overall", (value) => (typeof value === "number" ? signed(value) : value)],
-  ["faces", "Face seen", percent],
-  ["alignment", "Alignment", percent],
-  ["flagged", "Flagged", String],
-  ["problem", "Problem", (value, row) => make("span", { className: row.href ? "" : "failed" }, value)],
-];
-const body = make("tbody");
-const heads = columns.map(([key, title], index) =>
-  make("th", { scope: "col" }, make("button", { onclick: () => sortBy(key, heads[index]) }, title)));
-const lines = new Map(data.map((row) => [
-  row, make("tr", {}, ...columns.map(([key, , show]) => make("td", {}, row[key] === null ? "" : show(row[key], row)))),
-]));
+// A folder's index. Each table's order is kept in the address, so that Back returns to it.
+const { recordings } = data;
+const linked = (recording) => (recording.href ? make("a", { href: recording.href }, recording.video) : recording.video);
 
-function sortBy(key, head) {
-  const sign = head.ariaSort === "ascending" ? -1 : 1;
-  for (const other of heads) other.ariaSort = null;
-  head.ariaSort = sign > 0 ? "ascending" : "descending";
-  const order = (a, b) => (typeof a === "number" ? a - b : a.localeCompare(b, undefined, { numeric: true }));
-  data.sort(({ [key]: a }, { [key]: b }) => (a === null || b === null ? (a === null) - (b === null) : sign * order(a, b)));
-  for (const row of data) body.append(lines.get(row));
+// A column is its title, what it is sorted by, and what it shows.
+function drawTable(id, items, columns) {
+  const body = make("tbody");
+  const cell = (item, [, value, show]) => make("td", {}, (value(item) ?? null) === null ? "" : show(value(item), item));
+  const lines = new Map(items.map((item) => [item, make("tr", {}, ...columns.map((column) => cell(item, column)))]));
+  const heads = columns.map(([title], index) =>
+    make("th", { scope: "col" }, button(title, () => sortBy(index, heads[index].ariaSort === "ascending" ? -1 : 1), { className: "quiet" })));
+  const address = () => new URLSearchParams(location.hash.slice(1));
+
+  function sortBy(index, sign) {
+    const value = (item) => columns[index][1](item) ?? null;
+    const order = (a, b) => (typeof a === "number" ? a - b : a.localeCompare(b, undefined, { numeric: true }));
+    heads.forEach((head, other) => (head.ariaSort = other !== index ? null : sign > 0 ? "ascending" : "descending"));
+    items.sort((a, b) => (value(a) === null || value(b) === null ? (value(a) === null) - (value(b) === null) : sign * order(value(a), value(b))));
+    for (const item of items) body.append(lines.get(item));
+    const orders = address();
+    orders.set(id, sign * (index + 1));
+    history.replaceState(null, "", `#${orders}`);
+  }
+
+  for (const line of lines.values()) body.append(line);
+  byId(id).append(make("thead", {}, make("tr", {}, ...heads)), body);
+  const kept = Number(address().get(id));
+  if (columns[Math.abs(kept) - 1]) sortBy(Math.abs(kept) - 1, Math.sign(kept));
 }
 
-for (const line of lines.values()) body.append(line);
-byId("listing").append(make("thead", {}, make("tr", {}, ...heads)), body);
-byId("summary").textContent = `${data.filter((row) => !row.href).length} failed. Select a heading to sort by it.`;
+function meanWithInterval(model, figures) {
+  const [mean, low, high] = ["", "_low", "_high"].map((end) => figures[model.name + end]);
+  const place = (score) => `${(100 * (Math.min(Math.max(score, -3), 3) + 3)) / 6}%`;
+  const range = make("i"), point = make("b");
+  Object.assign(range.style, { left: place(low ?? mean), right: `calc(100% - ${place(high ?? mean)})` });
+  point.style.left = place(mean);
+  const title = low === null ? "Too few utterances for an interval" : `95% interval: ${signed(low)} to ${signed(high)}`;
+  const label = mean > 0.5 ? "positive" : mean < -0.5 ? "negative" : null;
+  return make("span", { className: "mean", title }, verdict(model, { score: mean, label }), make("span", { className: "scale" }, range, point));
+}
+
+const scoreColumns = models.map((model) => [model.name, ({ figures }) => figures[model.name], (_, { figures }) => {
+  if (!model.classes.length) return meanWithInterval(model, figures);
+  return make("div", { className: "swatches" }, ...leadingShares(model, model.classes.map((label) => [label, figures[`${model.name}_${label}`]])));
+}]);
+
+const speakers = recordings.flatMap((recording) => recording.speakers.map((figures) => ({ recording, figures })));
+drawTable("speakers", speakers, [
+  ["Speaker", ({ figures }) => figures.speaker ?? "Unknown", (name, { figures }) =>
+    make("span", { className: "person" }, figures.portrait ? make("img", { src: figures.portrait, alt: "" }) : make("span", { className: "initial" }, [...name][0]), name)],
+  ["Recording", ({ recording }) => recording.video, (_, { recording }) => linked(recording)],
+  ["Talks", ({ figures }) => figures.seconds, clock],
+  ...scoreColumns,
+]);
+drawTable("recordings", recordings.filter(({ href }) => href), [
+  ["Recording", ({ video }) => video, (_, recording) => linked(recording)],
+  ["Length", ({ duration }) => duration, clock],
+  ["Utterances", ({ figures }) => figures.utterances, String],
+  ...scoreColumns,
+  ["Face seen", ({ faces }) => faces, percent],
+  ["Words heard clearly", ({ alignment }) => alignment, percent],
+  ["Need a look", ({ flagged }) => flagged, String],
+]);
+
+const problems = recordings.filter(({ problem }) => problem).sort((a, b) => Boolean(a.href) - Boolean(b.href));
+byId("problems").hidden = !problems.length;
+for (const recording of problems) {
+  byId("problems").lastChild.append(make("li", {}, make("b", {}, linked(recording)), ": ", make("span", { className: recording.href ? "" : "failed" }, recording.problem)));
+}
+byId("summary").textContent = `${recordings.filter(({ href }) => !href).length} failed · Figures are weighted by speaking time · Select a heading to sort by it`;

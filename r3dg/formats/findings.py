@@ -1,0 +1,110 @@
+"""Scores summed up by recording, speaker and stretch of time. Each utterance counts by its length."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from r3dg.errors import UsageError
+from r3dg.formats.layout import Layout
+from r3dg.records import Score, Utterance, is_numbered
+
+LEAST_UNITS = 3  # for an interval
+NOTHING_SHOWN = "neutral"
+SIDES = ("positive", "neutral", "negative")
+DECIMALS = 3
+Line = dict[str, Any]
+
+
+class Share(NamedTuple):
+    """An utterance's part in a group."""
+
+    row: Utterance
+    seconds: float
+
+
+def grouped(rows: Sequence[Utterance], by: Sequence[str], every: float | None) -> Iterator[tuple[Line, list[Share]]]:
+    """Each group's own columns, with its utterances. One that spans two stretches counts in both, by its time there."""
+    several = len({row.video for row in rows}) > 1
+    groups: dict[tuple, dict[int, list[Share]]] = defaultdict(lambda: defaultdict(list))
+    titles = {title.casefold(): title for row in rows for title in row.columns}
+    if rows and (unknown := [name for name in by if name.casefold() not in ("video", "speaker", "language", *titles)]):
+        raise UsageError(
+            f"--by {unknown[0]} is no column. Use video, speaker, language{''.join(f', {t}' for t in titles)}."
+        )
+    for row in rows:
+        speaker = row.speaker
+        if several and "video" not in by and speaker and is_numbered(speaker):
+            speaker = f"{speaker} in {row.video}"
+        own = {"video": row.video, "speaker": speaker, "language": row.language}
+        key = tuple(own[name] if name in own else row.columns.get(titles[name.casefold()]) for name in by)
+        if not every:
+            groups[key][0].append(Share(row, row.end - row.start))
+            continue
+        for stretch in range(int(row.start // every), math.ceil(row.end / every)):
+            seconds = min(row.end, (stretch + 1) * every) - max(row.start, stretch * every)
+            groups[key][stretch].append(Share(row, seconds))
+    for key, stretches in groups.items():
+        for stretch, shares in sorted(stretches.items()):
+            times = {"from": stretch * every, "to": (stretch + 1) * every} if every else {}
+            yield dict(zip(by, key, strict=True)) | times, shares
+
+
+def figures(shares: Sequence[Share], layout: Layout) -> Line:
+    line: Line = {"utterances": len(shares), "seconds": sum(share.seconds for share in shares)}
+    for model, classes in layout.models.items():
+        scored = [(share, score) for share in shares if (score := _score(share.row, model)) and share.seconds > 0]
+        by_label = Counter[str | None]()
+        for share, score in scored:
+            by_label[score.label] += share.seconds  # type: ignore[assignment]
+        if classes:
+            line[model] = by_label.most_common(1)[0][0] if scored else None
+        else:
+            mean, margin = _mean([share for share, _ in scored], [score.score or 0 for _, score in scored])
+            line[model] = mean
+            line |= {
+                f"{model}_{end}": None if mean is None or margin is None else mean + sign * margin
+                for end, sign in (("low", -1), ("high", 1))
+            }
+        for label in classes or SIDES:
+            line[f"{model}_{label}"] = by_label[label] / by_label.total() if scored and None not in by_label else None
+    return {name: round(value, DECIMALS) if isinstance(value, float) else value for name, value in line.items()}
+
+
+def _score(row: Utterance, model: str) -> Score | None:
+    score = row.scores.get(model)
+    return score if score and score.score is not None else None
+
+
+def _mean(shares: Sequence[Share], values: Sequence[float]) -> tuple[float | None, float | None]:
+    """The weighted mean, and its 95% margin: between recordings if there are enough, or else between utterances."""
+    if not shares:
+        return None, None
+    weights = np.array([share.seconds for share in shares])
+    weights /= weights.sum()
+    mean = float(weights @ values)
+    videos, units = np.unique([share.row.video for share in shares], return_inverse=True)
+    units = units if len(videos) >= LEAST_UNITS else np.arange(len(shares))
+    if units.max() + 1 < LEAST_UNITS:
+        return mean, None
+    freedom = max(1 / np.square(np.bincount(units, weights)).sum() - 1, 1)  # unequal weights are worth fewer units
+    variance = np.square(np.bincount(units, weights * (np.array(values) - mean))).sum() * (freedom + 1) / freedom
+    return mean, float(students_t(freedom) * np.sqrt(variance))
+
+
+def students_t(freedom: float) -> float:
+    """Its 97.5th percentile, within 1%."""
+    exact = {math.inf: 1.960, 30: 2.042, 10: 2.228, 5: 2.571, 3: 3.182, 2: 4.303, 1.5: 6.017, 1: 12.706}
+    return float(np.exp(np.interp(1 / freedom, [1 / degrees for degrees in exact], np.log(list(exact.values())))))
+
+
+def strongest(shares: Sequence[Share], layout: Layout, count: int) -> list[tuple[str, Utterance]]:
+    """For each model, the utterances that show most, with the model's name."""
+    quotes = []
+    for model in layout.models:
+        scored = [(row, score) for row, _ in shares if (score := _score(row, model)) and score.label != NOTHING_SHOWN]
+        scored.sort(key=lambda pair: -abs(pair[1].score or 0))
+        quotes += [(model, row) for row, _ in scored[:count]]
+    return quotes

@@ -1,0 +1,86 @@
+"""What every reader gives, and how they tell spoken words from names and notes."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from r3dg.formats.tables import Cells
+from r3dg.records import Cut, Passage
+
+TIME = r"(?:\d+:)?\d{1,3}:\d\d?(?:[.,]\d+)?"
+SOUNDS = (
+    "laugh|chuckl|giggl|sigh|cough|sniff|sob|cr(?:y|ies)|gasp|groan|breath|throat|pause|silence|music|applau|clap|cheer"
+    "|boo|noise|audible|intelligible|unclear|indistinct|crosstalk|overlap|whisper|shout|ring|speak"
+)
+UNSPOKEN = re.compile(
+    rf"""\[[^\]]*\]                          # [music], [00:00:04]
+    | [♪♫][^♪♫\n]*[♪♫]?                      # singing
+    | ^[-–\ ]*\([^)]*\) (?=\ *$|\ +[A-Z])     # (audience booing), alone or before a sentence
+    | \( (?:[.\d\ ]*\.[.\d\ ]* | {TIME}) \)      # (.) and (1.5) are pauses
+    | (?i: [(*] (?:\w+\ ){{0,3}} (?:in)?(?:un)?(?:{SOUNDS})\w* (?:\ \w+){{0,3}} [)*] )
+    | \#{TIME}(?:-\d)?\#                      # f4's stamps
+    | ^\ *(?:[-–]\ |[-–](?=[A-Z])) | >>       # the marks of a new speaker
+    """,
+    re.VERBOSE | re.MULTILINE,
+)
+NAME_PREFIX = re.compile(r"\s*(?:>>\s*|-\s*)?(?:\[([^\]]{1,50})\]|([^\s:.?!\[][^:?!\n]{0,49})):(?:\s+|$)")
+MOST_NAME_WORDS = 6
+
+
+@dataclass(frozen=True)
+class Script:
+    """Either cuts, which become the rows; or passages, which are aligned and cut as Whisper's words are."""
+
+    cuts: Sequence[Cut] = ()
+    passages: Sequence[Passage] = ()
+    columns: Sequence[Cells] = ()  # of each cut, if it came from a table
+
+    def in_order(self) -> "Script":
+        order = sorted(range(len(self.cuts)), key=lambda index: self.cuts[index].start)
+        columns = [self.columns[index] for index in order if self.columns]
+        return replace(self, cuts=[self.cuts[index] for index in order], columns=columns)
+
+
+def seconds(time: str) -> float:
+    parts = time.replace(",", ".").split(":")
+    return round(sum(float(part) * 60**place for place, part in enumerate(reversed(parts))), 3)
+
+
+def spoken(text: str) -> str:
+    """Without sound descriptions, stamps and marks. Empty if no word is left."""
+    left = re.sub(r" ([,.?!])(?= |$)", r"\1", " ".join(UNSPOKEN.sub(" ", text).split()))
+    return left if any(character.isalnum() for character in left) else ""
+
+
+def with_spoken_text(cuts: Sequence[Cut]) -> list[Cut]:
+    """A cut that describes only a sound is dropped. One with no text at all stays, for Whisper to fill."""
+    return [replace(cut, text=text) for cut in cuts if (text := cut.text and spoken(cut.text)) != ""]
+
+
+def split_names(texts: Sequence[str]) -> list[tuple[str | None, str]]:
+    """Each text's speaker and the rest, as in "Ana: Hello". One "Note: ..." among many lines is no name."""
+    matches = [NAME_PREFIX.match(text) for text in texts]
+    names = [(match[1] or match[2]).strip() if match else "" for match in matches]
+    names = [name if len(name.split()) <= MOST_NAME_WORDS else "" for name in names]
+    counts, named = Counter(names), sum(map(bool, names))
+
+    def is_name(name: str) -> bool:
+        is_capitalised = not any(word[0].islower() for word in (name.split()[0], name.split()[-1]))
+        is_the_rule = named > 1 and named >= 0.8 * len(texts)
+        return is_the_rule or (
+            is_capitalised and (name.isupper() or counts[name] > 1 or named >= max(2, len(texts) / 2))
+        )
+
+    return [
+        (name, text[match.end() :]) if match and name and is_name(name) else (None, text)
+        for text, match, name in zip(texts, matches, names, strict=True)
+    ]
+
+
+def with_names(cuts: Sequence[Cut]) -> list[Cut]:
+    pairs = split_names([cut.text or "" for cut in cuts])
+    return [
+        replace(cut, text=text, speaker=name) if name and not cut.speaker else cut
+        for cut, (name, text) in zip(cuts, pairs, strict=True)
+    ]

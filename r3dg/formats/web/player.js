@@ -1,0 +1,96 @@
+// The recording. Times are those of the rows, whatever the file's own clock says.
+const video = byId("video");
+
+const player = {
+  media: null,
+  time: 0,
+  offset: 0,
+  stopAt: Infinity,
+  onTime: () => {},
+
+  open(media) {
+    if (media === this.media) return;
+    this.media = media;
+    this.explain(null);
+    byId("screen").hidden = false;
+    byId("screen").classList.toggle("sound", media.picture === false);
+    video.src = media.chosen ?? media.source;
+  },
+
+  seek(time, stopAt = Infinity) {
+    Object.assign(this, { time, stopAt });
+    if (video.readyState) video.currentTime = time + this.offset;
+    this.onTime(time);
+  },
+
+  play() {
+    video.play().catch(() => {}); // `onerror` has said why
+  },
+
+  toggle() {
+    video.paused ? this.play() : video.pause();
+  },
+
+  explain(problem) {
+    byId("problem").hidden = !problem;
+    byId("problem").firstChild.textContent = problem;
+  },
+};
+
+function followPlayback() {
+  if (video.readyState && !video.seeking) {
+    player.time = video.currentTime - player.offset;
+    if (player.time >= player.stopAt) {
+      player.stopAt = Infinity;
+      video.pause();
+    }
+    player.onTime(player.time);
+  }
+}
+
+function whilePlaying() {
+  followPlayback();
+  if (!video.paused) requestAnimationFrame(whilePlaying);
+}
+
+function whatIsMissing({ odd, picture, track, tracks, chosen }) {
+  const remedy = "A copy as MP4, with H.264 and AAC, will play.";
+  if (picture && !video.videoWidth) return `This browser plays the sound, but not the ${odd.picture ?? ""} picture. ${remedy}`;
+  if (chosen) return null;
+  if (odd.sound) return `The sound is ${odd.sound}, which most browsers leave silent. ${remedy}`;
+  if (track && video.audioTracks?.length > track) {
+    Array.from(video.audioTracks, (one, index) => (one.enabled = index === track));
+  } else if (tracks > 1) {
+    const scored = track ? `, but the words are from track ${track}` : "";
+    return `This browser plays only track 0 of the file's ${tracks} audio tracks${scored}. A copy with one track will play it.`;
+  }
+  return null;
+}
+
+video.onloadedmetadata = () => {
+  // Some browsers count from the file's first frame, and others from its timestamp 0.
+  const { origin = 0, chosen } = player.media;
+  const keepsTimestamps = Math.max(video.currentTime, video.seekable.length ? video.seekable.start(0) : 0) > origin / 2;
+  player.offset = keepsTimestamps && !chosen ? origin : 0;
+  byId("screen").classList.toggle("sound", !video.videoWidth);
+  player.explain(whatIsMissing(player.media));
+  player.seek(player.time, player.stopAt);
+};
+video.onerror = () => {
+  const { name, odd, chosen } = player.media, format = Object.values(odd).join(" with ");
+  byId("screen").hidden = true;
+  if (chosen) player.explain("This browser cannot play that file either.");
+  else if (format) player.explain(`This browser cannot play ${name}, which is ${format}. A copy as MP4 will play. The rest of the page works.`);
+  else player.explain(`${name} has moved since this page was made. The rest of the page works.`);
+};
+video.onplay = whilePlaying;
+video.ontimeupdate = video.onseeked = followPlayback;
+
+byId("pick").onchange = ({ target }) => {
+  const { media } = player;
+  media.chosen = URL.createObjectURL(target.files[0]);
+  player.media = null;
+  player.open(media);
+};
+// The whole screen area is enlarged, and not the video alone, so that the face's outline comes along.
+byId("enlarge").onclick = () => (document.fullscreenElement ? document.exitFullscreen() : byId("screen").requestFullscreen());

@@ -1,0 +1,37 @@
+// How the models' scores are named and coloured.
+const models = Object.entries(data.models).map(([name, classes]) => ({ name, classes }));
+const EMOTION_COLOURS = { anger: "#d1452e", disgust: "#6f8f1d", fear: "#9260c9", happy: "#e0a800", sad: "#2f7fc1", surprise: "#14a3a0" };
+const OTHER_COLOURS = ["#2f7fc1", "#d55e00", "#009e73", "#cc79a7", "#e0a800", "#9260c9", "#14a3a0", "#6f8f1d"];
+const LIMITS = {
+  sentiment: "runs from −3 to +3. It learned English from film reviews and other opinions, and can miss sarcasm.",
+  emotion: "gives the likeliest of seven, with its chance. It learned English from a sitcom, and voices and faces from actors. In natural speech it is often wrong.",
+};
+
+function classColour({ classes }, label) {
+  if (label === "neutral") return "var(--faint)";
+  return Object.hasOwn(EMOTION_COLOURS, label) ? EMOTION_COLOURS[label] : OTHER_COLOURS[classes.indexOf(label) % OTHER_COLOURS.length];
+}
+
+function swatch(model, label, text = label) {
+  const dot = make("i", { className: "dot" });
+  dot.style.background = classColour(model, label);
+  return make("span", { className: "swatch" }, dot, text);
+}
+
+function verdict(model, { score = null, label } = {}) {
+  if (score === null) return make("span", { className: "soft" }, "no score");
+  if (model.classes.length) return swatch(model, label, `${label} ${percent(score)}`);
+  return make("b", { className: ["positive", "negative"].includes(label) ? label : "soft", title: label ?? "" }, signed(score));
+}
+
+// `shares` are pairs of a class and its share.
+function leadingShares(model, shares) {
+  const leading = shares.filter(([, share]) => share >= 0.005).sort((a, b) => b[1] - a[1]).slice(0, 3);
+  return leading.map(([label, share]) => swatch(model, label, `${label} ${percent(share)}`));
+}
+
+byId("about").append(
+  make("p", {}, make("b", {}, "A score describes how something was said, not what a person feels. It is no basis for decisions about people. "),
+    ...models.map(({ name }) => `The model “${name}” ${Object.hasOwn(LIMITS, name) ? LIMITS[name] : "is your own checkpoint."} `)),
+  make("p", {}, `Made by ${data.made_by || "r3dg-pipeline"}`),
+);

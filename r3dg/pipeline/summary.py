@@ -1,0 +1,123 @@
+"""`summary`: from results to a table of findings, with the strongest quotes."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from r3dg.errors import DataError, UsageError
+from r3dg.formats.display import clock, verdict
+from r3dg.formats.findings import Line, figures, grouped, strongest
+from r3dg.formats.layout import Layout, as_json
+from r3dg.formats.scored import read_results
+from r3dg.formats.tables import write_rows
+from r3dg.records import Score, Utterance
+from r3dg.runtime.files import is_stream
+from r3dg.runtime.outputs import check_outputs, writing
+
+if TYPE_CHECKING:
+    import pandas
+
+UNIT_SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600}
+SHORTEST_STRETCH_SECONDS = 1
+
+
+@dataclass(frozen=True)
+class Summary:
+    rows: list[Line]  # one for each group
+    quotes: list[list[Line]]  # for each of those
+    groups: tuple[str, ...]  # the columns that say which group a row is
+    models: dict[str, tuple[str, ...]]  # with their classes
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        import pandas
+
+        return pandas.DataFrame(self.rows)
+
+    def to_dicts(self) -> list[Line]:
+        return [row | {"quotes": quotes} for row, quotes in zip(self.rows, self.quotes, strict=True)]
+
+    def save(self, path: str | Path) -> None:
+        """As CSV, with the quotes in the last columns; as XLSX, with a sheet for them; or as JSON."""
+        path = Path(path)
+        if (suffix := ".csv" if is_stream(path) else path.suffix.lower()) not in (".csv", ".xlsx", ".json"):
+            raise UsageError(f"A summary is written as .csv, .xlsx or .json, not as {path.name}.")
+        check_outputs([path])
+        with writing(path) as scratch:
+            if suffix == ".json":
+                scratch.write_text(as_json(self.to_dicts()), "utf-8", "backslashreplace")
+            elif suffix == ".xlsx":
+                from r3dg.formats.spreadsheets import write_sheets
+
+                quotes = [
+                    {name: row[name] for name in self.groups} | quote
+                    for row, own in zip(self.rows, self.quotes, strict=True)
+                    for quote in own
+                ]
+                write_sheets(scratch, {"Summary": _table(self.rows)} | ({"Quotes": _table(quotes)} if quotes else {}))
+            else:
+                rows = [
+                    row | {f"quote_{number}": self.quoted(quote) for number, quote in enumerate(own, 1)}
+                    for row, own in zip(self.rows, self.quotes, strict=True)
+                ]
+                with scratch.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
+                    write_rows(file, _table(rows))
+
+    def quoted(self, quote: Line) -> str:
+        score = Score(quote["score"], quote["label"], dict.fromkeys(self.models[quote["model"]], 0.0))
+        where = [quote[name] for name in ("video", "speaker") if name not in self.groups and quote[name]]
+        return f"{' '.join([*where, clock(quote['start'])])} ({verdict(score)}) {quote['text']}"
+
+
+def _table(rows: Sequence[Line]) -> list[list[object]]:
+    columns = list(dict.fromkeys(name for row in rows for name in row))
+    return [list(columns), *([row.get(name) for name in columns] for row in rows)]
+
+
+def summary(
+    results: str | os.PathLike[str] | Iterable[Utterance],
+    *,
+    by: str | Sequence[str] = ("video", "speaker"),
+    every: str | float | None = None,
+    quotes: int = 3,
+) -> Summary:
+    """Sums up results, or a file of them.
+
+    `by` names video, speaker, language or columns of the input table. `every` is seconds, or such as "90s" or "5m".
+    `quotes` is their number for each group and model.
+    """
+    rows = read_results(Path(results)) if isinstance(results, str | os.PathLike) else list(results)
+    layout = Layout.of({}, [], rows)
+    if not any(score.score is not None for row in rows for score in row.scores.values()):
+        raise DataError("There are no scores to sum up. If you have corrected the table, `run` it first.")
+    if quotes < 0:
+        raise UsageError(f"--quotes must be 0 or more, not {quotes}.")
+    names = [name.strip().lower() for name in (by.split(",") if isinstance(by, str) else by) if name.strip()]
+    groups = list(grouped(rows, ["video" if name == "recording" else name for name in names], _seconds(every)))
+    return Summary(
+        [own | figures(shares, layout) for own, shares in groups],
+        [[_quote(model, row) for model, row in strongest(shares, layout, quotes)] for _, shares in groups],
+        tuple(groups[0][0]),
+        {model: tuple(classes) for model, classes in layout.models.items()},
+    )
+
+
+def _quote(model: str, row: Utterance) -> Line:
+    place = {"video": row.video, "speaker": row.speaker, "start": row.start, "end": row.end}
+    return place | {
+        "model": model,
+        "score": row.scores[model].score,
+        "label": row.scores[model].label,
+        "text": row.text,
+    }
+
+
+def _seconds(every: str | float | None) -> float | None:
+    if every is None:
+        return None
+    match = re.fullmatch(r"(\d+\.?\d*) ?(s|m|min|h|)", str(every).strip().lower())
+    if not match or (seconds := float(match[1]) * UNIT_SECONDS[match[2]]) < SHORTEST_STRETCH_SECONDS:
+        raise UsageError(f"--every takes a length of 1 s or more, such as 60s or 5m, not {every!r}.")
+    return seconds

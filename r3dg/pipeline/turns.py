@@ -1,0 +1,77 @@
+"""Divides a window into turns: where the speaker changes, and where the language does."""
+
+from dataclasses import replace
+from itertools import groupby, pairwise
+
+from r3dg.extractors.speech.alignment import Alphabet, clarity
+from r3dg.extractors.speech.words import Request
+from r3dg.extractors.timing import Window
+from r3dg.pipeline.jobs import Listening
+from r3dg.pipeline.speakers import Cast
+from r3dg.pipeline.stages import Stages
+from r3dg.pipeline.windows import Observation
+from r3dg.pipeline.words import timed
+from r3dg.records import confidence
+
+PAUSE_SECONDS = 0.4  # without known voices, a turn may end at a pause of this length
+LEAST_SECONDS = 1.5  # of speech, to judge a language by
+ENGLISH_CLARITY = 0.88  # see `clarity`
+FITTING_CONFIDENCE, FITTING_SHARE = 0.6, 0.5  # of words that were really said, and of the speech that they fill
+
+
+def turns(
+    seen: Observation, cast: Cast, stages: Stages, listening: Listening, alphabet: Alphabet | None
+) -> list[Observation]:
+    """The same window for each turn, with only that turn's words."""
+    found = []
+    for part in _by_language(seen, cast, stages, listening, alphabet):
+        speakers = cast.of_words(part.words)
+        for index, name in enumerate(seen.excerpt.given_speakers[: len(speakers)]):
+            speakers[index] = name or speakers[index]
+        for speaker, pairs in groupby(zip(speakers, part.words, strict=True), lambda pair: pair[0]):
+            found.append(replace(part, words=[word for _, word in pairs], speaker=speaker))
+    return found or [seen]
+
+
+def _by_language(
+    seen: Observation, cast: Cast, stages: Stages, listening: Listening, alphabet: Alphabet | None
+) -> list[Observation]:
+    """Whisper hears one language in a window, and drops or translates a turn in another. Those are heard apart."""
+    language, parts = seen.transcript.language, _stretches(seen.window, cast)
+    if listening.language or not (alphabet and seen.excerpt.wants_words) or len(parts) < 2:
+        return [seen]
+    detect = Request(None, language, words=False)
+    if all(
+        stages.transcript(part, seen.excerpt.samples_of(part), detect).language == language
+        for part in parts
+        if part.voiced_seconds >= LEAST_SECONDS and _stands_out(part, seen, alphabet)
+    ):
+        return [seen]
+    apart, request = [], Request(None, language, listening.translate, True, listening.vocabulary)
+    for part in parts:
+        transcript = stages.transcript(part, seen.excerpt.samples_of(part), request)
+        letters = None if "translated" in transcript.flags else alphabet
+        words = timed(transcript.text, [seen], letters, part.start, part.end)
+        unheard = [(part.start, part.end)] if not words and part.voiced_seconds >= LEAST_SECONDS else []
+        apart.append(replace(seen, transcript=transcript, words=words, unheard=unheard))
+    return apart
+
+
+def _stretches(window: Window, cast: Cast) -> list[Window]:
+    edges = [(end + start) / 2 for (_, end), (start, _) in pairwise(window.speech) if start - end >= PAUSE_SECONDS]
+    if cast.voices and cast.voices.count > 1:
+        edges = cast.voices.changes(window.start, window.end)
+    parts = (window.part(start, end) for start, end in pairwise([window.start, *edges, window.end]))
+    return [part for part in parts if part.speech]
+
+
+def _stands_out(part: Window, seen: Observation, alphabet: Alphabet) -> bool:
+    """Whether it sounds unlike its window's language, by evidence that costs nothing more."""
+    assert seen.letters is not None
+    times = seen.window.step_times
+    is_clear = clarity(seen.letters[(part.start <= times) & (times < part.end)], alphabet) >= ENGLISH_CLARITY
+    if seen.transcript.language != "en":
+        return is_clear
+    words = [word for word in seen.words if part.start <= (word.start + word.end) / 2 < part.end]
+    filled = sum(word.end - word.start for word in words) / part.voiced_seconds
+    return not is_clear and ((confidence(words) or 0) < FITTING_CONFIDENCE or filled < FITTING_SHARE)
