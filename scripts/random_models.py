@@ -37,12 +37,15 @@ def wav2vec2(folder: Path, *, small: bool = False, **changes: object) -> str:
     return str(folder)
 
 
-def whisper() -> transformers.WhisperForConditionalGeneration:
+def whisper(folder: Path) -> str:
     """The size of Whisper base."""
     torch.manual_seed(0)
     sizes = {"layers": 6, "attention_heads": 8, "ffn_dim": 2048}
     halves = {f"{half}_{name}": size for half in ("encoder", "decoder") for name, size in sizes.items()}
-    return transformers.WhisperForConditionalGeneration(transformers.WhisperConfig(d_model=512, **halves))
+    transformers.WhisperForConditionalGeneration(transformers.WhisperConfig(d_model=512, **halves)).save_pretrained(
+        folder
+    )
+    return str(folder)
 
 
 def text(folder: Path, *, small: bool = False, words: str = "") -> str:

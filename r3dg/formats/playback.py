@@ -42,7 +42,9 @@ def media_facts(video: str, folder: Path, audio_track: int | None = None) -> dic
     """`odd` names what a browser may not know: the container, the picture's codec and the sound's."""
     facts: dict[str, Any] = {"source": link(video, folder), "name": printable(Path(video).name), "odd": {}}
     with suppress(MediaError), open_container(Path(video)) as container:
-        kinds: dict[str, tuple[str, Sequence[str]]] = {"container": (container.format.name.partition(",")[0], CONTAINERS)}
+        kinds: dict[str, tuple[str, Sequence[str]]] = {
+            "container": (container.format.name.partition(",")[0], CONTAINERS)
+        }
         for part, streams, known in (
             ("picture", container.streams.video, PICTURES),
             ("sound", container.streams.audio, SOUNDS),

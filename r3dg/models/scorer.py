@@ -3,7 +3,6 @@
 import hashlib
 import math
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -71,18 +70,21 @@ class Scorer:
 
 
 def _text_blueprint(checkpoint: Checkpoint) -> network.Blueprint:
-    learned = hashlib.sha256()  # checkpoints that share a text encoder share its export
-    for array in checkpoint.arrays("text").values():
-        learned.update(array.data)
-    identity = hub.identity(checkpoint.config.text_model), learned.hexdigest(), checkpoint.config.text_pooling
+    config, learned, whole = checkpoint.config, checkpoint.arrays("text"), hashlib.sha256()
+    adapter = {}
+    if config.tuning == "adapter":  # under the names that peft's modules give them
+        adapter = {f"encoder.{name.removesuffix('.weight')}.default.weight": array for name, array in learned.items()}
+    else:
+        for array in learned.values():
+            whole.update(array.data)
+    identity = hub.identity(config.text_model), whole.hexdigest(), config.text_pooling
     example = [np.full((1, 7), 5), np.ones((1, 7), int), np.zeros((1, 7), int)]
-    build, axes = partial(_merged_text_encoder, checkpoint), [(1,)] * 3
-    # Short blocks halve what rounding does to a score, for 2 ms an utterance.
-    return network.Blueprint("text", identity, build, example, axes, CUDA_TOKENS, block=32, lasting=checkpoint.bundled)
-
-
-def _merged_text_encoder(checkpoint: Checkpoint) -> Any:
-    return checkpoint.text_encoder().merged()
+    return network.Blueprint(
+        *("text", identity, checkpoint.text_encoder, example, [(1,)] * 3, CUDA_TOKENS),
+        block=32,  # short blocks halve what rounding does to a score, for 2 ms an utterance
+        lasting=checkpoint.bundled,
+        own_weights=adapter,
+    )
 
 
 def _r3dg_blueprint(checkpoint: Checkpoint) -> network.Blueprint:
@@ -91,9 +93,12 @@ def _r3dg_blueprint(checkpoint: Checkpoint) -> network.Blueprint:
         for name, field, steps in (("text", "text_features", 43), ("audio", "audio", 47), ("face", "face", 41))
     }
     example, axes = model_inputs([Sample(**rows)], checkpoint.config), [(1,), ()] * 3
-    # Which windows rank highest can turn on a rounding, so this small network keeps float32.
+    shape = replace(checkpoint.config, text_model=str(checkpoint.config.reads_words), text_language="")
     return network.Blueprint(
-        "r3dg", checkpoint.digest, checkpoint.r3dg, example, axes, CUDA_VALUES, exact=True, lasting=checkpoint.bundled
+        *("r3dg", shape, checkpoint.r3dg, example, axes, CUDA_VALUES),
+        exact=True,  # which windows rank highest can turn on a rounding
+        lasting=checkpoint.bundled,
+        own_weights=checkpoint.arrays("r3dg"),
     )
 
 

@@ -63,12 +63,6 @@ class TextEncoder(nn.Module):
         elif self.tuning == "full":
             self.encoder.load_state_dict(weights)
 
-    def merged(self) -> "TextEncoder":
-        """Folds the adapter into the encoder, for scoring only."""
-        if self.tuning == "adapter":
-            self.encoder, self.tuning = self.encoder.merge_and_unload(), "full"
-        return self
-
 
 def token_states(
     encoder: TextEncoder, tokens: Tokens, texts: Sequence[str], compute: Compute

@@ -3,7 +3,7 @@
 import os
 import traceback
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -38,7 +38,9 @@ class Consumer(ABC):
 
     def __init__(self, recipe: Recipe, options: Options) -> None:
         self.recipe, self.options = recipe, options
-        self.compute = Compute.choose(options.device, options.precision, options.workers)
+        self.compute = (
+            options.owner[1] if options.owner else Compute.choose(options.device, options.precision, options.workers)
+        )
         self.extractors = Extractors(recipe, options, self.compute)
         self.cache = Cache(options.cache_dir, enabled=options.cache)
         self.threads = Threads(self.compute.lanes, ahead=min(self.compute.lanes + 1, MAX_AHEAD))
@@ -54,6 +56,10 @@ class Consumer(ABC):
 
     @abstractmethod
     def consume(self, job: Job) -> Outcome: ...
+
+    def network(self, name: str) -> Callable[..., Any]:
+        """One of those that this process runs for its workers."""
+        return self.extractors.networks[name]()
 
     def finished(self, job: Job) -> Outcome | None:
         """The outcome, if it takes no decoding: an earlier run's, or the failure of a missing file."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from safetensors.numpy import load_file
@@ -36,16 +36,23 @@ class Extractors:
         # Where one model does both jobs, the aligner's pass gives a window's features too.
         shared_layers = recipe.audio_layer if recipe.aligner == recipe.audio_model else ()
 
+        loaders: dict[str, Callable[[], Any]] = {
+            "whisper": partial(_whisper, recipe.whisper, compute),
+            "aligner": partial(_listener, recipe.aligner, compute, shared_layers, letters=True),
+            "voice": partial(_listener, recipe.audio_model, compute, recipe.audio_layer, letters=False),
+            "face_encoder": partial(_face_encoder, face_weights, compute),
+        }
+        if options.owner:
+            loaders = {name: partial(partial, options.owner[0].call, name) for name in loaders}
+        self.networks = {name: Once(load) for name, load in loaders.items()}
+        self.whisper, self.aligner, self.voice, self.face_encoder = self.networks.values()
+
         self.speech_detector = Once(_speech_detector)
-        self.whisper = Once(partial(_whisper, recipe.whisper, compute))
-        self.aligner = Once(partial(_listener, recipe.aligner, compute, shared_layers, letters=True))
         self.alphabet = Once(partial(_alphabet, recipe.aligner))
-        self.voice = Once(partial(_listener, recipe.audio_model, compute, recipe.audio_layer, letters=False))
         self.voice_file = voice_file
         self.voice_printer = Once(lambda: VoicePrinter(voice_file()))  # type: ignore[arg-type]
         self.voice_map = Once(partial(load_file, VOICE_MAP))
         self.face_detector = Once(lambda: load_detector(yunet()))
-        self.face_encoder = Once(partial(_face_encoder, face_weights, compute))
         self.lip_match = Once(lambda: load_file(LIP_MATCH)["match"])
 
         # For cache keys: the content of each one's weights, never a name or a path.

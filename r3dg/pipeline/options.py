@@ -3,13 +3,16 @@
 import re
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from r3dg.errors import UsageError
 from r3dg.pipeline.jobs import Listening
 from r3dg.pipeline.recipe import Recipe
-from r3dg.runtime.compute import Precision
+from r3dg.runtime.compute import Compute, Precision
 from r3dg.runtime.settings import option_name
+
+if TYPE_CHECKING:
+    from r3dg.runtime.owner import Line
 
 SegmentMode = Literal["auto", "whole"]
 
@@ -23,6 +26,7 @@ class Options:
     workers: int | None = None
     cache_dir: str | Path | None = None
     cache: bool = True
+    owner: "tuple[Line, Compute] | None" = None  # set by the pool: who runs a worker's networks, and how
 
     def __post_init__(self) -> None:
         for name in ("face_detector", "voice_model"):
@@ -49,5 +53,5 @@ def split_settings(settings: dict[str, Any], recipe: Recipe) -> tuple[Recipe, Op
 
 
 def check_names(settings: dict[str, Any], *kinds: Any) -> None:
-    if unknown := settings.keys() - {field.name for kind in kinds for field in fields(kind)}:
+    if unknown := settings.keys() - ({field.name for kind in kinds for field in fields(kind)} - {"owner"}):
         raise UsageError(f"Unknown option {min(unknown)!r}.")

@@ -1,9 +1,9 @@
 """The consumer that scores each utterance, and caches a recording's rows."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from r3dg.models.checkpoint import Checkpoint
 from r3dg.models.samples import Sample
@@ -33,6 +33,16 @@ class Scoring(Consumer):
         models = [(name, one.digest, hub.identity(one.config.text_model)) for name, one in self.checkpoints.items()]
         return models, self.details, self.compute.key, self.extractors.identities["face_detector"]()
 
+    def network(self, name: str) -> Callable[..., Any]:
+        return self._scored if name == "scores" else super().network(name)
+
+    def _scored(self, features: Features, context: Sample | None) -> Utterance:
+        if self.options.owner:
+            return self.options.owner[0].call("scores", features, context)
+        from r3dg.pipeline.verdict import scored
+
+        return scored(features, context, self.scorers(), details=self.details)
+
     def key(self, job: Job, content: str) -> str:
         contexts = [self.key(c, self._content(c)) if isinstance(c, Job) else c for c in job.contexts or ()]
         return digest(super().key(job, content), contexts)
@@ -54,14 +64,12 @@ class Scoring(Consumer):
 
     def events(self, job: Job) -> Iterator[Utterance | Recording]:
         """Each utterance as soon as it is ready, and last the recording."""
-        from r3dg.pipeline.verdict import scored
-
         content, rows = self._content(job), []
         with self.analysed(job, content) as (stages, extracted):
 
             def score(pair: tuple[Features, Sample | None]) -> Utterance:
                 with stages.timed("scores"):
-                    return scored(*pair, self.scorers(), details=self.details)
+                    return self._scored(*pair)
 
             for row in self.threads.map(score, self._with_contexts(job, extracted)):
                 rows.append(row)

@@ -1,6 +1,7 @@
 """Device, precision and the thread budget, decided here for every network."""
 
 import ctypes
+import os
 import re
 import sys
 from dataclasses import dataclass
@@ -11,6 +12,8 @@ from r3dg.runtime import machine, progress
 from r3dg.runtime.settings import check_choice
 
 Precision = Literal["auto", "float32"]
+LANES_PER_WORKER, FEWEST_LANES, MOST_LANES = 8, 32, 128
+FULL_BATCHES_BYTES, MOST_SHARE = 15e9, 0.35  # what all networks took at their largest batches, on an H100
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,7 @@ class Compute:
     device: str
     dtype: Literal["int8", "float16", "float32"]
     workers: int = 1  # threads that this process may keep busy
+    batched: bool = False  # networks run in PyTorch, and calls that wait together form batches
 
     @classmethod
     def choose(cls, device: str = "auto", precision: Precision = "auto", workers: int | None = None) -> "Compute":
@@ -28,6 +32,8 @@ class Compute:
         check_choice("precision", precision, Precision)
         workers = workers or machine.workers()
         on_cpu = cls("cpu", "int8" if precision == "auto" else "float32", workers)
+        if os.environ.get("R3DG_BATCHED"):  # the GPU's path, to test it where there is none
+            on_cpu = cls("cpu", "float32", workers, batched=True)
         gpus = 0 if device == "cpu" else gpu_count()
         if device in ("auto", "cpu") and not gpus:
             return on_cpu
@@ -40,7 +46,7 @@ class Compute:
                 raise UsageError(f"--device {device}: {problem}. Install a PyTorch for it, or use --device cpu.")
             progress.log.warning("%s, so the CPU is used.", problem)
             return on_cpu
-        return cls(f"cuda:{index}", "float16" if precision == "auto" else "float32", workers)
+        return cls(f"cuda:{index}", "float16" if precision == "auto" else "float32", workers, batched=True)
 
     @property
     def cuda(self) -> bool:
@@ -59,8 +65,16 @@ class Compute:
 
     @property
     def lanes(self) -> int:
-        """Network calls in flight at once. On CUDA they wait together and form batches."""
-        return 128 if self.cuda else self.workers
+        """Network calls in flight at once."""
+        return min(max(LANES_PER_WORKER * self.workers, FEWEST_LANES), MOST_LANES) if self.batched else self.workers
+
+    def memory_share(self) -> float:
+        """The share of their largest sizes that batches may have, so that half of the GPU's free memory stays free."""
+        if not self.cuda:
+            return MOST_SHARE
+        import torch
+
+        return min(MOST_SHARE, torch.cuda.mem_get_info(self.device)[0] / 2 / FULL_BATCHES_BYTES)
 
     @property
     def threads(self) -> int:

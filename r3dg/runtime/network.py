@@ -1,10 +1,10 @@
-"""Runs a PyTorch module as a function of arrays: through ONNX Runtime on the CPU, and as itself on CUDA.
+"""Runs a PyTorch module as a function of arrays: through ONNX Runtime on the CPU, and in batches on CUDA.
 
-The module is exported once and kept, so a warm CPU run imports neither torch nor transformers.
+The module is exported once and kept, so a warm run imports neither transformers nor peft, and on the CPU not torch.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,7 +19,7 @@ from r3dg.runtime.conversions import converted
 if TYPE_CHECKING:
     from torch import nn
 
-EXPORT_VERSION = 1  # raise it when any exported module, or the export itself, changes
+EXPORT_VERSION = 2  # raise it when any exported module, or the export itself, changes
 ROW_STEP = 128
 SLOW_FUSIONS = ["SkipLayerNormFusion"]  # the fused kernel is not vectorised
 
@@ -33,23 +33,29 @@ class Blueprint:
     build: Callable[[], "nn.Module"]  # it is pickled, and called in another process
     example: Sequence[np.ndarray]  # inputs; their batch size is the most that the CPU takes at once
     free_axes: Sequence[tuple[int, ...]]  # of each input
-    budget: float  # most input values in a CUDA batch
+    budget: float  # input values in the largest batch
     exact: bool = False  # keep float32 whatever the precision
     # 8-bit values that share a scale. One scale for a whole tensor is faster, but a few large channels then cost
     # wav2vec2's features a fifth of their cosine.
     block: int = 128
     lasting: bool = True  # False lets the cache prune its export
+    # Parameters that are not exported but filled in at loading, so that checkpoints of one shape share an export.
+    own_weights: Mapping[str, np.ndarray] = field(default_factory=dict)
+
+    @property
+    def key(self) -> object:
+        return self.identity, {name: array.shape for name, array in self.own_weights.items()}, EXPORT_VERSION
 
 
 Network = Callable[..., list[np.ndarray]]
 
 
 def load(blueprint: Blueprint, compute: Compute) -> Network:
-    """Outputs may be longer than the inputs call for: on CUDA they keep their batch's padding."""
-    return TorchNetwork(blueprint, compute) if compute.cuda else OnnxNetwork(blueprint, compute)
+    """Outputs may be longer than the inputs call for: a batch leaves its padding on them."""
+    return TorchNetwork(blueprint, compute) if compute.batched else OnnxNetwork(blueprint, compute)
 
 
-def onnx_session(path: Path, threads: int) -> Any:
+def onnx_session(path: Path, threads: int, initializers: Mapping[str, Any] | None = None) -> Any:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
@@ -57,23 +63,37 @@ def onnx_session(path: Path, threads: int) -> Any:
     options.log_severity_level = 3
     options.enable_mem_pattern = False  # it keeps a plan for every input length that it has seen
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    if initializers:
+        options.add_external_initializers(list(initializers), list(initializers.values()))
     return onnxruntime.InferenceSession(
         path, options, providers=["CPUExecutionProvider"], disabled_optimizers=SLOW_FUSIONS
     )
 
 
-def _export(blueprint: Blueprint, block: int | None, folder: Path) -> None:
-    from r3dg.runtime.onnx_export import export
+def _export_onnx(blueprint: Blueprint, block: int | None, folder: Path) -> None:
+    from r3dg.runtime.exporting import to_onnx
 
-    export(blueprint.build, blueprint.example, blueprint.free_axes, folder / "model.onnx", block=block)
+    to_onnx(blueprint, folder / "model.onnx", block=block)
+
+
+def _export_program(blueprint: Blueprint, device: str, dtype: str, folder: Path) -> None:
+    from r3dg.runtime.exporting import to_program
+
+    to_program(blueprint, folder / "model.pt2", device, dtype)
 
 
 class OnnxNetwork:
     def __init__(self, blueprint: Blueprint, compute: Compute) -> None:
+        from onnxruntime import OrtValue
+
         block = blueprint.block if compute.quantizes and not blueprint.exact else None
-        parts, convert = (blueprint.identity, block, EXPORT_VERSION), partial(_export, blueprint, block)
-        folder = converted(blueprint.name, parts, convert, lasting=blueprint.lasting)
-        self.session = onnx_session(folder / "model.onnx", compute.threads)
+        convert = partial(_export_onnx, blueprint, block)
+        folder = converted(blueprint.name, (blueprint.key, block), convert, lasting=blueprint.lasting)
+        self.weights = {  # the session only borrows them
+            name: OrtValue.ortvalue_from_numpy(array.astype(np.float32))
+            for name, array in blueprint.own_weights.items()
+        }
+        self.session = onnx_session(folder / "model.onnx", compute.threads, self.weights)
         self.used = [int(entry.name.removeprefix("input")) for entry in self.session.get_inputs()]
         self.rows = len(blueprint.example[0])
 
@@ -89,14 +109,20 @@ class TorchNetwork:
     def __init__(self, blueprint: Blueprint, compute: Compute) -> None:
         import torch
 
-        self.device = torch.device(compute.device)
-        self.dtype = torch.float32 if blueprint.exact else getattr(torch, compute.dtype)
+        self.device, dtype = torch.device(compute.device), "float32" if blueprint.exact else compute.dtype
+        convert = partial(_export_program, blueprint, compute.device, dtype)
+        parts = blueprint.key, compute.device, dtype, torch.__version__
+        folder = converted(blueprint.name, parts, convert, lasting=blueprint.lasting)
         with hub.loading:
-            self.module = blueprint.build().eval().to(self.device, self.dtype)
+            self.module = torch.export.load(folder / "model.pt2").module(check_guards=False)
+        self.weights = [
+            torch.tensor(array).to(self.device, getattr(torch, dtype)) for array in blueprint.own_weights.values()
+        ]
         self.by_rows = 0 in blueprint.free_axes[0]
         # Its own stream lets this network's copies and kernels overlap with the others'.
         self.stream = own_stream(self.device)
-        self.batcher = Batcher(self.run, lambda arrays: sum(array.size for array in arrays), blueprint.budget)
+        budget = blueprint.budget * compute.memory_share()
+        self.batcher = Batcher(self.run, lambda arrays: sum(array.size for array in arrays), budget)
 
     def __call__(self, *arrays: np.ndarray) -> list[np.ndarray]:
         return self.batcher(arrays)
@@ -105,10 +131,11 @@ class TorchNetwork:
         import torch
 
         edges = np.cumsum([len(arrays[0]) for arrays in calls])
-        if self.by_rows:  # cuDNN plans anew for every batch size, so keep to a few
+        if self.by_rows and self.stream:  # cuDNN plans anew for every batch size, so keep to a few
             calls = [*calls, [np.zeros((-edges[-1] % ROW_STEP, *array.shape[1:]), array.dtype) for array in calls[0]]]
         with torch.inference_mode(), torch.cuda.stream(self.stream):
-            outputs = self.module(*(upload(pad(arrays), self.device) for arrays in zip(*calls, strict=True)))
+            inputs = [upload(pad(arrays), self.device) for arrays in zip(*calls, strict=True)]
+            outputs = self.module(inputs, self.weights)
             outputs = [outputs] if isinstance(outputs, torch.Tensor) else outputs
             on_host = [output.cpu().numpy() for output in outputs]
         return [list(parts) for parts in zip(*(np.split(output, edges)[:-1] for output in on_host), strict=True)]

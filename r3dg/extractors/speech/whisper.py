@@ -10,7 +10,7 @@ from tokenizers import Tokenizer
 from r3dg.errors import UsageError
 from r3dg.extractors.mel import MEL_RATE, log_mel
 from r3dg.extractors.speech.terms import candidates, with_terms
-from r3dg.extractors.speech.whisper_backends import Backend, CTranslate2Backend, Decoded, TorchBackend, Vocabulary
+from r3dg.extractors.speech.whisper_backends import Backend, CTranslate2Backend, Decoded, Vocabulary
 from r3dg.extractors.speech.words import Request, Transcript, join_words
 from r3dg.extractors.timing import SAMPLE_RATE, runs
 from r3dg.runtime import hub
@@ -33,9 +33,10 @@ class Whisper:
         self.cuts_windows = compute.dtype == "int8"
         self.multilingual = Once(lambda: Whisper(hub.pin(MULTILINGUAL), compute))
         self.backend: Backend
-        if compute.cuda:
-            model = hub.pretrained("WhisperForConditionalGeneration", reference)
-            self.backend = TorchBackend(model, self.vocabulary, compute)
+        if compute.batched:
+            from r3dg.extractors.speech.whisper_batches import TorchBackend
+
+            self.backend = TorchBackend(reference, self.vocabulary, compute)
         else:
             self.backend = CTranslate2Backend(reference, self.vocabulary, compute)
 

@@ -1,7 +1,6 @@
-"""Whisper's network, greedily decoded: CTranslate2 on the CPU, and transformers on CUDA."""
+"""Whisper's network, greedily decoded: what a backend does, and the CPU's, which is CTranslate2."""
 
 import json
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,12 +10,9 @@ import numpy as np
 
 from r3dg.errors import ModelError
 from r3dg.runtime import hub
-from r3dg.runtime.batching import Batcher
 from r3dg.runtime.compute import Compute
 from r3dg.runtime.conversions import converted
-from r3dg.runtime.network import own_stream, upload
 
-CUDA_BATCH = 128  # windows
 STEERING = "generation_config.json"
 
 
@@ -117,73 +113,3 @@ class CTranslate2Backend:
         )
         tokens = result.sequences_ids[0]
         return Decoded(tokens, result.scores[0] * len(tokens) / (len(tokens) + 1), result.no_speech_prob)
-
-
-class TorchBackend:
-    """Takes full 30-second windows only. Calls from many threads run as batches."""
-
-    def __init__(self, model: Any, vocabulary: Vocabulary, compute: Compute) -> None:
-        import torch
-
-        self.device, self.dtype, self.vocabulary = (
-            torch.device(compute.device),
-            getattr(torch, compute.dtype),
-            vocabulary,
-        )
-        self.model = model.eval().to(self.device, self.dtype)
-        self.suppressed = torch.tensor(vocabulary.suppressed, device=self.device)
-        self.streams = own_stream(self.device), own_stream(self.device)
-        self.encode = Batcher(self._encode, lambda _: 1, CUDA_BATCH)
-        self.decoder = Batcher(self._decode, lambda _: 1, CUDA_BATCH)
-
-    def languages(self, encoded: Any) -> dict[str, float]:
-        return dict(zip(self.vocabulary.languages, encoded[1], strict=True))
-
-    def decode(self, encoded: Any, prompt: list[int], limit: int) -> Decoded:
-        return self.decoder((encoded[0], prompt, limit))
-
-    def _encode(self, mels: Sequence[np.ndarray]) -> list[Any]:
-        """Each window's states, and its languages' chances, which cost one more step."""
-        import torch
-
-        with torch.inference_mode(), torch.cuda.stream(self.streams[0]):
-            states = self.model.model.encoder(
-                torch.stack([upload(mel, self.device) for mel in mels]).to(self.dtype)
-            ).last_hidden_state
-            start = torch.full((len(mels), 1), self.vocabulary.start, device=self.device)
-            logits = self.model(encoder_outputs=(states,), decoder_input_ids=start, use_cache=False).logits[:, 0]
-            chances = logits.float()[:, list(self.vocabulary.languages.values())].softmax(dim=-1).cpu()
-        return list(zip(states, chances.tolist(), strict=True))
-
-    def _decode(self, calls: Sequence[tuple[Any, list[int], int]]) -> list[Decoded]:
-        import torch
-
-        states, prompts, limits = zip(*calls, strict=True)
-        end = self.vocabulary.end
-        with torch.inference_mode(), torch.cuda.stream(self.streams[1]):
-            encoded, ids = (torch.stack(states),), torch.tensor(prompts, device=self.device)
-            room = torch.tensor(limits, device=self.device)
-            total, live, cache, written = torch.zeros(len(calls), device=self.device), room > 0, None, []
-            for step in range(max(limits)):
-                # By position, because transformers is renaming the cache argument.
-                output = self.model(None, None, ids, None, encoded, cache, use_cache=True)
-                if step == 0:
-                    no_speech = output.logits[:, 0].float().softmax(dim=-1)[:, self.vocabulary.no_speech]
-                best = (
-                    output.logits[:, -1]
-                    .float()
-                    .index_fill(1, self.suppressed, -torch.inf)
-                    .log_softmax(dim=-1)
-                    .max(dim=-1)
-                )
-                total += best.values * live
-                written.append(best.indices.masked_fill(~live, end))
-                live &= (best.indices != end) & (step + 1 < room)
-                if not live.any():
-                    break
-                ids, cache = written[-1][:, None], output[1]
-            rows = [[token for token in row if token != end] for row in torch.stack(written, dim=1).tolist()]
-            return [
-                Decoded(row, score / (len(row) + 1), silent)
-                for row, score, silent in zip(rows, total.tolist(), no_speech.tolist(), strict=True)
-            ]

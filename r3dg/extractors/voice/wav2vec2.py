@@ -63,7 +63,7 @@ class Wav2Vec2:
             raise UsageError(f"--audio-layer {max(layers)}: {reference} has only {facts['layers']} layers.")
         self.normalise, self.layers = facts["normalise"], layers
         identity, front = hub.identity(reference), partial(_front, reference)
-        encoder = partial(_encoder, reference, layers, letters=letters, padded=compute.cuda)
+        encoder = partial(_encoder, reference, layers, letters=letters, padded=compute.batched)
         example = _front_inputs(np.zeros(STEP_SAMPLES, np.float32))
         blueprint = network.Blueprint("wav2vec2-front", identity, front, example, [()] * 3, CUDA_SECONDS * SAMPLE_RATE)
         self.front = network.load(blueprint, compute)

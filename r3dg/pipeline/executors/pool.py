@@ -1,7 +1,7 @@
 """Spreads a batch's files over workers, here or on a cluster, and returns their outcomes in order.
 
 A worker is a process with one copy of the models. Its threads take windows from whichever files it has open, so a
-long video fills it as a folder does.
+long video fills it as a folder does. With a GPU, workers only decode, and this process runs the networks for them.
 """
 
 import math
@@ -11,7 +11,7 @@ from dataclasses import replace
 from functools import partial
 from queue import SimpleQueue
 from threading import Lock, RLock, Semaphore
-from typing import Any, Generic, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 from r3dg.errors import InternalError
 from r3dg.pipeline.consumer import Consumer, failed
@@ -21,9 +21,12 @@ from r3dg.runtime import progress, watchdog
 from r3dg.runtime.child import Child, Died
 from r3dg.runtime.threads import Threads
 
+if TYPE_CHECKING:
+    from r3dg.runtime.owner import Owner
+
 C = TypeVar("C", bound=Consumer)
 PROCESS_THREADS = 8  # more would wait for Python's lock
-CUDA_PROCESS_THREADS, CUDA_FILES = 4, 32  # a GPU batches across the files that a worker has open
+DECODING_THREADS, BATCHED_FILES = 4, 32  # a GPU batches across the files that the workers have open
 HANG_SECONDS = 600  # without a finished stage
 LONE_TRIES = 2
 AHEAD = 256  # files that may be done while an earlier one is not
@@ -70,6 +73,7 @@ class Pool(Generic[C]):
         self.local = make(replace(options, device="cpu") if ray_address else options)
         self.lock, self.batches = RLock(), 0
         self.workers: list[Worker] = []
+        self.owner: Owner | None = None
         self.places: SimpleQueue[Worker] = SimpleQueue()  # each worker, once for each file that it can still take
 
     def outcomes(self, jobs: Sequence[Job]) -> Generator[Outcome, None, None]:
@@ -108,16 +112,24 @@ class Pool(Generic[C]):
             from r3dg.pipeline.executors.cluster import actors
 
             hired = actors(self.ray_address, partial(_watched, self.make, HANG_SECONDS), self.options)
+            self.workers = [
+                Worker(actor, _open_files(own.workers or 1, batched=own.device != "cpu")) for actor, own in hired
+            ]
         else:
             compute = self.local.compute
-            count = min(jobs, math.ceil(compute.workers / (CUDA_PROCESS_THREADS if compute.cuda else PROCESS_THREADS)))
-            options = replace(self.options, device=compute.device, workers=math.ceil(compute.workers / count))
-            make = partial(_watched, self.make, HANG_SECONDS, options)
-            hired = [(Child(make, {"OPENBLAS_NUM_THREADS": "1"}), options) for _ in range(count)]
-        self.workers = [
-            Worker(remote, CUDA_FILES if options.device != "cpu" else (options.workers or 1) + 1)
-            for remote, options in hired
-        ]
+            count = min(jobs, math.ceil(compute.workers / (DECODING_THREADS if compute.batched else PROCESS_THREADS)))
+            compute = replace(compute, workers=math.ceil(compute.workers / count))
+            options = replace(self.options, device=compute.device, workers=compute.workers)
+            if compute.batched:
+                from r3dg.runtime.owner import Owner
+
+                self.owner = Owner(self.local.network)
+                options = replace(options, owner=(self.owner.line, compute))
+            make, files = (
+                partial(_watched, self.make, HANG_SECONDS, options),
+                _open_files(compute.workers, batched=compute.batched),
+            )
+            self.workers = [Worker(Child(make, {"OPENBLAS_NUM_THREADS": "1"}), files) for _ in range(count)]
         self.places = SimpleQueue()
         for _ in range(self.workers[0].files):
             for worker in self.workers:
@@ -129,7 +141,13 @@ class Pool(Generic[C]):
             if self.batches <= own_batches:
                 for worker in self.workers:
                     worker.remote.close()
-                self.workers = []
+                if self.owner:
+                    self.owner.close()
+                self.workers, self.owner = [], None
+
+
+def _open_files(threads: int, *, batched: bool) -> int:
+    return BATCHED_FILES if batched else threads + 1
 
 
 def _watched(make: Callable[[Options], Consumer], patience_seconds: float, options: Options) -> Consumer:

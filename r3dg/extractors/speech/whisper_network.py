@@ -1,0 +1,86 @@
+"""Whisper's network as plain functions of its weights. Importing transformers would take longer than most runs."""
+
+import json
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from r3dg.runtime import hub
+
+KeysAndValues = tuple[Tensor, Tensor]  # each (B, heads, T, width of a head)
+
+
+def save_weights(reference: str, folder: Path) -> None:
+    model = hub.pretrained("WhisperForConditionalGeneration", reference)
+    save_file({name: value.contiguous() for name, value in model.model.state_dict().items()}, folder / "weights")
+    (folder / "config.json").write_text(json.dumps(model.config.to_dict()))
+
+
+class WhisperNetwork:
+    def __init__(self, folder: Path, device: torch.device, dtype: torch.dtype) -> None:
+        self.weights = {name: value.to(device, dtype) for name, value in load_file(folder / "weights").items()}
+        self.config = json.loads((folder / "config.json").read_text())
+
+    def encode(self, mels: Tensor) -> Tensor:
+        """(B, bands, 3000) to states (B, 1500, D)."""
+        x = F.gelu(F.conv1d(mels, *self._pair("encoder.conv1"), padding=1))
+        x = F.gelu(F.conv1d(x, *self._pair("encoder.conv2"), stride=2, padding=1)).transpose(1, 2)
+        x = x + self.weights["encoder.embed_positions.weight"]
+        for layer in self._layers("encoder"):
+            normed = self._norm(f"{layer}.self_attn_layer_norm", x)
+            x = x + self._attend(f"{layer}.self_attn", normed, self._remembered(f"{layer}.self_attn", normed))
+            x = x + self._feed(layer, x)
+        return self._norm("encoder.layer_norm", x)
+
+    def listened(self, states: Tensor) -> list[KeysAndValues]:
+        """What each layer of the decoder takes from the encoder's states."""
+        return [self._remembered(f"{layer}.encoder_attn", states) for layer in self._layers("decoder")]
+
+    def decode(self, ids: Tensor, sound: list[KeysAndValues], written: list[KeysAndValues]) -> Tensor:
+        """A prompt (B, T), or else one more token, to states (B, T, D). `written` starts empty, and grows here."""
+        before = written[0][0].shape[2] if written else 0
+        x = F.embedding(ids, self.weights["decoder.embed_tokens.weight"])
+        x = x + self.weights["decoder.embed_positions.weight"][before : before + ids.shape[1]]
+        for index, layer in enumerate(self._layers("decoder")):
+            normed = self._norm(f"{layer}.self_attn_layer_norm", x)
+            keys, values = self._remembered(f"{layer}.self_attn", normed)
+            if before:
+                written[index] = torch.cat([written[index][0], keys], 2), torch.cat([written[index][1], values], 2)
+            else:
+                written.append((keys, values))
+            x = x + self._attend(f"{layer}.self_attn", normed, written[index], causal=not before)
+            x = x + self._attend(
+                f"{layer}.encoder_attn", self._norm(f"{layer}.encoder_attn_layer_norm", x), sound[index]
+            )
+            x = x + self._feed(layer, x)
+        return self._norm("decoder.layer_norm", x)
+
+    def logits(self, states: Tensor) -> Tensor:
+        return F.linear(states, self.weights["decoder.embed_tokens.weight"]).float()
+
+    def _layers(self, half: str) -> list[str]:
+        return [f"{half}.layers.{index}" for index in range(self.config[f"{half}_layers"])]
+
+    def _pair(self, name: str) -> tuple[Tensor, Tensor | None]:
+        return self.weights[f"{name}.weight"], self.weights.get(f"{name}.bias")
+
+    def _norm(self, name: str, x: Tensor) -> Tensor:
+        return F.layer_norm(x, x.shape[-1:], *self._pair(name))
+
+    def _heads(self, name: str, x: Tensor) -> Tensor:
+        count = self.config[f"{name.partition('.')[0]}_attention_heads"]
+        return F.linear(x, *self._pair(name)).unflatten(-1, (count, -1)).transpose(1, 2)
+
+    def _remembered(self, name: str, x: Tensor) -> KeysAndValues:
+        return self._heads(f"{name}.k_proj", x), self._heads(f"{name}.v_proj", x)
+
+    def _attend(self, name: str, x: Tensor, memory: KeysAndValues, *, causal: bool = False) -> Tensor:
+        mixed = F.scaled_dot_product_attention(self._heads(f"{name}.q_proj", x), *memory, is_causal=causal)
+        return F.linear(mixed.transpose(1, 2).flatten(2), *self._pair(f"{name}.out_proj"))
+
+    def _feed(self, layer: str, x: Tensor) -> Tensor:
+        inner = F.gelu(F.linear(self._norm(f"{layer}.final_layer_norm", x), *self._pair(f"{layer}.fc1")))
+        return F.linear(inner, *self._pair(f"{layer}.fc2"))

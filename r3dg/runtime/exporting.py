@@ -1,0 +1,105 @@
+"""A blueprint's module to a file that runs without its classes: ONNX, or PyTorch's own."""
+
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxscript.optimizer
+import torch
+from torch import Tensor
+
+from r3dg.errors import ModelError
+from r3dg.runtime.network import Blueprint
+
+NO_LIMIT = 2**31
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    root = logging.getLogger()
+    handlers, level = root.handlers[:], root.level
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(logging.NOTSET)
+        root.handlers, root.level = handlers, level  # importing the quantizer configures the root logger
+
+
+class _Fillable(torch.nn.Module):
+    """The module as a function of its inputs and of the weights that each checkpoint brings."""
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__()
+        self.inner, self.names = blueprint.build(), list(blueprint.own_weights)
+        if unknown := set(self.names) - self.inner.state_dict().keys():
+            raise ModelError(f"The weight {min(unknown)} does not fit its model. Use a file that `train` wrote.")
+        self.eval().requires_grad_(False)
+
+    def forward(self, inputs: list[Tensor], weights: list[Tensor]) -> Any:
+        outputs = torch.func.functional_call(self.inner, dict(zip(self.names, weights, strict=True)), tuple(inputs))
+        return outputs if isinstance(outputs, Tensor) else tuple(outputs)
+
+
+def _shapes(blueprint: Blueprint, *more_axes: int) -> tuple[list[Any], list[None]]:
+    free = [dict.fromkeys((*more_axes, *axes), torch.export.Dim.AUTO) for axes in blueprint.free_axes]
+    return free, [None] * len(blueprint.own_weights)
+
+
+def to_program(blueprint: Blueprint, path: Path, device: str, dtype: str) -> None:
+    """It is traced where it will run, with a batch of two: PyTorch would take a batch of one for fixed."""
+    module = _Fillable(blueprint).to(device, getattr(torch, dtype))
+    inputs = [torch.from_numpy(np.concatenate([array, array])).to(device) for array in blueprint.example]
+    weights = [torch.tensor(array).to(device, getattr(torch, dtype)) for array in blueprint.own_weights.values()]
+    with _quiet():
+        program = torch.export.export(module, (inputs, weights), dynamic_shapes=_shapes(blueprint, 0))
+        program.example_inputs = None  # they hold the checkpoint's weights
+        torch.export.save(program, path)
+
+
+def to_onnx(blueprint: Blueprint, path: Path, *, block: int | None) -> None:
+    """With `block`, matrices become 8-bit, with a scale for each run of that many weights or activations."""
+    inputs, own = [torch.from_numpy(array) for array in blueprint.example], blueprint.own_weights
+    with _quiet():
+        program = torch.onnx.export(
+            _Fillable(blueprint),
+            (inputs, [torch.tensor(array).float() for array in own.values()]),
+            dynamic_shapes=_shapes(blueprint),
+            input_names=[*(f"input{index}" for index in range(len(inputs))), *own],
+            opset_version=23,
+            verbose=False,
+        )
+        assert program is not None
+        # Only a constant matrix can be quantized, so fold the transposes of large weights too.
+        onnxscript.optimizer.optimize(program.model, input_size_limit=NO_LIMIT, output_size_limit=NO_LIMIT)
+        model = program.model_proto
+        del program
+        if block:
+            model = _quantized(model, block)
+        for entry in [entry for entry in model.graph.input if entry.name in own]:  # as constants, they cost no time
+            model.graph.input.remove(entry)
+        model.graph.initializer.extend(_unfilled(name, array.shape) for name, array in own.items())
+        with chdir(path.parent):  # onnx refuses a location that exists in the working folder
+            onnx.save(model, path, save_as_external_data=True, location="weights")
+
+
+def _unfilled(name: str, shape: tuple[int, ...]) -> onnx.TensorProto:
+    """It points to a file that does not exist, so the model cannot load unless it is given this weight."""
+    nowhere = onnx.StringStringEntryProto(key="location", value="in-the-checkpoint")
+    return onnx.TensorProto(
+        name=name, dims=shape, data_type=onnx.TensorProto.FLOAT, data_location="EXTERNAL", external_data=[nowhere]
+    )
+
+
+def _quantized(model: onnx.ModelProto, block: int) -> onnx.ModelProto:
+    from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+
+    quantizer = MatMulNBitsQuantizer(model, bits=8, block_size=block, is_symmetric=True, accuracy_level=4)
+    quantizer.process()
+    return quantizer.model.model
