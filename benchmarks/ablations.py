@@ -17,7 +17,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from r3dg.models.config import ModelConfig
-from r3dg.runtime.compute import cores
+from r3dg.runtime.machine import cores
 from r3dg.training.ablation import variants
 from scripts import planted, random_models
 

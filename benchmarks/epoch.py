@@ -33,7 +33,7 @@ def plain(plan: Plan) -> float:
 
     def loss(batch: list[Sample]) -> torch.Tensor:
         output = model(*map(torch.from_numpy, model_inputs(batch, config)))
-        targets = loop._targets(batch, config.classes)
+        targets = loop.targets_of(batch, config.classes)
         task = F.cross_entropy(output.logits, targets) if config.classes else F.l1_loss(output.logits[:, 0], targets)
         return task + settings.alpha * output.reconstruction.mean()
 

@@ -1,95 +1,91 @@
-"""All five networks on CUDA: half precision and batched across clips, against float32 one clip at a time.
+"""Whole runs on a GPU, with real weights and decoding, beside the same machine's CPU and the careful yardstick.
 
-It needs no downloads and no PyAV: clips are arrays, and the full-size models have random weights, apart from the
-bundled face encoder. So it leaves out decoding, speech detection, face detection and alignment.
+usage: python -m benchmarks.gpu DATA [--minutes 30] [--clips 1500] [--peer careful|SCRIPT]
 
-usage: OPENBLAS_NUM_THREADS=1 python -m benchmarks.gpu
+With R3DG_BATCHED=1 and --device cpu, it runs the GPU's path where there is none.
 """
 
-import argparse
-import os
-import time
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+import json
+import subprocess
+import sys
+from itertools import cycle, islice
 from pathlib import Path
-from statistics import median
 from tempfile import TemporaryDirectory
+from threading import Event, Thread
 
 import numpy as np
-import torch
 
-from r3dg.extractors.face.encoder import CROP, FaceEncoder
-from r3dg.extractors.mel import log_mel
-from r3dg.extractors.speech.whisper_backends import TorchBackend
-from r3dg.extractors.timing import SAMPLE_RATE
-from r3dg.extractors.voice.wav2vec2 import Wav2Vec2
-from r3dg.models.checkpoint import WEIGHTS_DIR, Checkpoint
-from r3dg.models.config import ModelConfig
-from r3dg.models.samples import Sample
-from r3dg.models.scorer import Scorer
-from r3dg.runtime.compute import Compute
-from scripts import random_models
-
-Clip = tuple[np.ndarray, np.ndarray]
-TOKENS_PER_SECOND = 4
+from benchmarks.common import COMMAND, Cost, clips_of, cost, joined_video, mosi, parser, repeat, word_error_rate
+from benchmarks.speed import FOUR_SECONDS, peer_command
 
 
-def networks(compute: Compute, wav2vec2: str, checkpoint: Checkpoint) -> Callable[[Clip], float]:
-    vocabulary = random_models.WHISPER_VOCABULARY
-    whisper = TorchBackend(random_models.whisper(), vocabulary, compute)
-    audio = Wav2Vec2(wav2vec2, compute, layers=(6,), letters=True)
-    faces, scorer = FaceEncoder(str(WEIGHTS_DIR / "face.safetensors"), compute), Scorer(checkpoint, compute)
-    prompt = [vocabulary.start, vocabulary.languages["en"], vocabulary.tasks["transcribe"], vocabulary.no_timestamps]
+def many_clips(data: Path, folder: Path, count: int) -> list[Path]:
+    """Copies of mosi-clips; a different tail makes each one new to the cache."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, entry in enumerate(islice(cycle(mosi(data)), count)):
+        (folder / f"{number}.mp4").write_bytes(
+            entry.path.read_bytes() + (12).to_bytes(4) + b"free" + number.to_bytes(4)
+        )
+    return [folder / f"{number}.mp4" for number in range(count)]
 
-    def score(clip: Clip) -> float:
-        samples, crops = clip
-        tokens = TOKENS_PER_SECOND * len(samples) // SAMPLE_RATE
-        whisper.decode(whisper.encode(log_mel(samples, 80, 3000)), prompt, tokens)
-        return float(scorer(Sample("word " * tokens, audio(samples)["features"][::5], faces(crops))).logits[0])
 
-    return score
+def with_gpu_memory(device: str, *command: object) -> tuple[Cost, float]:
+    """Also the most gigabytes that the command added on the GPU."""
+    if device == "cpu":
+        return cost(*command), 0.0
+    query = ["nvidia-smi", "--query-gpu=memory.used", "--format=csv,nounits,noheader", f"--id={device[5:] or 0}"]
+    used, done = [int(subprocess.check_output(query))], Event()
+
+    def watch() -> None:
+        while not done.wait(0.5):
+            used.append(int(subprocess.check_output(query)))
+
+    Thread(target=watch, daemon=True).start()
+    spent = cost(*command)
+    done.set()
+    return spent, (max(used) - used[0]) * 2**20 / 1e9
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--clips", type=int, default=512)
-    parser.add_argument("--runs", type=int, default=3)
-    args = parser.parse_args()
-    random = np.random.default_rng(0)
+    arguments = parser(__doc__)
+    arguments.add_argument("--device", default="cuda")
+    arguments.add_argument("--minutes", type=float, default=30)
+    arguments.add_argument("--clips", type=int, default=1500)
+    arguments.add_argument("--peer", nargs="*", default=["careful"])
+    args = arguments.parse_args()
+    jobs = {
+        "one clip": [clips_of(args.data)[0].with_stem(FOUR_SECONDS)],
+        f"{args.minutes:g} minutes of 720p": [
+            repeat(joined_video(args.data, args.work), args.work / f"{args.minutes:g}-minutes.mp4", args.minutes)
+        ],
+        f"{args.clips} clips": many_clips(args.data, args.work / "many", args.clips),
+    }
+    devices, run = list(dict.fromkeys([args.device, "cpu"])), [*COMMAND, "run", "--speakers", 1]
+    for device in devices:  # converts the models
+        cost(*run, "--device", device, "--no-cache", *jobs["one clip"], jobs[f"{args.clips} clips"][0])
+    context = cost(sys.executable, "-c", f"import torch; torch.zeros(1, device={args.device!r})")
+    print(f"import torch and a context: {context.seconds:.1f} s", flush=True)
 
-    def clips(count: int) -> list[Clip]:
-        return [
-            (
-                random.standard_normal(int(s * SAMPLE_RATE), np.float32),
-                random.integers(256, size=(int(s * 5), CROP, CROP), dtype=np.uint8),
-            )
-            for s in random.uniform(2, 8, count)
-        ]
-
-    with TemporaryDirectory() as scratch:
-        os.environ["R3DG_MODELS_DIR"], folder = scratch, Path(scratch)
-        text = random_models.text(folder / "text", words="word")
-        config = ModelConfig(audio_dim=768, face_dim=512, text_model=text, diversity=0)  # as the sentiment model
-        models = random_models.wav2vec2(folder / "wav2vec2"), random_models.checkpoint(folder / "model", config)
-        compute = Compute.choose("cuda")
-        plain, batched = networks(Compute.choose("cuda", "float32"), *models), networks(compute, *models)
-        ratios = []
-        with ThreadPoolExecutor(compute.lanes) as threads:
-            for run in range(args.runs + 1):  # the first one warms up
-                work = clips(args.clips if run else compute.lanes)
-                began = time.perf_counter()
-                reference = list(map(plain, work[:48]))
-                middle = time.perf_counter()
-                scores = list(threads.map(batched, work))
-                slow, fast = (middle - began) / len(reference), (time.perf_counter() - middle) / len(work)
-                gap = np.abs(np.subtract(scores[: len(reference)], reference))
-                print(
-                    f"ms a clip: {slow * 1e3:.1f} plain, {fast * 1e3:.1f} batched; "
-                    f"score gap mean {gap.mean():.4f}, largest {gap.max():.4f}"
+    for name, videos in jobs.items():
+        rows = {}
+        for device in devices:
+            with TemporaryDirectory() as scratch:
+                output = Path(scratch, "rows.json")
+                spent, gigabytes = with_gpu_memory(
+                    device, *run, "--device", device, "--cache-dir", scratch, "-o", output, *videos
                 )
-                ratios.append(slow / fast)
-    memory = torch.cuda.max_memory_allocated() / 1e9
-    print(f"{median(ratios[1:]):.1f}× on {torch.cuda.get_device_name()}, with {memory:.1f} GB of its memory")
+                rows[device] = json.loads(output.read_bytes())
+            print(f"{name}, {device}: {spent.seconds:.1f} s, {gigabytes:.1f} GB on the GPU", flush=True)
+        texts = [
+            [" ".join(row["text"] for row in own if row["video"] == str(video)) for video in videos]
+            for own in rows.values()
+        ]
+        means = [np.mean([row["score"] for row in own if row["score"] is not None]) for own in rows.values()]
+        print(
+            f"  between them: {word_error_rate(texts[-1], texts[0]):.1f}% of words, {means[0] - means[-1]:+.3f} in the mean score"
+        )
+        for peer in args.peer:
+            print(f"  {peer}: {cost(*peer_command(peer, args.data, args.work), *videos).seconds:.1f} s", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,6 @@
-"""Two pipelines that users assemble today, as yardsticks. Both run PyTorch in float32, and no fusion model.
+"""Two pipelines that users assemble today, as yardsticks. Neither runs a fusion model.
+
+They use float32 on the CPU, and half precision on a GPU if there is one.
 
 careful: faster-whisper in int8 with speech detection and batches.
 plain: openai-whisper and ffmpeg-python, which need the ffmpeg program.
@@ -22,6 +24,7 @@ import transformers
 
 RATE, FACE_RATE, DETECTION_WIDTH, CROP = 16000, 5, 320, 112
 WAV2VEC2, BERT = "facebook/wav2vec2-base-960h", "google-bert/bert-base-uncased"
+DEVICE, DTYPE = ("cuda", torch.float16) if torch.cuda.is_available() else ("cpu", torch.float32)
 Transcriber = Callable[[str], tuple[np.ndarray, list[tuple[float, float, str]]]]
 OPENAI_NAMES = {
     r"^model\.": "",
@@ -47,7 +50,8 @@ OPENAI_NAMES = {
 def careful(folder: str) -> Transcriber:
     import faster_whisper
 
-    model = faster_whisper.WhisperModel(folder, compute_type="int8", cpu_threads=torch.get_num_threads())
+    precision = "int8" if DEVICE == "cpu" else "float16"
+    model = faster_whisper.WhisperModel(folder, DEVICE, compute_type=precision, cpu_threads=torch.get_num_threads())
     batched = faster_whisper.BatchedInferencePipeline(model)
 
     def transcribe(video: str) -> tuple[np.ndarray, list[tuple[float, float, str]]]:
@@ -77,7 +81,7 @@ def plain(folder: str) -> Transcriber:
     def transcribe(video: str) -> tuple[np.ndarray, list[tuple[float, float, str]]]:
         raw, _ = ffmpeg.input(video).output("-", format="f32le", ac=1, ar=RATE).run(capture_stdout=True, quiet=True)
         sound = np.frombuffer(raw, np.float32).copy()
-        found = model.eval().transcribe(sound, fp16=False)["segments"]
+        found = model.eval().to(DEVICE).transcribe(sound, fp16=DEVICE != "cpu")["segments"]
         return sound, [(piece["start"], piece["end"], piece["text"]) for piece in found]
 
     return transcribe
@@ -107,19 +111,21 @@ def main(kind: str, whisper: str, yunet: str, *videos: str) -> None:
     )
     bert, pieces = transformers.AutoModel.from_pretrained(BERT), transformers.AutoTokenizer.from_pretrained(BERT)
     resnet, detector = torchvision.models.resnet18().eval(), cv2.FaceDetectorYN.create(yunet, "", (1, 1), 0.6)
+    for network in (speech, bert, resnet):
+        network.to(DEVICE, DTYPE)
     for video in videos:
         sound, sentences = transcribe(video)
         crops = list(face_crops(video, detector))
         for first in range(0, len(crops), 32):
-            resnet(torch.tensor(np.array(crops[first : first + 32])).movedim(3, 1) / 255)
+            resnet(torch.tensor(np.array(crops[first : first + 32])).movedim(3, 1).to(DEVICE, DTYPE) / 255)
         for start, end, text in sentences:
             if len(piece := sound[round(start * RATE) : round(end * RATE)]) >= 400:
-                wave = torch.tensor(piece)[None]
+                wave = torch.tensor(piece)[None].to(DEVICE, DTYPE)
                 chances, letters = speech(wave).logits.log_softmax(dim=2), alphabet(text.upper().strip()).input_ids
                 if 0 < 2 * len(letters) <= chances.shape[1]:
-                    torchaudio.functional.forced_align(chances, torch.tensor([letters]))
+                    torchaudio.functional.forced_align(chances, torch.tensor([letters], device=DEVICE))
                 speech.base_model(wave)
-                bert(**pieces(text, truncation=True, return_tensors="pt"))
+                bert(**pieces(text, truncation=True, return_tensors="pt").to(DEVICE))
 
 
 if __name__ == "__main__":

@@ -1,21 +1,32 @@
-"""Long videos, large folders, and being killed midway.
+"""Long videos, use from a program, large folders, and being killed midway.
 
-usage: python -m benchmarks.scale DATA [--only long_video many_clips kills]
+usage: python -m benchmarks.scale DATA [--only long_video embedded many_clips kills]
 """
 
 import shutil
 import subprocess
+import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import psutil
 
 import r3dg
-from benchmarks.common import COMMAND, cost, joined_video, mosi, repeat, run_parts
-from scripts.synthetic import speak, talking, write
+from benchmarks.common import COMMAND, cost, joined_video, mosi, repeat, run_parts, share
+from r3dg.extractors.voice.voiceprints import HUB_FILE
+from scripts.synthetic import RATE, speak, talking, write
 
-KILLS = 20
+KILLS, CALLS, LOOPS = 20, 200, 300
+SERIAL_SHARE = """
+import os, sys, time
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+import r3dg
+r3dg.run(sys.argv[1], cache_dir=sys.argv[2], voice_model=sys.argv[3])
+print(time.thread_time() / time.process_time(), file=open(sys.argv[2] + "/share", "w"), flush=True)
+"""
 
 
 def contents(folder: Path) -> list[tuple[dict, dict]]:
@@ -25,12 +36,38 @@ def contents(folder: Path) -> list[tuple[dict, dict]]:
 
 
 def long_video(data: Path, work: Path) -> None:
+    """The serial share is the CPU time of the one thread that is not in the pool."""
     source = joined_video(data, work)
     for minutes in (6, 60):
         video = repeat(source, work / f"{minutes}-minutes.mp4", minutes)
         with TemporaryDirectory() as cache:
+            spent = cost(sys.executable, "-c", SERIAL_SHARE, video, cache, data / "models" / HUB_FILE[1])
+            serial = float(Path(cache, "share").read_text())
+        print(f"{minutes} minutes: {spent.seconds:.1f} s, {spent.gigabytes:.2f} GB, {serial:.1%} serial", flush=True)
+
+
+def embedded(data: Path, work: Path) -> None:
+    words = "Red Green Blue Yellow White Black Brown Orange".split()  # noqa: SIM905
+    sounds = [(speak(f"{word} is the colour."), RATE) for word in words]
+    files = [write(work / "colours" / f"{number}.m4a", None, sound) for number, (sound, _) in enumerate(sounds)]
+    with r3dg.Pipeline() as pipeline, ThreadPoolExecutor(len(words)) as threads:
+        ways = [
+            lambda own: pipeline.run(files[own]),
+            lambda own: list(pipeline.stream(sounds[own])),
+            lambda own: pipeline.run(files[own].read_bytes(), language="en"),
+            lambda own: pipeline.run([files[own], files[own - 1]]),
+        ]
+        answers = threads.map(lambda call: ways[call // len(words) % len(ways)](call % len(words)), range(CALLS))
+        share(
+            "Mixed calls that got their own rows",
+            [rows[0].text.startswith(words[call % len(words)]) for call, rows in enumerate(answers)],
+        )
+    process = psutil.Process()
+    for call in range(1, LOOPS + 1):
+        r3dg.run(sounds[call % len(words)], cache=False)
+        if call in (10, 100, LOOPS):
             print(
-                "{} minutes: {:.1f} s, {:.2f} GB".format(minutes, *cost(*COMMAND, "run", video, "--cache-dir", cache)),
+                f"After {call} calls of run: {process.memory_info().rss / 1e9:.2f} GB, {process.num_threads()} threads",
                 flush=True,
             )
 
@@ -77,4 +114,4 @@ def kills(data: Path, work: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, long_video, many_clips, kills)
+    run_parts(__doc__, long_video, embedded, many_clips, kills)

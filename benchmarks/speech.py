@@ -1,4 +1,4 @@
-"""Word errors, quiet speakers, wrong transcripts, word times, language detection and invented text.
+"""Word errors, quiet speakers, wrong transcripts, word times, names, language detection and invented text.
 
 usage: python -m benchmarks.speech DATA
 """
@@ -16,9 +16,35 @@ from benchmarks.common import join, mosi, run_parts, share, sound_of, word_error
 from r3dg.extractors.speech.words import plain
 from r3dg.formats.corpora import Entry, read_corpus
 from r3dg.formats.tables import write_rows
-from scripts.synthetic import RATE, music, silence, write
+from scripts.synthetic import MAN, RATE, WOMAN, music, silence, speak, write
 
 TALKS, TURNS = 6, 10
+NAMES = (
+    *(
+        "Okonkwo",
+        "Zentrava",
+        "Kowalczyk",
+        "Thandiwe",
+        "Lumivex",
+        "Oyelaran",
+        "Szabolcs",
+        "Marisela",
+        "Tiernan",
+        "Quillon",
+    ),
+    *(
+        "Venkatesh",
+        "Brannagh",
+        "Nakagawa",
+        "Elowen",
+        "Dravenko",
+        "Halvorsen",
+        "Ifeoma",
+        "Tesmora",
+        "Castellane",
+        "Yevgenia",
+    ),
+)
 
 
 def rows(inputs: object, folder: Path, **options: object) -> list[dict]:
@@ -111,6 +137,25 @@ def word_times(data: Path, work: Path) -> None:
     share("TIMIT word boundaries within 50 ms", np.abs(errors) <= 0.05)
 
 
+def vocabulary(data: Path, work: Path) -> None:
+    """Rare names in synthetic speech; and the same list on real speech that has none of them."""
+    frames = "Yesterday I spoke with {} about the plan.", "The report from {} arrived this morning."
+    sounds = [
+        (speak(frames[n % 2].format(name), voice), RATE) for voice in (WOMAN, MAN) for n, name in enumerate(NAMES)
+    ]
+    said = [entry.text for entry in mosi(data)]
+    with r3dg.Pipeline() as pipeline:
+        for terms in ((), NAMES):
+            texts = [row.text for row in pipeline.run(sounds, segment="whole", vocabulary=terms)]
+            missed = sum(plain(name) not in plain(text) for name, text in zip(NAMES * 2, texts, strict=True))
+            heard = [row.text for row in pipeline.run([e.path for e in mosi(data)], segment="whole", vocabulary=terms)]
+            planted = sum(name in text for name in NAMES for text in heard)
+            print(
+                f"{len(terms)} terms: {missed} of {len(texts)} names missed; mosi-clips WER {word_error_rate(said, heard):.2f}, {planted} names",
+                flush=True,
+            )
+
+
 def languages(data: Path, work: Path) -> None:
     for name in ("mosi", "ravdess"):
         found = [row["language"] for row in rows(data / f"{name}-clips" / "label.csv", work / name, transcribe=True)]
@@ -130,4 +175,4 @@ def invented(data: Path, work: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, word_errors, quiet_speakers, wrong_text, word_times, languages, invented)
+    run_parts(__doc__, word_errors, quiet_speakers, wrong_text, word_times, vocabulary, languages, invented)

@@ -44,7 +44,10 @@ def main() -> None:
         "long video": [joined_video(args.data, args.work)],
     }
     peers = {peer: peer_command(peer, args.data, args.work) for peer in args.peer}
-    for command in ([*COMMAND, "run", "--no-cache"], *peers.values()):  # fetches models and warms the disk's cache
+    for command in (
+        [*COMMAND, "run", "--speakers", 1, "--no-cache"],
+        *peers.values(),
+    ):  # fetches models and warms the disk's cache
         cost(*command, *jobs["one clip"])
 
     for name, videos in jobs.items():
@@ -52,7 +55,7 @@ def main() -> None:
         for _ in range(args.runs):
             with TemporaryDirectory() as cache:
                 for costs in (ours, again):
-                    costs.append(cost(*COMMAND, "run", "--cache-dir", cache, *videos))
+                    costs.append(cost(*COMMAND, "run", "--speakers", 1, "--cache-dir", cache, *videos))
             for peer, command in peers.items():
                 theirs[peer].append(cost(*command, *videos))
         print(f"{name}: {summary(ours)}; cached {median(c.seconds for c in again):.2f} s", flush=True)

@@ -28,12 +28,15 @@ from r3dg.extractors.speech.words import Request, join_words, split_words
 from r3dg.extractors.timing import STEP_RATE, ticks
 from r3dg.models.checkpoint import Checkpoint
 from r3dg.models.samples import Sample
-from r3dg.pipeline.consumer import Engine, Setup
 from r3dg.pipeline.options import Options
 from r3dg.pipeline.recipe import Recipe
+from r3dg.pipeline.scoring import Scoring
+from r3dg.pipeline.utterances import MARGIN_SECONDS
+from r3dg.pipeline.windows import Excerpt
 
 # Multiplications for each 20 ms step: in 8 bits, in float32, and in attention for each other step of the window.
 WAV2VEC2 = 48.8e6 + 85.3e6, 0.3e6 + 4.7e6, 12 * 2 * 768
+HALF_WAV2VEC2 = 48.8e6 + 42.8e6, 0.3e6 + 4.7e6, 6 * 2 * 768
 WHISPER_ENCODER = 18.9e6 + 3.1e6, 1.0e6, 6 * 2 * 512
 WHISPER_DECODER_BYTES = 22.0e6 + 26.6e6  # its layers, and its vocabulary
 RESNET = 319e6  # multiplications for a grey 96 px crop, in float32
@@ -56,8 +59,9 @@ def main() -> None:
     args = parser(__doc__).parse_args()
     args.work.mkdir(exist_ok=True)
     media = probe(joined_video(args.data, args.work))
-    engine = Engine(Setup(Recipe().pinned(), Options(device="cpu"), Checkpoint.open("sentiment")))
-    tools, rate = engine.tools, engine.setup.recipe.face_rate
+    recipe = Recipe().pinned()
+    scoring = Scoring({"sentiment": Checkpoint.open("sentiment")}, False, recipe, Options(device="cpu"))
+    tools, rate = scoring.extractors, recipe.face_rate
     int8, float32, read = machine()
     print(
         f"{int8 / 1e9:.0f} G multiplications a second in 8 bits, {float32 / 1e9:.0f} in float32; {read / 1e9:.0f} GB/s"
@@ -75,8 +79,9 @@ def main() -> None:
         return steps * (costs[0] / int8 + (costs[1] + costs[2] * steps) / float32)
 
     with stage("loading the models"):
-        speech, whisper, wav2vec2 = tools.speech(), tools.whisper(), tools.sound_passes[0].model()
-        detector, faces, scorer = tools.detector(), tools.face_encoder(), engine.scorer()
+        speech, whisper, wav2vec2 = tools.speech_detector(), tools.whisper(), tools.aligner()
+        detector, faces, scorer = tools.face_detector(), tools.face_encoder(), scoring.scorers()["sentiment"]
+        voice = tools.voice()
         scorer.load()
     with stage("decoding sound"):
         blocks = list(read_sound(media))
@@ -87,7 +92,7 @@ def main() -> None:
         with stage("Whisper", least(WHISPER_ENCODER, cut_seconds(samples) * STEP_RATE)):
             text = whisper(samples, window.voiced_seconds, Request()).text
         limits["Whisper"] += len(whisper.tokenizer.encode(text)) * WHISPER_DECODER_BYTES / read
-        with stage("wav2vec2", least(WAV2VEC2, len(window.step_times))):
+        with stage("wav2vec2, for letters", least(WAV2VEC2, len(window.step_times))):
             sound = wav2vec2(samples)
         with stage("alignment"):
             words = align(split_words(text), window.step_times, sound["letters"], tools.alphabet())
@@ -101,8 +106,10 @@ def main() -> None:
         with stage("ResNet18", len(crops) * RESNET / float32):
             features = faces(crops)
         for utterance in cut_utterances(words):
-            length = utterance[-1].end - utterance[0].start
-            rows = sound["features"][: round(length * engine.setup.recipe.audio_rate)], features[: round(length * rate)]
+            own = window.part(utterance[0].start - MARGIN_SECONDS, utterance[-1].end + MARGIN_SECONDS)
+            with stage("wav2vec2, for each utterance", least(HALF_WAV2VEC2, len(own.step_times))):
+                heard = voice(Excerpt(window, samples).samples_of(own))["features"]
+            rows = heard[:: round(STEP_RATE / recipe.audio_rate)], features[: round((own.end - own.start) * rate)]
             with stage("RoBERTa and R3DG"):
                 scorer(Sample(join_words([word.word for word in utterance]), *rows))
     for name, spent in seconds.items():

@@ -1,4 +1,4 @@
-"""Make examples/clip.mp4 from a synthetic voice and a public-domain portrait.
+"""Make examples/clip.mp4 and examples/interviews from synthetic voices and a public-domain portrait.
 
 usage: python -m scripts.make_example
 """
@@ -8,7 +8,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from scripts.synthetic import silence, speak, talking, write
+from scripts.synthetic import call, silence, speak, talking, write
 
 SENTENCES = (
     "This film is wonderful, and the music is beautiful.",
@@ -16,6 +16,20 @@ SENTENCES = (
     "The next showing starts at seven.",
     "It is a brilliant way to spend an evening!",
 )
+INTERVIEWS = {
+    "first": (
+        "Tell me about your first week with the new bicycle.",
+        "I love it. The ride is smooth, and the lights are excellent.",
+        "And the delivery?",
+        "It came on a Tuesday. The driver was very friendly.",
+    ),
+    "second": (
+        "Tell me about your first week with the new bicycle.",
+        "It was awful. The chain broke on the second day.",
+        "Did you call the shop?",
+        "I called them twice. They were rude, and nobody helped me.",
+    ),
+}
 FPS = 25
 
 
@@ -37,3 +51,5 @@ if __name__ == "__main__":
         fps=FPS,
         options={"movflags": "faststart"},
     )
+    for name, lines in INTERVIEWS.items():
+        write(Path(f"examples/interviews/{name}.m4a"), None, call(lines), layout="stereo")

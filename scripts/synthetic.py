@@ -1,6 +1,6 @@
 """Builds recordings for the example, the tests and the benchmarks."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
 from functools import cache
 from pathlib import Path
@@ -11,26 +11,27 @@ import cv2
 import numpy as np
 
 RATE = 16_000  # Hz
-VOICE = "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+VOICES, WOMAN, MAN = "rhasspy/piper-voices", "ljspeech", "john"
 FACE = 115, 62, 90, 115  # the portrait's face: x, y, width, height
 LIPS = 159, 150  # the point between them
 
 
 @cache
-def _voice() -> Any:
+def _voice(name: str) -> Any:
     import r3dg  # noqa: F401, I001 (switches ONNX Runtime's telemetry off)
     from huggingface_hub import hf_hub_download
     from piper import PiperVoice
 
-    return PiperVoice.load(*(hf_hub_download(VOICE[0], VOICE[1] + suffix) for suffix in ("", ".json")))
+    file = f"en/en_US/{name}/medium/en_US-{name}-medium.onnx"
+    return PiperVoice.load(*(hf_hub_download(VOICES, file + suffix) for suffix in ("", ".json")))
 
 
 @cache
-def speak(text: str) -> np.ndarray:
-    """Piper's LJSpeech voice, without its random variation."""
+def speak(text: str, voice: str = WOMAN) -> np.ndarray:
+    """One of Piper's voices, without its random variation."""
     from piper import SynthesisConfig
 
-    pieces = list(_voice().synthesize(text, SynthesisConfig(noise_scale=0, noise_w_scale=0, volume=0.7)))
+    pieces = list(_voice(voice).synthesize(text, SynthesisConfig(noise_scale=0, noise_w_scale=0, volume=0.7)))
     sound = np.concatenate([np.pad(piece.audio_float_array, (0, piece.sample_rate // 5)) for piece in pieces])
     return resampled(sound, pieces[0].sample_rate, RATE)
 
@@ -43,6 +44,15 @@ def resampled(sound: np.ndarray, rate: int, new_rate: int) -> np.ndarray:
 
 def silence(seconds: float) -> np.ndarray:
     return np.zeros(round(seconds * RATE), np.float32)
+
+
+def call(lines: Sequence[str], pause: float = 0.3) -> np.ndarray:
+    """A woman and a man take turns, each on a channel of their own: (2, samples)."""
+    turns = []
+    for number, line in enumerate(lines):
+        sound = np.concatenate([silence(pause), speak(line, (WOMAN, MAN)[number % 2])])
+        turns.append(np.outer(np.eye(2, dtype=np.float32)[number % 2], sound))
+    return np.hstack(turns)
 
 
 def music(seconds: float, seed: int = 0) -> np.ndarray:

@@ -119,7 +119,12 @@ def small(tmp_path_factory):
 
 def stages_run(outcome):
     """The cached stages that really ran, for `Results` or an `Extraction`."""
-    return {stage for recording in outcome.recordings for stage in recording.timings} - {"open", "alignment", "scores"}
+    return {stage for recording in outcome.recordings for stage in recording.timings} - {
+        "open",
+        "alignment",
+        "speakers",
+        "scores",
+    }
 
 
 def letters(text):

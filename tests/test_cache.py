@@ -18,7 +18,7 @@ from r3dg.pipeline.jobs import Job, Listening
 from r3dg.pipeline.options import Options
 from r3dg.pipeline.recipe import Recipe
 from r3dg.pipeline.scoring import Scoring
-from r3dg.records import Cut
+from r3dg.records import Cut, Passage
 from r3dg.runtime.files import digest
 
 parts = st.lists(st.none() | st.integers() | st.text('ab," ') | st.lists(st.text('ab," '), max_size=2), max_size=3)
@@ -30,7 +30,7 @@ def test_keys_are_equal_exactly_when_their_parts_are(a, b):
 
 
 def key(clip, model="sentiment", *, details=False, job=None, recipe=None, **options):
-    return Scoring(Checkpoint.open(model), details, Recipe(**recipe or {}), Options(**options)).key(
+    return Scoring({"model": Checkpoint.open(model)}, details, Recipe(**recipe or {}), Options(**options)).key(
         job or Job(clip), ""
     )
 
@@ -38,7 +38,7 @@ def key(clip, model="sentiment", *, details=False, job=None, recipe=None, **opti
 def test_every_setting_changes_a_files_key(clip):
     other = {str: "other", int: 3, float: 2.0, tuple[int, ...]: (9,)}
     keys = [key(clip), key(clip, details=True), key(clip, "emotion")]
-    keys += [key(clip, precision="float32"), key(clip, face_detector=clip)]
+    keys += [key(clip, precision="float32"), key(clip, face_detector=clip), key(clip, voice_model=clip)]
     keys += [
         key(clip, recipe={f.name: other.get(f.type, "word" if f.name == "align" else "window")})
         for f in fields(Recipe)
@@ -46,9 +46,15 @@ def test_every_setting_changes_a_files_key(clip):
     ]
     jobs = [Job(clip, listening=one) for one in (Listening("fr"), Listening(translate=True), Listening(audio_track=1))]
     jobs += [
+        Job(clip, listening=one)
+        for one in (Listening(speakers=2), Listening(vocabulary=["a"]), Listening(voice={"a": clip}))
+    ]
+    jobs += [
         Job(clip, (Cut(),)),
         Job(clip, (Cut(text="a"),)),
-        Job(clip, text="a"),
+        Job(clip, passages=(Passage("a"),)),
+        Job(clip, (Cut(speaker="a"),)),
+        Job(clip, speaker="a"),
         Job(clip, (Cut(),), contexts=("a",)),
     ]
     keys += [key(clip, job=job) for job in jobs]

@@ -22,9 +22,11 @@ def run(*arguments, **environment):
 
 
 def test_a_warm_run_is_quiet_and_needs_no_hub(clean, clip, no_hub, tmp_path):
-    result = run("run", clip, "--no-cache", "--format", "json", HF_ENDPOINT=no_hub)
+    result = run("run", clip, "--no-cache", "--format", "json", "--speakers", 1, HF_ENDPOINT=no_hub)
     assert (result.returncode, result.stderr) == (0, "")
-    assert json.loads(result.stdout) == json.loads(json.dumps([clean.to_dict()]))
+    (row,) = json.loads(result.stdout)
+    assert row.pop("made_by").startswith(f"r3dg-pipeline {r3dg.__version__}; sentiment ")
+    assert row == json.loads(json.dumps(clean.to_dict()))
 
 
 def test_an_unreachable_model_gets_one_line(clip, no_hub, tmp_path):
@@ -47,14 +49,16 @@ def test_an_unreachable_model_gets_one_line(clip, no_hub, tmp_path):
         (["-o", EXAMPLE], 2, "would be overwritten"),
         (["--transcript", "missing.txt"], 1, "Cannot read missing.txt"),
         (["-o", ROOT / "LICENSE" / "out.csv"], 2, "LICENSE is not a folder"),
-        (["-o", "scores.xlsx"], 2, "table, jsonl, json, csv"),
+        (["-o", "scores.docx"], 2, "table, jsonl, json, csv"),
         (["--whisper", "turbo", "--translate"], 2, "cannot translate"),
+        (["--voice", "Guest=missing.wav"], 2, "a recording that exists"),
+        (["--model", f"sentiment,{ROOT / 'tests/stored/checkpoint-1.safetensors'}"], 2, "needs a run of its own"),
         (["--workers", "0"], 2, "at least 1"),
         (["https://example.invalid/talk.mp4"], 2, "Download the recording"),
     ],
 )
 def test_mistakes_get_one_line(cli, options, status, message):
-    result = cli("run", EXAMPLE, *options)
+    result = cli("run", EXAMPLE, "--speakers", 1, *options)
     (line,) = result.stderr.splitlines()
     assert (result.exit_code, result.stdout) == (status, "")
     assert message in line
@@ -68,7 +72,7 @@ def test_a_failed_run_keeps_the_old_output(cli, tmp_path):
 
 def test_a_closed_pipe_is_no_error(clean, clip):
     for format in ("table", "jsonl", "srt"):
-        with subprocess.Popen([*COMMAND, "run", clip, "--format", format], stdout=-1, stderr=-1) as process:
+        with subprocess.Popen([*COMMAND, "run", clip, "-q", "--format", format], stdout=-1, stderr=-1) as process:
             process.stdout.close()
             assert (process.stderr.read(), process.wait()) == (b"", 0)
 

@@ -8,7 +8,7 @@ import torch
 
 from r3dg.extractors.face.encoder import FaceEncoder
 from r3dg.extractors.mel import log_mel
-from r3dg.extractors.speech.whisper_backends import TorchBackend
+from r3dg.extractors.speech.whisper_batches import TorchBackend
 from r3dg.extractors.voice.wav2vec2 import Wav2Vec2
 from r3dg.models.checkpoint import WEIGHTS_DIR
 from r3dg.models.config import ModelConfig, TrainConfig
@@ -40,7 +40,7 @@ def sounds(*seconds):
 
 
 def test_auto_chooses_the_gpu_in_half_precision():
-    assert Compute.choose(workers=1) == Compute("cuda:0", "float16")
+    assert Compute.choose(workers=1) == Compute("cuda:0", "float16", batched=True)
 
 
 def test_wav2vec2_in_a_batch_matches_the_cpu_alone(tmp_path):
@@ -63,9 +63,10 @@ def test_face_encoder_matches_the_cpu():
         assert cosine(result, cpu(batch)) > 0.999
 
 
-def test_whisper_in_a_batch_matches_the_cpu_alone():
+def test_whisper_in_a_batch_matches_the_cpu_alone(tmp_path):
     vocabulary, prompt = random_models.WHISPER_VOCABULARY, [50258, 50259, 50359, 50363]
-    gpu, cpu = (TorchBackend(random_models.whisper(), vocabulary, compute) for compute in (Compute.choose(), CPU))
+    model = random_models.whisper(tmp_path / "model")
+    gpu, cpu = (TorchBackend(model, vocabulary, compute) for compute in (Compute.choose(), CPU))
     calls = [(log_mel(sound, 80, 3000), limit) for sound, limit in zip(sounds(2, 5, 9), (3, 12, 7), strict=True)]
 
     def transcribe(engine, mel, limit):

@@ -7,7 +7,7 @@ from conftest import BAD, GOOD
 
 import r3dg
 from benchmarks.common import fitted
-from scripts.synthetic import FACE, portrait, silence, speak, swaying, talking, write
+from scripts.synthetic import FACE, MAN, portrait, silence, speak, swaying, talking, write
 
 FPS = 15
 
@@ -130,3 +130,14 @@ def test_a_60_px_face_in_1080p_is_found(tmp_path, pipeline, speech, frames):
     (row,) = pipeline.run(write(tmp_path / "hall.mp4", (fitted(frame, 1920, 1080, 0.12) for frame in frames), speech))
     assert row.face_coverage == 1
     assert row.face_box.height == pytest.approx(60, abs=10)
+
+
+def test_an_off_camera_speaker_gets_no_face_beside_a_moving_mouth(tmp_path, pipeline):
+    seen = speak("My brother bought some apples and a loaf of bread, and then we walked along the river.")
+    unseen = speak("The market was already full of people when it began to rain in the morning.", MAN)
+    chewing = np.resize(speak("So, after a while, we all took the last train back home."), len(unseen))
+    sound, times = np.concatenate([seen, unseen]), [0, len(seen) / 16000, (len(seen) + len(unseen)) / 16000]
+    video = write(tmp_path / "interview.mp4", talking(np.concatenate([seen, chewing]), FPS), sound)
+    (tmp_path / "cuts.csv").write_text("start,end,speaker\n{0},{1},Guest\n{1},{2},Host".format(*times))
+    guest, host = pipeline.run(video, transcript=tmp_path / "cuts.csv")
+    assert (guest.face_track, host.face_track, host.flags) == (0, None, ("no_face", "silent_faces"))

@@ -8,12 +8,13 @@ from dataclasses import replace
 from xml.etree import ElementTree
 
 import pandas
+import pyarrow.parquet
 import pysubs2
 import pytest
 from pympi import TextGrid
 
 import r3dg
-from r3dg.formats.subtitles import read_cues
+from r3dg.formats.transcripts.cues import read_cues
 from r3dg.records import ROW_FIELDS, Box
 
 NASTY = '=1+1 <script>alert("é")</script> {\\b1} --> [bold]'
@@ -56,12 +57,15 @@ def test_json_lines_json_parquet_and_pandas_agree(saved):
     rows = json.loads(saved("json").read_bytes())
     assert [json.loads(line) for line in saved("jsonl").read_bytes().splitlines()] == rows
     assert (tuple(rows[0]), rows[0]["text"], rows[0]["face_box"], rows[1]["score"]) == (
-        tuple(ROW_FIELDS),
+        (*ROW_FIELDS, "made_by"),
         NASTY,
         [1, 2, 3, 4],
         None,
     )
-    for frame in (pandas.read_parquet(saved("parquet")), RESULTS.to_pandas()):
+    for frame in (
+        pandas.read_parquet(saved("parquet"), to_pandas_kwargs={"maps_as_pydicts": "strict"}),
+        RESULTS.to_pandas(),
+    ):
         assert json.loads(frame.to_json(orient="records")) == rows
 
 
@@ -77,7 +81,7 @@ def test_subtitles(saved, suffix):
     cues = pysubs2.load(saved(suffix))
     assert [(cue.start, cue.end) for cue in cues] == [(500, 2250), (3661000, 3662000)]
     assert html.unescape(cues[0].text).replace("\u2060", "") == rf"{NASTY}\N[-1.50 negative]"
-    assert [cut.text for cut in read_cues(saved(suffix))] == [NASTY, "你好"]
+    assert [cut.text for cut in read_cues(saved(suffix)).cuts] == [NASTY, "你好"]
 
 
 def test_textgrid(saved):
@@ -119,3 +123,23 @@ def test_each_video_gets_its_own_file(tmp_path):
     ]
     with pytest.raises(r3dg.UsageError, match="Name a folder"):
         results.save(tmp_path / "all.srt")
+
+
+def test_every_format_has_the_speaker_and_says_what_made_it(saved):
+    provenance = {"version": "9", "models": {"mood": {"digest": "abc", "classes": ()}}, "recipe": {}}
+    row = replace(ROWS[0], speaker="Guest One", scores={"mood": r3dg.Score(-1.5, "negative")}, columns={"label": "2"})
+    results = r3dg.Results((r3dg.Recording("my talk.mp4", (row,), 3),), provenance)
+    assert saved("rttm", results).read_text() == "SPEAKER my_talk 1 0.500 1.750 <NA> <NA> Guest_One <NA> <NA>\n"
+    assert "<v Guest One>" in saved("vtt", results).read_text("utf-8")
+    assert TextGrid(saved("TextGrid", results)).get_tier("Guest One")
+    for suffix in ("csv", "json", "jsonl", "vtt", "eaf", "html"):
+        assert "r3dg-pipeline 9; mood abc" in saved(suffix, results).read_text("utf-8")
+    assert json.loads(pyarrow.parquet.read_schema(saved("parquet", results)).metadata[b"r3dg"])["version"] == "9"
+    for frame in (pandas.read_excel(saved("xlsx", results), dtype=str), results.to_pandas().astype(str)):
+        assert frame.loc[0, ["text", "speaker", "mood", "label", "input_label"]].tolist() == [
+            NASTY,
+            "Guest One",
+            "-1.5",
+            "negative",
+            "2",
+        ]

@@ -1,13 +1,21 @@
 """Added labels follow their utterances, and none is replaced or dropped unnoticed."""
 
 import csv
+import json
+import math
+import pickle
 import shutil
 from pathlib import Path
 
+import krippendorff
+import numpy as np
 import pytest
 from conftest import EXAMPLE, LIGHT, ROOT
+from hypothesis import given
+from hypothesis import strategies as st
 
 import r3dg
+from r3dg.datasets.agreement import alpha
 
 CUTS = ["clip.mp4,0.4,3.8,Wonderful.", "clip.mp4,4.5,7.5,Terrible.", "clip.mp4,8.3,10.1,At seven."]
 
@@ -83,14 +91,52 @@ def test_a_correction_in_a_sheet_is_refused_by_name(extract, column, cell):
     assert r3dg.read_sheet("dataset", filled("rounded.csv", label=[2], start=[0], end=[4])) == 1
 
 
-def test_a_second_sheet_replaces_a_label_only_when_asked(extract, cli):
+def test_a_label_is_corrected_only_when_asked(extract, cli):
     extract(*CUTS)
-    first, second = filled(label=[2, -2]), filled("second.csv", label=[2, -1, 0])
-    r3dg.read_sheet("dataset", first)
+    r3dg.read_sheet("dataset", filled(label=[2, -2]))
+    second = filled("second.csv", label=[2, -1, 0])
     assert "line 3: clip.mp4$_$2 is labelled -1 here, but -2.0" in cli("labels", "read", "dataset", second).stderr
     assert list(labels().values()) == [2, -2, None]
     assert cli("labels", "read", "dataset", second, "--replace").exit_code == 0
     assert list(labels().values()) == [2, -1, 0]
+    assert r3dg.agreement("dataset").shared == 0  # the 2 came with the sheet
+
+
+def test_annotators_are_kept_apart_and_combined(extract, cli, small):
+    extract(*CUTS)
+    sheets = filled("a.csv", label=[3, -2, "reject"]), filled("b.csv", label=[2, 1, 0])
+    found = json.loads(cli("labels", "read", "dataset", *sheets, "--json").stdout)
+    assert (found["annotators"], found["shared"], found["rejected"]) == ({"a": 3, "b": 3}, 2, 1)
+    assert [conflict["labels"] for conflict in found["conflicts"]] == [{"a": -2, "b": 1}, {"a": "reject", "b": 0}]
+    extract(*CUTS)
+    assert list(labels().values()) == [2.5, -0.5, None]
+    r3dg.export("dataset", "set.pkl", text_model=small.text)
+    items = r3dg.UtteranceDataset("dataset", text_model=small.text)
+    assert len(items) == len(pickle.loads(Path("set.pkl").read_bytes())["train"]["id"]) == 2
+    assert r3dg.collate([items[0], items[1]])["text_features"].shape == (2, 4, 32)
+    assert f"alpha of {found['alpha']:.2f}" in r3dg.info("dataset")["methods"]
+
+    Path("a.csv").write_text(Path("a.csv").read_text().replace(",3,", ",1,"))
+    with pytest.raises(r3dg.DataError, match=r"but 3\.0 by a before"):
+        r3dg.read_sheet("dataset", "a.csv")
+    r3dg.read_sheet("dataset", "a.csv", replace=True)
+    assert labels()["Wonderful."] == 1.5
+
+
+def test_classes_become_votes(extract):
+    extract(CUTS[0])
+    r3dg.read_sheet("dataset", [filled(f"{n}.csv", label=[label]) for n, label in enumerate(["sad", "happy", "Happy"])])
+    (row,) = r3dg.Dataset("dataset").rows
+    assert (row["label"], row["votes"]) == ("happy", {"sad": 1, "happy": 2})
+
+
+@given(
+    st.lists(st.lists(st.sampled_from([0.0, 1.0, 2.5, 3.0, math.nan]), min_size=3, max_size=3), min_size=2, max_size=12)
+)
+def test_alpha_agrees_with_an_independent_implementation(units):
+    for level, kind in (("interval", float), ("nominal", str)):
+        if (ours := alpha([[kind(label) for label in unit if not math.isnan(label)] for unit in units])) is not None:
+            assert ours == pytest.approx(krippendorff.alpha(np.transpose(units), level_of_measurement=level), abs=1e-9)
 
 
 def test_labels_added_in_format_1_stay_through_a_sheet_and_another_extract(extract):

@@ -1,5 +1,7 @@
 """The exported and the batched form of each network compute what the original does."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -11,12 +13,13 @@ from r3dg.extractors.voice import wav2vec2
 from r3dg.extractors.voice.wav2vec2_network import Encoder, Front
 from r3dg.models.checkpoint import WEIGHTS_DIR, Checkpoint
 from r3dg.models.config import ModelConfig
+from r3dg.models.expressions import with_face_input
 from r3dg.models.r3dg import R3DG
 from r3dg.models.samples import Sample, model_inputs
 from r3dg.models.scorer import Scorer
 from r3dg.models.tokens import Tokens
 from r3dg.pipeline.recipe import WAV2VEC2
-from r3dg.runtime import hub, network
+from r3dg.runtime import hub
 from r3dg.runtime.batching import Batcher
 from r3dg.runtime.compute import Compute
 from scripts import random_models
@@ -45,11 +48,8 @@ def test_8_bit_wav2vec2_stays_close_to_the_original(speech):
 )
 def test_a_short_clip_beside_a_long_one_keeps_its_features(tmp_path, variant):
     reference, float32 = random_models.wav2vec2(tmp_path, small=True, **variant), Compute("cpu", "float32")
-    model = hub.pretrained("AutoModelForCTC", reference)
-    front, encoder = (
-        network.TorchNetwork(network.Blueprint("", None, lambda module=module: module, [], [()], 1), float32)
-        for module in (Front(model), Encoder(model, (1,), letters=True, padded=True))
-    )
+    batched = wav2vec2.Wav2Vec2(reference, replace(float32, batched=True), layers=(1,), letters=True)
+    front, encoder = batched.front, batched.encoder
     sounds = [(sound - sound.mean()) / sound.std() for sound in (music(1.5)[:16080], music(10.5, 1)[:160080])]
     pieces = front.run([wav2vec2._front_inputs(sound) for sound in sounds])
     steps = [len(sound) // 320 for sound in sounds]
@@ -73,7 +73,7 @@ def test_the_exported_scorer_matches_at_every_length():
         sample = Sample(
             "I loved it " * (steps // 5 + 1), random.normal(size=(steps, 768)), random.random((steps // 2, 512))
         )
-        inputs = list(map(torch.tensor, model_inputs([sample], checkpoint.config)))
+        inputs = list(map(torch.tensor, model_inputs([with_face_input(sample, checkpoint.config)], checkpoint.config)))
         with torch.no_grad():
             inputs[0] = text(*map(torch.tensor, Tokens(checkpoint.config.text_model, 128)([sample])))
             assert scorer(sample).logits[0] == pytest.approx(model(*inputs).logits.item(), abs=0.05)

@@ -3,11 +3,15 @@
 import shutil
 from dataclasses import replace
 
+import cv2
+import krippendorff
+import numpy as np
 import pytest
-from conftest import EXAMPLE
+from conftest import EXAMPLE, LIGHT
 from playwright.sync_api import expect, sync_playwright
 
 import r3dg
+from scripts.synthetic import write
 
 HOSTILE = "</script><script>document.title='run'</script><img src=x onerror=alert(1)>"
 
@@ -21,26 +25,37 @@ def browser():
 
 
 @pytest.fixture
-def visit(browser, tmp_path):
+def page(browser):
     page, problems = browser.new_page(), []
     page.on("pageerror", lambda error: problems.append(error))
     page.on("console", lambda message: "ERR_FILE_NOT_FOUND" in message.text or problems.append(message.text))
-    page.on("request", lambda request: request.url.startswith(("file:", "data:")) or problems.append(request.url))
-
-    def open_report(*recordings):
-        r3dg.Results(recordings).save(tmp_path / "report.html")
-        page.goto((tmp_path / "report.html").as_uri())
-        return page
-
-    yield open_report
+    page.on(
+        "request", lambda request: request.url.startswith(("file:", "data:", "blob:")) or problems.append(request.url)
+    )
+    yield page
     page.close()
     assert problems == []
 
 
+@pytest.fixture
+def visit(page, tmp_path, results):
+    def open_report(*recordings):
+        r3dg.Results(recordings, results.provenance).save(tmp_path / "report.html")
+        page.goto((tmp_path / "report.html").as_uri())
+        return page
+
+    return open_report
+
+
 @pytest.fixture(scope="module")
-def recording(tmp_path_factory):
+def results(tmp_path_factory):
     video = shutil.copy(EXAMPLE, tmp_path_factory.mktemp("videos") / "take #1 <b> 100%.mp4")
-    return r3dg.run(video, details=True).recordings[0]
+    return r3dg.run(video, ["sentiment", "emotion"], details=True)
+
+
+@pytest.fixture
+def recording(results):
+    return results.recordings[0]
 
 
 def position(page):
@@ -48,13 +63,20 @@ def position(page):
     return page.evaluate("video.currentTime")
 
 
-def test_clicks_and_keys_seek(visit, recording):
+def downloaded(page, button, path):
+    with page.expect_download() as download:
+        page.get_by_role("button", name=button).click()
+    download.value.save_as(path)
+    return path
+
+
+def test_clicks_and_keys_seek_to_the_starts_of_lines(visit, recording):
     page, rows = visit(recording), recording.utterances
-    page.get_by_text(rows[1].text).click()
+    page.get_by_text(rows[0].text).click()
+    assert position(page) == pytest.approx(rows[0].start, abs=0.01)
+    page.locator(".charts").click()
     assert position(page) == pytest.approx(rows[1].start, abs=0.01)
-    page.locator("#timeline").click()
-    assert position(page) == pytest.approx(recording.duration / 2, abs=0.1)
-    page.keyboard.press("ArrowRight")
+    page.keyboard.press("ArrowDown")
     assert position(page) == pytest.approx(rows[2].start, abs=0.01)
 
 
@@ -68,42 +90,163 @@ def test_the_transcript_and_the_outline_follow_playback(visit, recording):
     scale = min(video["width"] / 640, video["height"] / 480)
     assert (face["x"] - video["x"] - video["width"] / 2) / scale + 320 == pytest.approx(row.face_box.x, abs=12)
     assert face["height"] / scale == pytest.approx(row.face_box.height, abs=15)
+    assert page.locator(".lane img").evaluate("image => image.naturalWidth") == 96
 
 
-def test_an_utterance_opens_to_its_details(visit, recording):
+def test_an_utterance_opens_to_both_models_details(visit, recording):
     page = visit(recording)
-    page.locator("summary").first.press("Enter")
-    expect(page.locator("details[open]")).to_contain_text(
-        f"without face{recording.utterances[0].details.without['face']:+.2f}"
+    page.keyboard.press("ArrowDown")
+    page.keyboard.press("Enter")
+    expect(page.locator(".details")).to_contain_text(
+        f"Without the faceit would be {recording.utterances[0].details.without['face']:+.2f}"
     )
-    expect(page.locator("details[open] .strip")).to_have_count(2)
+    expect(page.locator(".details h3")).to_have_text(["sentiment", "emotion"])
 
 
-def test_emotions_get_a_lane_each(visit):
-    page = visit(r3dg.run(EXAMPLE, "emotion").recordings[0])
-    expect(page.locator("#lanes span")).to_have_text(
-        ["anger", "disgust", "fear", "happy", "neutral", "sad", "surprise"]
+def test_finding_filtering_and_sorting(visit, recording):
+    page, texts = visit(recording), [row.text for row in recording.utterances]
+    page.keyboard.press("/")
+    page.keyboard.type("BORING end")
+    page.keyboard.press("Enter")
+    expect(page.locator("#rows .text")).to_have_text([texts[1]])
+    assert position(page) == pytest.approx(recording.utterances[1].start, abs=0.01)
+    page.locator("#search").clear()
+    page.get_by_label("Order").select_option(label="Lowest sentiment first")
+    expect(page.locator("#rows .text")).to_have_text(
+        [row.text for row in sorted(recording.utterances, key=lambda row: row.score)]
     )
-    expect(page.locator("#timeline i")).to_have_count(4)
+    page.get_by_label("Show").select_option(label="sentiment: neutral")
+    expect(page.locator("#rows .text")).to_have_text([texts[2]])
 
 
-def test_a_thousand_hostile_utterances_without_their_video(visit, recording):
-    rows = tuple(
-        replace(recording.utterances[0], start=4.0 * n, end=4.0 * n + 3, text=f"{n} {HOSTILE}") for n in range(1000)
+def test_edits_survive_a_reload_and_run_again(visit, recording, tmp_path):
+    page, rows = visit(recording), recording.utterances
+    page.get_by_text(rows[0].text).click()
+    page.keyboard.press("e")
+    page.get_by_label("Text", exact=True).fill('=This "film" is dreadful, and the music is awful.')
+    page.keyboard.press("Enter")
+    page.keyboard.press("End")
+    page.keyboard.press("e")
+    page.locator(".editor input").fill(HOSTILE)
+    page.keyboard.press("Enter")
+    page.get_by_label("Rename S1").fill("Critic")
+    page.keyboard.press("Enter")
+    page.reload()
+    again = r3dg.run(
+        downloaded(page, "Save CSV with 3 edits", tmp_path / "saved.csv"), ["sentiment", "emotion"], details=True
     )
-    page = visit(replace(recording, video="gone.mp4", utterances=rows, duration=4000))
-    expect(page.locator("#problem")).to_contain_text("gone.mp4")
-    page.locator("#timeline").press("End")
-    expect(page.locator("[aria-current] .text")).to_have_text(f"999 {HOSTILE}")
+    assert [row.speaker for row in again] == ["Critic"] * 3 + [HOSTILE]
+    assert (again[0].text[:12], again[0].label, again[0].columns) == ('=This "film"', "negative", {})
+    assert again[1:3] == [replace(row, speaker="Critic") for row in rows[1:3]]
+
+
+def test_5000_hostile_utterances_without_their_video(visit, recording):
+    first = recording.utterances[0]
+    rows = tuple(replace(first, start=4.0 * n, end=4.0 * n + 3, text=f"{n} {HOSTILE}") for n in range(5000))
+    page = visit(replace(recording, video="gone\udce9.mp4", utterances=rows, duration=20000))
+    expect(page.locator("#problem")).to_contain_text(".mp4 has moved")
+    page.keyboard.press("End")
+    expect(page.locator("[aria-current] .text")).to_have_text(f"4999 {HOSTILE}")
     expect(page.locator("[aria-current]")).to_be_in_viewport()
-    assert page.title() == "gone.mp4"
+    assert page.evaluate("[...document.querySelectorAll('*')].filter((element) => element.tabIndex >= 0).length") < 15
+    assert page.title() == "gone\ufffd.mp4"
+    page.locator("#pick").set_input_files(EXAMPLE)
+    expect(page.locator("#problem")).to_be_hidden()
 
 
-def test_a_folders_index_sorts_and_links(visit, recording):
+def test_reading_is_not_interrupted_and_print_has_every_line(visit, recording):
+    rows = tuple(
+        replace(recording.utterances[0], start=n / 12, end=n / 12 + 0.05, text=f"Line {n}.") for n in range(150)
+    )
+    page = visit(replace(recording, utterances=rows))
+    position(page)
+    page.evaluate("video.muted = true; video.play()")
+    page.locator("#rows").hover()
+    page.mouse.wheel(0, 100_000)
+    page.wait_for_function("() => video.currentTime > 1")
+    expect(page.get_by_text("Line 149.")).to_be_in_viewport()
+    assert page.pdf().count(b"/Type /Page\n") >= 150 * 50 // 1100  # a line is over 50 px high, and a page under 1100
+
+
+def test_on_a_phone_the_video_stays_in_view(visit, page, recording):
+    page.set_viewport_size({"width": 380, "height": 700})
+    visit(replace(recording, utterances=recording.utterances * 10))
+    page.locator("#rows .text").last.click()
+    expect(page.locator("#video")).to_be_in_viewport(ratio=0.9)
+    assert page.evaluate("document.documentElement.scrollWidth") <= 380
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "tracks", "message"),
+    [
+        ("a.mp4", {"audio_codec": "ac3", "audio_rate": 48000}, 1, "The sound is AC3"),
+        ("a.avi", {"audio_codec": "mp3"}, 1, "which is AVI"),
+        ("a.mp4", {}, 2, "from track 1"),
+    ],
+)
+def test_what_a_browser_cannot_play_is_named(
+    visit, recording, tmp_path, frames, speech, name, options, tracks, message
+):
+    video = write(tmp_path / name, frames, *[speech] * tracks, **options)
+    expect(visit(replace(recording, video=str(video), audio_track=tracks - 1)).locator("#problem")).to_contain_text(
+        message
+    )
+
+
+@pytest.mark.parametrize("name", ["late.mkv", "late.mp4"])
+def test_a_clock_that_starts_late_stays_in_step(visit, recording, tmp_path, speech, name):
+    shades = [np.full((64, 64, 3), 20 * (frame // 15), np.uint8) for frame in range(180)]  # brighter with every second
+    page = visit(replace(recording, video=str(write(tmp_path / name, shades, np.resize(speech, 12 * 16000), start=10))))
+    position(page)
+    page.get_by_text(recording.utterances[1].text).click()
+    position(page)
+    picture = cv2.imdecode(np.frombuffer(page.locator("#video").screenshot(), np.uint8), cv2.IMREAD_GRAYSCALE)
+    assert picture[5, picture.shape[1] // 2 - 60] == pytest.approx(20 * int(recording.utterances[1].start), abs=8)
+    expect(page.locator("[aria-current]")).to_contain_text(recording.utterances[1].text)
+
+
+def test_a_folders_index_has_problems_first_and_keeps_its_order(visit, recording):
     sad = replace(recording, video=str(EXAMPLE), utterances=recording.utterances[1:2])
-    page = visit(recording, r3dg.Recording("bad.mp4", error=HOSTILE), sad)
-    page.get_by_role("button", name="Overall").click()
-    expect(page.locator("tbody td:first-child")).to_have_text([sad.video, recording.video, "bad.mp4"])
+    page = visit(recording, r3dg.Recording("bad" * 80, error=HOSTILE), sad)
     expect(page.locator(".failed")).to_have_text(HOSTILE)
-    page.get_by_role("link", name="take #1").click()
+    expect(page.locator(".failed")).to_be_in_viewport()
+    page.locator("#speakers").get_by_role("button", name="sentiment").click()
+    page.locator("#speakers").get_by_role("link", name="take #1").click()
     assert position(page) == 0
+    page.go_back()
+    expect(page.locator("#speakers td:nth-child(2)")).to_have_text([sad.video, recording.video])
+    page.locator("#speakers a").first.click()
+    page.get_by_role("link", name="All recordings").click()
+    expect(page.locator("#recordings tbody tr")).to_have_count(2)
+
+
+def test_labelling_by_keyboard_beside_a_second_sheet(page, tmp_path, cli, clip):
+    cuts = [
+        f"{(EXAMPLE, clip)[n // 18]},{n % 18 * 0.7:.1f},{n % 18 * 0.7 + 0.6:.1f},=Line {n},speaker" for n in range(20)
+    ]
+    (tmp_path / "cuts.csv").write_text("\n".join(["path,start,end,text,speaker", *cuts]))
+    dataset = r3dg.extract(tmp_path / "cuts.csv", tmp_path / "set", **LIGHT).folder
+    cli("labels", "page", dataset, "-o", tmp_path / "page.html")
+    page.goto((tmp_path / "page.html").as_uri())
+    labels = [n % 7 - 3 for n in range(19)]
+    for number, label in enumerate(labels):
+        if number == 10:
+            page.wait_for_function("() => video.paused && video.currentTime > 7.6 && video.currentTime < 8.5")
+            page.reload()
+        expect(page.locator(".utterance")).to_have_text(f"=Line {number}")
+        page.keyboard.press(str(label + 4))
+    page.keyboard.press("x")
+    page.get_by_label("Your name").fill("first")
+    page.keyboard.press("Enter")
+    expect(page.locator("#summary")).to_contain_text("20 of 20")
+
+    others = [max(label - 1, -3) for label in labels]
+    ids = r3dg.Dataset(dataset).column("id")
+    (tmp_path / "second.csv").write_text(
+        "id,label\n" + "".join(f"{id},{label}\n" for id, label in zip(ids, others, strict=False))
+    )
+    r3dg.read_sheet(dataset, [downloaded(page, "Save sheet", tmp_path / "saved.csv"), tmp_path / "second.csv"])
+    assert r3dg.Dataset(dataset).column("label") == [*np.mean([labels, others], axis=0), None]
+    found = r3dg.agreement(dataset)
+    assert (found.annotators, found.rejected) == ({"first": 20, "second": 19}, 1)
+    assert found.alpha == pytest.approx(krippendorff.alpha([labels, others]))

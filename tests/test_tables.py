@@ -1,14 +1,15 @@
 """Tables and transcripts as people and spreadsheets save them."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
 from r3dg.datasets.splits import fill_modes
 from r3dg.errors import DataError
 from r3dg.formats.corpora import read_corpus
-from r3dg.formats.subtitles import read_cues
 from r3dg.formats.tables import read_table, write_rows
+from r3dg.formats.transcripts.cues import read_cues
 from r3dg.records import Cut
 from scripts.synthetic import silence, write
 
@@ -157,7 +158,10 @@ def test_made_splits_keep_groups_whole_and_respect_given_ones():
 )
 def test_cues(tmp_path, name, text):
     (tmp_path / name).write_bytes(text.encode("utf-8-sig"))
-    assert read_cues(tmp_path / name) == [Cut(1, 2.5, "Tom & I agree"), Cut(60, 61, "2014")]
+    assert [replace(cut, speaker=None) for cut in read_cues(tmp_path / name).cuts] == [
+        Cut(1, 2.5, "Tom & I agree"),
+        Cut(60, 61, "2014"),
+    ]
 
 
 def test_a_mistyped_cue_names_its_line(tmp_path):

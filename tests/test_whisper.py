@@ -7,7 +7,8 @@ from conftest import BAD, GOOD, letters
 
 from r3dg.extractors.mel import log_mel
 from r3dg.extractors.speech.whisper import Whisper, choose_language, without_repeats
-from r3dg.extractors.speech.whisper_backends import Decoded, TorchBackend
+from r3dg.extractors.speech.whisper_backends import Decoded
+from r3dg.extractors.speech.whisper_batches import Call, TorchBackend
 from r3dg.extractors.speech.words import Request
 from r3dg.runtime import hub
 from r3dg.runtime.compute import Compute
@@ -24,10 +25,12 @@ def test_mel_matches_transformers(speech, bands):
 
 def test_the_gpus_engine_batches_and_agrees_with_the_cpus():
     whisper = Whisper(TINY, FLOAT)
-    engine = TorchBackend(hub.pretrained("WhisperForConditionalGeneration", TINY), whisper.vocabulary, FLOAT)
+    engine = TorchBackend(TINY, whisper.vocabulary, FLOAT)
     mels, prompt = [log_mel(speak(text), 80, 3000) for text in (GOOD, BAD)], [50258, 50259, 50359, 50363]
     encoded = engine._encode(mels)
-    for mel, own, decoded in zip(mels, encoded, engine._decode([(e[0], prompt, 40) for e in encoded]), strict=True):
+    prompts = [prompt, [whisper.vocabulary.earlier_text, 8121, *prompt]]
+    batch = engine._decode([Call(own[0], prompt, 40) for own, prompt in zip(encoded, prompts, strict=True)])
+    for mel, own, prompt, decoded in zip(mels, encoded, prompts, batch, strict=True):
         reference = whisper.backend.encode(mel)
         expected = whisper.backend.decode(reference, prompt, 40)
         assert decoded.tokens == expected.tokens

@@ -82,7 +82,7 @@ def _mean(shares: Sequence[Share], values: Sequence[float]) -> tuple[float | Non
     """The weighted mean, and its 95% margin: between recordings if there are enough, or else between utterances."""
     if not shares:
         return None, None
-    weights = np.array([share.seconds for share in shares])
+    weights = np.array([share.seconds for share in shares], float)
     weights /= weights.sum()
     mean = float(weights @ values)
     videos, units = np.unique([share.row.video for share in shares], return_inverse=True)

@@ -1,0 +1,264 @@
+"""Every row belongs to one person: by voices, by channels and tracks, and by faces."""
+
+import json
+import os
+import subprocess
+import sys
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
+
+import numpy as np
+import pytest
+import torch
+import torchaudio
+from conftest import BAD, GOOD, LIGHT, letters, stages_run
+from hypothesis import given
+from hypothesis import strategies as st
+
+import r3dg
+from benchmarks.common import sound_of
+from r3dg.datasets.splits import groups_of
+from r3dg.extractors.speech.sentences import cut_utterances
+from r3dg.extractors.voice import voiceprints
+from r3dg.extractors.voice.clustering import find_voices, unit
+from r3dg.extractors.voice.turns import Voices
+from scripts.synthetic import MAN, RATE, call, music, silence, speak, write
+
+LINES = (
+    "Tell me about the new bicycle.",
+    "The chain broke and it was awful",
+    "That sounds bad. Did you call the shop?",
+    "I called them twice.",
+)
+ROWS = [
+    ("S1", LINES[0]),
+    ("S2", LINES[1]),
+    ("S1", "That sounds bad."),
+    ("S1", "Did you call the shop?"),
+    ("S2", LINES[3]),
+]
+
+
+def said(rows):
+    return [(row.speaker, letters(row.text)) for row in rows]
+
+
+def expected(names=None):
+    return [((names or {}).get(speaker, speaker), letters(text)) for speaker, text in ROWS]
+
+
+def wav(path, sound):
+    return write(path, None, sound, audio_codec="pcm_s16le", layout="stereo" if sound.ndim > 1 else "mono")
+
+
+@pytest.fixture
+def by_pitch(monkeypatch, tmp_path):
+    """Options with a stand-in for the voice model, which the hub may not serve. It knows a man by his low notes."""
+
+    def print_of(samples):
+        power, hertz = np.abs(np.fft.rfft(samples)) ** 2, np.fft.rfftfreq(len(samples), 1 / RATE)
+        is_man = power[(hertz > 60) & (hertz < 135)].sum() > 0.02 * power[hertz < 400].sum()
+        return unit(np.random.default_rng(int(is_man)).normal(size=voiceprints.WIDTH))
+
+    monkeypatch.setattr("r3dg.pipeline.extractors.VoicePrinter", lambda _: print_of)
+    (file := tmp_path / "pitch.onnx").write_text("pitch")
+    return {"voice_model": file}
+
+
+@pytest.fixture(params=["stand-in", "real"])
+def voice_model(request):
+    if request.param == "stand-in":
+        return request.getfixturevalue("by_pitch")
+    return {"voice_model": request.getfixturevalue("data") / "models" / voiceprints.HUB_FILE[1]}
+
+
+@pytest.fixture
+def talk(tmp_path):
+    return wav(tmp_path / "talk.wav", call(LINES, pause=0.05).sum(axis=0))
+
+
+def test_voices_cut_the_rows_and_get_their_names(tmp_path, talk, voice_model):
+    sample = wav(
+        tmp_path / "sample.wav",
+        speak("We walked along the river in the morning, and the market was already full of people.", MAN),
+    )
+    with r3dg.Pipeline(**voice_model) as pipeline:
+        assert said(pipeline.run(talk)) == expected()
+        named = pipeline.run(talk, voice={"Guest": sample})
+        assert said(named) == expected({"S2": "Guest"})
+        only = pipeline.run(talk, voice={"Guest": sample}, only="guest")
+        assert (list(only), stages_run(only)) == ([named[1], named[4]], set())
+        assert "Its speakers: S1, S2" in pipeline.run(talk, only="Guest").recordings[0].notes[0]
+        assert {row.speaker for row in pipeline.run(talk, speakers=1)} == {"S1"}
+        assert {
+            row.speaker for row in pipeline.run((speak(f"{GOOD} {BAD} {LINES[2]}"), RATE), voice={"Guest": sample})
+        } == {"S1"}
+
+        (tmp_path / "cuts.csv").write_text(
+            "start,end,speaker\n" + "".join(f"{r.start},{r.end},{'Host' * (r.index == 0)}\n" for r in named)
+        )
+        assert [row.speaker for row in pipeline.run(talk, transcript=tmp_path / "cuts.csv")] == [
+            "Host",
+            "S1",
+            "Host",
+            "Host",
+            "S1",
+        ]
+
+
+def test_a_dataset_gets_speakers_but_no_voiceprints_and_keeps_a_recording_whole(tmp_path, talk, by_pitch):
+    dataset = r3dg.Dataset(r3dg.extract(talk, tmp_path / "set", audio_layer=LIGHT["audio_layer"], **by_pitch).folder)
+    assert {(row["speaker"], row["speaker_given"], row["mode"]) for row in dataset.rows} == {
+        (f"{talk}/S{n}", False, "train") for n in (1, 2)
+    }
+    assert all(voiceprints.WIDTH not in array.shape for row in dataset.rows for array in dataset.tensors(row).values())
+
+
+def test_recordings_of_a_known_person_stay_together_while_that_leaves_enough():
+    def groups(*pairs):
+        return groups_of([{"video_id": video, "speaker": name, "speaker_given": False} for video, name in pairs])
+
+    assert groups(("a", "Guest"), ("b", "Guest"), ("b", "b/S1"), ("c", None), ("d", None)) == ["a", "a", "a", "c", "d"]
+    assert groups(("a", "Host"), ("b", "Host"), ("c", "Host")) == ["a", "b", "c"]
+
+
+def test_without_the_model_it_says_so_once(monkeypatch, caplog, talk, clip):
+    monkeypatch.setattr("r3dg.pipeline.extractors.find_voice_model", lambda: None)
+    with r3dg.Pipeline() as pipeline:
+        assert {row.speaker for row in pipeline.run(talk)} == {None}
+        assert pipeline.run(clip)[0].speaker == "S1"
+        with pytest.raises(r3dg.ModelError, match="--voice needs the voice model"):
+            pipeline.run(talk, voice={"Guest": clip})
+    assert caplog.text.count("Without the voice model") == 1
+
+
+def test_the_model_is_fetched_from_the_hub_at_its_revision(tmp_path):
+    name, file, revision = voiceprints.HUB_FILE
+
+    class Hub(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            self.body = {
+                f"/api/models/{name}/revision/main": json.dumps({"id": name}),
+                f"/{name}/resolve/{revision}/{file}": "weights",
+            }.get(self.path.partition("?")[0])
+            self.send_response(200 if self.body else 404)
+            for header, value in (
+                ("Content-Length", len(self.body or "")),
+                ("ETag", '"1"'),
+                ("X-Repo-Commit", revision),
+            ):
+                self.send_header(header, value)
+            self.end_headers()
+
+        def do_GET(self):
+            self.do_HEAD()
+            self.wfile.write((self.body or "").encode())
+
+    script = "from r3dg.extractors.voice.voiceprints import find_voice_model; print(find_voice_model().read_text())"
+    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        places = {
+            "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
+            "HF_HOME": str(tmp_path),
+            "R3DG_MODELS_DIR": str(tmp_path),
+        }
+        places |= {"HF_HUB_CACHE": str(tmp_path), "NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}
+        assert (
+            subprocess.check_output([sys.executable, "-c", script], env=os.environ | places, text=True) == "weights\n"
+        )
+        server.shutdown()
+    assert subprocess.check_output([sys.executable, "-c", script], env=os.environ | places, text=True) == "weights\n"
+
+
+def test_another_file_is_no_voice_model(clip):
+    with pytest.raises(r3dg.ModelError, match="not the voice model"):
+        r3dg.run(clip, voice_model=clip)
+
+
+def test_the_filterbank_is_kaldis(speech):
+    sound = speech + np.random.default_rng(0).normal(0, 1e-3, len(speech)).astype(np.float32)
+    reference = torchaudio.compliance.kaldi.fbank(torch.tensor(sound)[None], num_mel_bins=80)
+    np.testing.assert_allclose(voiceprints.filterbank(sound), reference, atol=0.02)
+
+
+@given(st.lists(st.integers(6, 60), min_size=1, max_size=6), st.integers(0, 99))
+def test_planted_voices_are_counted_and_found(sizes, seed):
+    random = np.random.default_rng(seed)
+    people, truth = (
+        unit(random.normal(size=(len(sizes), 192))),
+        random.permutation(np.repeat(np.arange(len(sizes)), sizes)),
+    )
+    prints, seconds = unit(people[truth] + 1.2 * unit(random.normal(size=(len(truth), 192)))), np.full(len(truth), 1.3)
+    for count in (None, len(sizes)):
+        found = (prints @ find_voices(prints, seconds, count).T).argmax(axis=1)
+        assert len(set(zip(found, truth, strict=True))) == len(set(found)) == len(sizes)
+
+
+def words(*parts):
+    """Words of 0.3 s; a number between them is a pause."""
+    found, now = [], 0.0
+    for part in parts:
+        for word in part.split() if isinstance(part, str) else ():
+            found.append(r3dg.Word(word, now, now := now + 0.3, 1))
+        now += 0 if isinstance(part, str) else part
+    return found
+
+
+def test_a_speaker_changes_at_the_sentence_inside_a_mixed_piece():
+    voices = Voices(np.array([[0, 0.9], [0.9, 2.1], [2.1, 3]]), np.array([[0.6, 0], [0.32, 0.3], [0, 0.6]]))
+    assert voices.of_words(words("one two three four. Five six seven eight nine ten")) == [0] * 4 + [1] * 6
+    assert (voices.is_doubtful(0, 0, 1.2), voices.is_doubtful(0, 1, 2)) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("parts", "rows"),
+    [
+        (("how was it", 0.7, "not bad", 0.7, "and you"), ["how was it", "not bad", "and you"]),
+        (("It was,", 0.7, "well, fine."), ["It was, well, fine."]),
+        (("Good. So,", 1.5, "we left. And.", 0.4, "It rained."), ["Good.", "So, we left.", "And. It rained."]),
+        (("we left", 1.3, "and", 4, "It rained."), ["we left and", "It rained."]),
+        (("Did you? Yes.", 0.2, "So?", 0.2, "Okay."), ["Did you?", "Yes.", "So?", "Okay."]),
+    ],
+)
+def test_cuts(parts, rows):
+    assert [" ".join(word.word for word in row) for row in cut_utterances(words(*parts))] == rows
+
+
+def test_crosstalk_on_two_channels_survives_and_runs_again(tmp_path, pipeline):
+    sound = np.zeros((2, 4 * RATE), np.float32)
+    for channel, (own, lead) in enumerate(((speak(GOOD), 0.2), (speak(BAD, MAN), 0.6))):
+        sound[channel, int(lead * RATE) :][: len(own)] = own
+    rows = pipeline.run(wav(tmp_path / "call.wav", sound))
+    assert said(rows) == [("S1", letters(GOOD)), ("S2", letters(BAD))]
+    assert all("overlap" in row.flags for row in rows)
+    rows.save(tmp_path / "rows.csv")
+    assert list(pipeline.run(tmp_path / "rows.csv")) == list(rows)
+
+
+def test_tracks_that_take_turns_are_speakers(tmp_path, pipeline):
+    results = pipeline.run(write(tmp_path / "tracks.mkv", None, *call(LINES)))
+    assert (said(results), results.recordings[0].notes) == (expected(), ())
+
+
+@pytest.mark.parametrize("kind", ["bleed", "late copy", "wide music"])
+def test_channels_that_hear_the_same_are_heard_once(tmp_path, pipeline, kind):
+    apart = call([GOOD, BAD])
+    mono, backing = apart.sum(axis=0), np.array([music(8, seed)[: apart.shape[1]] for seed in (1, 2)])
+    sound = {
+        "bleed": apart + 0.1 * np.roll(apart[::-1], 90, axis=1),
+        "late copy": np.array([mono, np.roll(mono, 1500)]) * [[1], [0.3]],
+        "wide music": mono + backing / 4,
+    }[kind]
+    assert [letters(row.text) for row in pipeline.run(wav(tmp_path / "room.wav", sound))] == [
+        letters(GOOD),
+        letters(BAD),
+    ]
+
+
+def test_each_turn_has_its_own_language(data, tmp_path, pipeline):
+    mandarin = sound_of(data / "media" / "zh_aishell_BAC009S0724W0121.wav")
+    sound = np.concatenate(
+        [speak(f"{GOOD} {LINES[0]}"), silence(0.3), mandarin * 0.5 / mandarin.max(), silence(0.3), speak(BAD)]
+    )
+    rows = pipeline.run(wav(tmp_path / "interpreted.wav", sound))
+    assert [(row.language, row.score is None) for row in rows] == [("en", False)] * 2 + [("zh", True), ("en", False)]

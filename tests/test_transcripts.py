@@ -1,0 +1,215 @@
+"""Other tools' transcripts, our own files read back, and the correction loop."""
+
+import csv
+import datetime
+import json
+import shutil
+from dataclasses import replace
+
+import openpyxl
+import pytest
+from conftest import EXAMPLE, letters, stages_run
+
+import r3dg
+from r3dg.extractors.speech.terms import candidates, with_terms
+from r3dg.formats.transcripts import read_transcript
+from scripts.synthetic import RATE, speak
+
+A, B = "It was good.", "I hated it: all of it."
+T1, T2 = "00:00:01.000 --> 00:00:02.000", "00:00:03.000 --> 00:00:04.500"
+NAMED, NAMELESS = [(1, 2, A, "Host"), (3, 4.5, B, "Guest One")], [(1, 2, A, None), (3, 4.5, B, None)]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def parts(name, text=None):
+        if text is not None:
+            (tmp_path / name).write_bytes(text.encode())
+        script = read_transcript(tmp_path / name, lambda: 5.0)
+        return [(c.start, c.end, c.text, c.speaker) for c in script.cuts] or list(map(tuple, script.passages))
+
+    return parts
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cuts"),
+    [
+        ("zoom.vtt", f"WEBVTT\r\n\r\n1\r\n{T1}\r\nHost: {A}\r\n\r\n2\r\n{T2}\r\nGuest One: {B}\r\n", NAMED),
+        (
+            "teams.vtt",
+            f"WEBVTT\n\n3f9a/12-0\n{T1}\n<v Host>{A}</v>\n\nNOTE a note\n\n3f9a/13-0\n{T2}\n<v Guest One>{B}</v>",
+            NAMED,
+        ),
+        (
+            "noscribe.vtt",
+            f"WEBVTT\n\n{T1}\n<v >(2 seconds pause)\n\n{T1}\n<v S00>Host: \n\n{T1}\n<v S00>[00:00:01]\n\n{T1}\n<v S00>{A} (.)",
+            NAMED[:1],
+        ),
+        ("blank.vtt", f"{T1}\n\n{A}\n\n{T2}\n\n{B}\n", NAMELESS),
+        ("crcrlf.vtt", f"WEBVTT\n\n{T1}\nIt was\n \ngood.\n\n{T2}\n{B}\n".replace("\n", "\r\r\n"), NAMELESS),
+        (
+            "sdh.srt",
+            f"1\n{T1}\n- [sobbing] {A}\n\n2\n{T1}\n♪ la la ♪\n\n3\n{T2}\n(crowd booing)\n\n4\n{T2}\n<i>{B}</i> (laughs)",
+            NAMELESS,
+        ),
+        (
+            "aside.srt",
+            f"1\n{T1}\nNote: it was (mostly) good.\n\n2\n{T2}\n1984\n\n3\n{T2}\n\n",
+            [(1, 2, "Note: it was (mostly) good.", None), (3, 4.5, "1984", None), (3, 4.5, None, None)],
+        ),
+        ("whisper.txt", f"[00:01.000 --> 00:02.000]  {A}\n[00:03.000 --> 00:04.500]  {B}", NAMELESS),
+        ("whisper.tsv", f"start\tend\ttext\n1000\t2000\t{A}\n3000\t4500\t{B}", NAMELESS),
+        ("named.csv", f"Start Time (s);End Time (s);Speaker Name;Transcript\n1;2;Host;{A}\n3;4,5;Guest One;{B}", NAMED),
+        (
+            "elan.csv",
+            f"Begin Time - msec\tEnd Time - msec\tDuration - msec\tHost\tGuest One\n1000\t2000\t1000\t{A}\t\n3000\t4500\t1500\t\t{B}",
+            NAMED,
+        ),
+        (
+            "whisper.json",
+            json.dumps(
+                {"segments": [dict(zip(("start", "end", "text", "speaker"), cut, strict=True)) for cut in NAMED]}
+            ),
+            NAMED,
+        ),
+        (
+            "otter.txt",
+            f"Host  0:01\n{A}\n\nGuest One  0:03\n{B}\n\nTranscribed by a tool",
+            [(A, "Host", 1), (B, "Guest One", 3)],
+        ),
+        (
+            "noscribe.txt",
+            f"talk\nAudio file: /talk.mp4\n\nS00: [00:00:01] {A} (.)\n\nS01: [00:00:03] {B}",
+            [(A, "S00", 1), (B, "S01", 3)],
+        ),
+        (
+            "rev.txt",
+            f"Host (00:01): {A}\nGuest One (00:03): {B}\nMore.",
+            [(A, "Host", 1), (B, "Guest One", 3), ("More.", "Guest One", None)],
+        ),
+        ("bare.txt", f"We met at 10:30\n{B}", [("We met at 10:30", None, None), (B, None, None)]),
+        (
+            "rolling.vtt",
+            f"WEBVTT\n\n{T1}\n \nit<00:00:01.500><c> was</c>\n\n{T2}\nit was\n \n\n{T2}\nit was\ngood<c> fun</c>",
+            [("it was", None, 1), ("good fun", None, 3)],
+        ),
+    ],
+)
+def test_only_spoken_words_are_read_with_their_times_and_speakers(read, name, text, cuts):
+    assert read(name, text) == cuts
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.csv", f"start,end,what was said\n1,2,{A}", "If what was said has the words"),
+        ("a.json", '{"words": 1}', "not Whisper's JSON"),
+        ("a.srt", f"{T1}\n[music]", "no spoken words"),
+        ("a.xlsx", "start,end", "as a workbook"),
+        ("a.eaf", "<a", "as an ELAN file"),
+        ("a.TextGrid", "1", "as a TextGrid"),
+    ],
+)
+def test_what_is_unclear_is_named(read, name, text, message):
+    with pytest.raises(r3dg.DataError, match=message):
+        read(name, text)
+
+
+def test_a_workbook_is_read_as_it_shows(read, tmp_path):
+    sheet = (workbook := openpyxl.Workbook()).active
+    for row in (["start", "end", "text"], [datetime.time(0, 1), datetime.time(0, 0, 2), A], [3, 4.5, B]):
+        sheet.append(row)
+    sheet["A2"].number_format = "h:mm"  # as Excel stores a typed 0:01
+    workbook.save(tmp_path / "a.xlsx")
+    assert read("a.xlsx") == NAMELESS
+
+
+def results(rows):
+    def row(index, start, end, text, speaker):
+        words = tuple(r3dg.Word(word, start + n / 10, start + n / 10 + 0.1, 1) for n, word in enumerate(text.split()))
+        return r3dg.Utterance("a.mp4", index, start, end, text, "en", 1.0, words=words, speaker=speaker)
+
+    return r3dg.Results((r3dg.Recording("a.mp4", tuple(row(n, *cut) for n, cut in enumerate(rows)), 5),))
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx", "json", "jsonl", "srt", "vtt", "TextGrid", "eaf"])
+def test_our_own_files_read_back(read, tmp_path, suffix):
+    crosstalk = [(1, 3.5, A, "score"), (3, 4.5, B, "Guest <1>"), (4.6, 4.9, "Yes.", None)]
+    results(crosstalk).save(tmp_path / f"a.{suffix}")
+    assert read(f"a.{suffix}") == crosstalk
+
+
+def test_an_edit_in_either_of_two_tiers_counts(read, tmp_path):
+    results(NAMED).save(tmp_path / "a.TextGrid")
+    before, between, after = (tmp_path / "a.TextGrid").read_text().split(A)
+    for first, second in (("Bad.", A), (A, "Bad.")):
+        assert read("a.TextGrid", before + first + between + second + after) == [(1, 2, "Bad.", "Host"), NAMED[1]]
+    with pytest.raises(r3dg.DataError, match="edited both"):
+        read("a.TextGrid", f"{before}Bad.{between}Worse.{after}")
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "talks").mkdir()
+    return shutil.copy(EXAMPLE, "talks")
+
+
+def test_a_folders_transcripts_go_by_name_and_give_speakers(here, tmp_path, cli, clip):
+    shutil.copy(clip, "talks")
+    text = "Host  0:00\nThis film is wonderful and the music is beautiful\nGuest  0:04\nthe ending was terrible"
+    (tmp_path / "talks" / "Clip.en.txt").write_text(text)
+    result = cli("run", "talks", "--transcript", "talks", "--format", "json")
+    assert [(row["speaker"], row["label"]) for row in json.loads(result.stdout)] == [
+        ("Host", "positive"),
+        ("Guest", "negative"),
+        ("S1", "positive"),
+    ]
+    assert "1 recording(s) have no transcript" in result.stderr
+
+
+def test_the_correction_loop(here, tmp_path):
+    (tmp_path / "study.csv").write_text("path,Condition\ntalks/clip.mp4,=new")
+    with r3dg.Pipeline("sentiment,emotion", cache_dir=tmp_path) as pipeline:
+        first = pipeline.run("study.csv")
+        first.save("out/scores.csv")
+        again = pipeline.run("out/scores.csv")
+        assert (list(again), stages_run(again), first[0].columns) == (list(first), set(), {"Condition": "=new"})
+
+        with (tmp_path / "out" / "scores.csv").open(encoding="utf-8-sig") as file:
+            rows = list(csv.DictReader(file))
+        assert [rows[1][name] for name in ("sentiment", "emotion")] == [
+            str(first[1].score),
+            first[1].scores["emotion"].label,
+        ]
+        rows[0]["text"], rows[3]["speaker"] = "This film is dreadful and the music is awful.", "Guest"
+        with (tmp_path / "edited.csv").open("w", newline="") as file:
+            csv.writer(file, delimiter=";").writerows([rows[0], *map(dict.values, rows)])
+        edited = pipeline.run("edited.csv")
+    assert (edited[0].label, edited[1:], stages_run(edited)) == (
+        "negative",
+        [*first[1:3], replace(first[3], speaker="Guest")],
+        set(),
+    )
+    assert r3dg.Dataset(r3dg.extract("edited.csv", "set").folder).column("label") == [None] * 4
+
+
+def test_a_vocabulary_mends_names_and_plants_none(pipeline):
+    sound, terms = (
+        (speak("We met Doctor Kowalczyk at the Zentrava factory."), RATE),
+        ["Kowalczyk", "Zentrava", "Wunderfeld", "Endrin"],
+    )
+    assert "Zentrava" not in pipeline.run(sound)[0].text
+    assert "Zentrava" in pipeline.run(sound, vocabulary=terms)[0].text
+    assert [letters(row.text) for row in pipeline.run(EXAMPLE, vocabulary=terms)] == [
+        letters(row.text) for row in pipeline.run(EXAMPLE)
+    ]
+
+
+def test_a_prompt_may_change_only_what_sounds_like_a_term():
+    terms = ["Zentrava", "Okonkwo"]
+    assert candidates("We met at Sen Trava.", terms) == ["Zentrava"]
+    assert (
+        with_terms("We met at Sen Trava. It rained.", "Okonkwo met at Zentrava, it poured", terms)
+        == "We met at Zentrava. It rained."
+    )
