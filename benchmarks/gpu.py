@@ -81,9 +81,8 @@ def main() -> None:
             for own in rows.values()
         ]
         means = [np.mean([row["score"] for row in own if row["score"] is not None]) for own in rows.values()]
-        print(
-            f"  between them: {word_error_rate(texts[-1], texts[0]):.1f}% of words, {means[0] - means[-1]:+.3f} in the mean score"
-        )
+        differing = word_error_rate(texts[-1], texts[0])
+        print(f"  between them: {differing:.1f}% of words, {means[0] - means[-1]:+.3f} in the mean score")
         for peer in args.peer:
             print(f"  {peer}: {cost(*peer_command(peer, args.data, args.work), *videos).seconds:.1f} s", flush=True)
 

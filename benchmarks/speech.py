@@ -151,7 +151,8 @@ def vocabulary(data: Path, work: Path) -> None:
             heard = [row.text for row in pipeline.run([e.path for e in mosi(data)], segment="whole", vocabulary=terms)]
             planted = sum(name in text for name in NAMES for text in heard)
             print(
-                f"{len(terms)} terms: {missed} of {len(texts)} names missed; mosi-clips WER {word_error_rate(said, heard):.2f}, {planted} names",
+                f"{len(terms)} terms: {missed} of {len(texts)} names missed; "
+                f"mosi-clips WER {word_error_rate(said, heard):.2f}, {planted} names",
                 flush=True,
             )
 

@@ -1,69 +1,121 @@
-"""Train the bundled sentiment and emotion models, through the public commands. The same command resumes.
+"""Train the bundled models, through the public commands. The same command resumes.
 
-Each model first learns language from tables of text. With that encoder frozen, it then learns audio and face from
-clips, in Whisper's words. The face encoder and the mouth-to-sound match have their own scripts.
+Each model first learns language from tables of text. With that encoder frozen, it then learns voices and faces from
+composed utterances. The face encoder, the mouth-to-sound match and the voiceprints' map have their own scripts.
 
-usage: python -m scripts.train_bundled DATA
+usage: python -m scripts.train_bundled DATA [--only sentiment emotion sentiment-large]
 """
 
 import argparse
 import shutil
-import subprocess
-import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from r3dg.models.checkpoint import WEIGHTS_DIR
+from scripts.corpora import command, read_rows, voices_and_faces, write_rows
 
 TEXT = "--epochs 3 --learning-rate 4e-4"
 # A second pass, and then MOSI alone, gave the lowest error on MOSI's validation split.
 SECOND_PASS = "--epochs 3 --learning-rate 3e-4 --probe 0 --seed 1"
 MOSI_ALONE = "--epochs 3 --learning-rate 1e-4 --probe 0 --restyle 0"
-# The anchor keeps 158 mostly positive clips from teaching "has a face, so positive". Diversity did not help here.
-SENTIMENT_CLIPS = "--freeze text,head --layers 1 --epochs 6 --batch-size 16 --anchor 0.5 --diversity 0"
-# Borrowed words keep the model from recognising RAVDESS's two sentences. They cannot guide ranking, so most windows
-# are kept. Its two validation actors are too few to choose on, so these were chosen on folds of 16 actors.
-EMOTION_CLIPS = (
-    "--freeze text --layers 0 --k-audio 40 --k-face 40 --epochs 5 --learning-rate 5e-4 --borrow-text"
-    " --modality-dropout 0.2 --label-smoothing 0.1 --alpha 0 --keep last"
+LARGE_TEXT = "--text-model FacebookAI/roberta-large --epochs 1 --learning-rate 3e-4"
+
+# Borrowed words cannot guide ranking, so most windows are kept. Validation has too few speakers to choose an epoch.
+COMPOSED = (
+    "--layers 0 --k-audio 40 --k-face 40 --diversity 0 --face-input expressions --alpha 0 --keep last --batch-size 128"
+    " --modality-dropout 0 --restyle 0 --votes 0 --agree 0.4 --disagree 0.15"
 )
+EMOTION = "--freeze text --epochs 10 --learning-rate 4e-3 --weight-decay 0.3 --label-smoothing 0.1 --temperature 1.7"
 EMOTION_NAMES = "--relabel joy=happy,sadness=sad,calm=neutral,angry=anger,fearful=fear,surprised=surprise"
+EMOTION_WEIGHTS = {"cremad": 0.6, "ravdess": 1, "emodb": 1, "nemo": 0.7, "readers": 1.5, "mosi": 2}
+# With the last fusion frozen too, scores from words alone stay exactly as they were.
+SENTIMENT = (
+    "--freeze text,head --epochs 9 --learning-rate 2e-3 --weight-decay 0.5 --loss squared --doubt 0.5"
+    " --label-range=-3,3 --relabel neutral=0,calm=0,happy=2.5,anger=-2,angry=-2,sad=-2,fear=-1.5,fearful=-1.5,"
+    "disgust=,surprise=,surprised="
+)
+SENTIMENT_WEIGHTS = EMOTION_WEIGHTS | {"cremad": 0.7, "readers": 1, "mosi": 5}
+MOSEI_STRIDE = 16  # of its sentences, for composing
 
 
-def command(*arguments: object) -> None:
-    subprocess.run([sys.executable, "-m", "r3dg", *map(str, arguments)], check=True)
-
-
-def train(output: Path, datasets: list[Path], options: str, init: Path | None = None) -> Path:
+def train(output: Path, sources: Sequence[object], options: str, init: Path | None = None) -> Path:
     if not output.exists():
-        command("train", *datasets, "-o", output, *options.split(), *(["--init", init] if init else []))
+        command("train", *sources, "-o", output, *options.split(), *(["--init", init] if init else []))
     return output
 
 
-def clips(data: Path, work: Path, name: str) -> Path:
-    command("extract", data / f"{name}-clips" / "label.csv", "--transcribe", "-o", work / name)
-    return work / name
+def parts(data: Path, work: Path, weights: dict[str, float]) -> list[object]:
+    """Each corpus's voices, as recorded and degraded, and the faces of those that have any."""
+    arguments: list[object] = []
+    for corpus, weight in weights.items():
+        for worse in (False, True):
+            dataset = voices_and_faces(data, work, corpus, worse=worse)
+            arguments += ["--voices", dataset, "--weight", f"{dataset}={weight}"]
+            if corpus == "mosi" or (corpus == "ravdess" and not worse):
+                arguments += ["--faces", dataset]
+    return arguments
+
+
+def as_scored(data: Path, model: Path) -> Path:
+    """Sentences with the model's own scores as labels, so that a calm voice learns to add nothing to them."""
+    words = model.with_suffix(".words.csv")
+    if not words.exists():
+        mosi, mosei = (read_rows(data / "transcripts" / f"{name}.csv") for name in ("mosi", "mosei"))
+        rows = [{name: row[name] for name in ("text", "label", "mode")} for row in mosi + mosei[::MOSEI_STRIDE]]
+        rows = [row for row in rows if row["mode"] != "test"]
+        predictions = model.with_suffix(".predictions.csv")
+        command(
+            "evaluate",
+            write_rows(model.with_suffix(".sentences.csv"), rows),
+            "--model",
+            model,
+            "--split",
+            "all",
+            "-o",
+            predictions,
+        )
+        scores = [row["prediction"] for row in read_rows(predictions)]
+        write_rows(words, [row | {"label": score} for row, score in zip(rows, scores, strict=True)])
+    return words
+
+
+def with_voices_and_faces(data: Path, work: Path, name: str, text: Path) -> Path:
+    words = as_scored(data, text)
+    sources = ["--words", words, "--weight", f"{words}=0.8", *parts(data, work, SENTIMENT_WEIGHTS)]
+    return train(work / f"{name}.safetensors", sources, f"{COMPOSED} {SENTIMENT}", text)
 
 
 def sentiment(data: Path, work: Path) -> Path:
-    # A source that is named three times counts three times.
-    tables = [data / "transcripts" / f"{name}.csv" for name in ("mosei", "mosi", "mosi", "mosi")]
-    text = train(work / "sentiment-first.safetensors", tables, TEXT)
-    text = train(work / "sentiment-second.safetensors", tables, SECOND_PASS, text)
-    text = train(work / "sentiment-text.safetensors", tables[-1:], MOSI_ALONE, text)
-    return train(work / "sentiment.safetensors", [clips(data, work, "mosi")], SENTIMENT_CLIPS, text)
+    mosei, mosi = (data / "transcripts" / f"{name}.csv" for name in ("mosei", "mosi"))
+    if not (text := work / "sentiment-text.safetensors").exists():
+        both = [mosei, mosi, mosi, mosi]
+        first = train(work / "sentiment-first.safetensors", both, TEXT)
+        train(text, [mosi], MOSI_ALONE, train(work / "sentiment-second.safetensors", both, SECOND_PASS, first))
+    return with_voices_and_faces(data, work, "sentiment", text)
+
+
+def sentiment_large(data: Path, work: Path) -> Path:
+    mosei, mosi = (data / "transcripts" / f"{name}.csv" for name in ("mosei", "mosi"))
+    text = train(work / "large-text.safetensors", [mosei, mosi, "--weight", f"{mosi}=3"], LARGE_TEXT)
+    return with_voices_and_faces(data, work, "sentiment-large", text)
 
 
 def emotion(data: Path, work: Path) -> Path:
     tables = [data / "transcripts" / f"meld_{split}_sent_emo.csv" for split in ("train", "dev")]
     text = train(work / "emotion-text.safetensors", tables, f"{TEXT} {EMOTION_NAMES} --restyle 0.1")
-    datasets = [clips(data, work, "ravdess")] * 3 + tables
-    return train(work / "emotion.safetensors", datasets, f"{EMOTION_CLIPS} {EMOTION_NAMES}", text)
+    sources: list[object] = [voices_and_faces(data, work, "ravdess", worse=worse) for worse in (False, True)]
+    for table in tables:
+        sources += ["--words", table, "--weight", f"{table}=0.25"]
+    sources += parts(data, work, EMOTION_WEIGHTS)
+    return train(work / "emotion.safetensors", sources, f"{COMPOSED} {EMOTION} {EMOTION_NAMES}", text)
 
 
 if __name__ == "__main__":
+    models = {"sentiment": sentiment, "emotion": emotion, "sentiment-large": sentiment_large}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--work", type=Path, default=Path("work"), help="for datasets and unfinished models")
+    parser.add_argument("--only", choices=models, nargs="+", default=list(models))
     args = parser.parse_args()
-    for model in (sentiment, emotion):
-        shutil.copy(model(args.data, args.work), WEIGHTS_DIR)
+    for name in args.only:
+        shutil.copy(models[name](args.data, args.work), WEIGHTS_DIR)

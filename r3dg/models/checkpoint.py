@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 2
 WEIGHTS_DIR = Path(__file__).absolute().parent / "weights"
-BUNDLED = ("sentiment", "emotion")
+USUAL = ("sentiment", "emotion")
+BUNDLED = (*USUAL, "sentiment-large")
 
 
 @dataclass(frozen=True)

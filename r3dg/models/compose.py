@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from r3dg.errors import DataError
-from r3dg.models.config import TrainConfig
+from r3dg.models.config import STREAMS, TrainConfig
 from r3dg.models.samples import Sample
 
 NEUTRAL = "neutral"
@@ -42,26 +42,39 @@ class Composer:
                 raise DataError(f"Composing needs {name} that says nothing: rows labelled {NEUTRAL}, or 0.")
 
     def __call__(self, lead: Sample, random: np.random.Generator) -> Sample:
-        """An utterance around `lead`, if that is a part."""
+        """An utterance around `lead`, if that is a part. A whole recording without words gets some that suit it."""
         if not lead.part:
-            return lead
+            if lead.text or "text" not in self.modalities:
+                return lead
+            words = self._draw("text", mood(lead.label) if random.random() < self.settings.agree else NEUTRAL, random)
+            return replace(lead, text=words.text, text_features=words.text_features)
         parts = {lead.part: lead}
         for name in self.modalities:
             if name != lead.part and random.random() >= ABSENT[name]:
                 parts[name] = self._companion(name, mood(lead.label), random)
         words, voice, face = (parts.get(name, Sample()) for name in ABSENT)
         utterance = Sample(words.text, voice.audio, face.face, words.text_features)
+        calm = {name for name in STREAMS if name in parts and mood(parts[name].label) == NEUTRAL}
+        trust = {name: 1 - self.settings.doubt if name in STREAMS and calm - {name} else 1.0 for name in parts}
         if isinstance(lead.label, float):
-            total = sum(float(part.label or 0) for part in parts.values())
+            total = sum(trust[name] * float(part.label or 0) for name, part in parts.items())
             return replace(utterance, label=min(max(total, -self.limit), self.limit))
-        shares = combined([part.shares or {str(part.label): 1.0} for part in parts.values()])
+        shares = combined([_toned_down(part, trust[name]) for name, part in parts.items()])
         return replace(utterance, label=max(shares, key=shares.__getitem__), shares=shares)
 
     def _companion(self, name: str, lead_mood: str, random: np.random.Generator) -> Sample:
         draw = random.random()
         wanted = lead_mood if draw < self.settings.agree else None if draw > 1 - self.settings.disagree else NEUTRAL
+        return self._draw(name, wanted, random)
+
+    def _draw(self, name: str, wanted: str | None, random: np.random.Generator) -> Sample:
         pool, weights = self.pools.get((name, wanted), self.pools[name, NEUTRAL])
         return pool[np.searchsorted(weights, random.random() * weights[-1], "right")]
+
+
+def _toned_down(part: Sample, trust: float) -> dict[str, float]:
+    shares = {name: trust * share for name, share in (part.shares or {str(part.label): 1.0}).items()}
+    return shares | {NEUTRAL: shares.get(NEUTRAL, 0.0) + 1 - trust}
 
 
 def combined(parts: Sequence[dict[str, float]]) -> dict[str, float]:

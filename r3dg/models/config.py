@@ -79,8 +79,10 @@ class TrainConfig(Settings):
     keep: Literal["best", "last"] = setting(
         "best", "Epoch to keep. 'last' suits a validation split too small to judge."
     )
+    loss: Literal["absolute", "squared"] = setting("absolute", "For scores. 'squared' learns the mean, not the median.")
     alpha: float = setting(0.1, "Weight of the reconstruction loss.")
     label_smoothing: float = setting(0.0, "Share of each class label that is spread over all classes.", high=1)
+    temperature: float = setting(1.0, "Divides a classifier's logits afterwards; above 1, it is less sure.", low=0.1)
     probe: float = setting(1.0, "Weight of a linear head on the text's state, which gets a new encoder learning.")
     seed: int = setting(0, "Seed of every random choice.")
     freeze: tuple[Literal["text", "head"], ...] = setting((), "With --init, keep the text encoder or the last fusion.")
@@ -91,6 +93,9 @@ class TrainConfig(Settings):
     votes: float = setting(0.5, "Share of a target that comes from the raters' votes, where a row has them.", high=1)
     agree: float = setting(0.3, "Chance that a composed utterance's other part shows the same.", high=1)
     disagree: float = setting(0.1, "Chance that it is drawn at random. Otherwise it is neutral.", high=1)
+    doubt: float = setting(
+        0.4, "How much less a voice counts beside a calm face, or a face beside a calm voice.", high=1
+    )
     anchor: float = setting(0.0, "Penalty on moving a regression score away from the text-only score.")
 
 

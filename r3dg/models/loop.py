@@ -100,6 +100,8 @@ def fit(
             if state_file:
                 state = {"parameters": parameters, "optimiser": optimiser.state_dict(), "losses": losses, "best": best}
                 _write_state(state_file, state)
+    if config.classes:
+        best |= {name: best[name] / settings.temperature for name in ("r3dg.head.weight", "r3dg.head.bias")}
     model.restore(best)
     return Trained(model, _kept(losses, settings), losses, _constant_loss(train, valid, config.classes))
 
@@ -198,7 +200,7 @@ def _loss(model: Trainable, batch: list[Sample], settings: TrainConfig) -> Tenso
     def task_loss(logits: Tensor) -> Tensor:
         if classes:
             return F.cross_entropy(logits, targets, label_smoothing=settings.label_smoothing)
-        return F.l1_loss(logits[:, 0], targets.float())
+        return (F.l1_loss if settings.loss == "absolute" else F.mse_loss)(logits[:, 0], targets.float())
 
     loss = task_loss(output.logits) + settings.alpha * output.reconstruction.mean()
     if probed is not None:
