@@ -1,122 +1,174 @@
-"""The bundled models on test data, and sarcasm by folds. Run `scripts.train_bundled` first, with the same --work.
+"""The bundled models from raw files, on speakers and corpora that they did not train on; and sarcasm by folds.
 
-usage: python -m benchmarks.models DATA [--only text clips emotion ranking sarcasm precision]
+usage: python -m benchmarks.models DATA [--only text natural acted conditions large sarcasm precision]
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import torch
+from sklearn.metrics import roc_auc_score
 
 import r3dg
-from benchmarks.common import mosi, run_parts, share, show, word_error_rate
-from r3dg.formats.corpora import read_corpus
+from benchmarks.common import frames_of, mosi, run_parts, share, show, sound_of, word_error_rate
+from r3dg.extractors import degrade
 from r3dg.models.checkpoint import Checkpoint
 from r3dg.models.config import STREAMS
-from r3dg.models.loop import fit
-from r3dg.models.scorer import Scorer
-from r3dg.runtime import hub
+from r3dg.models.samples import Sample
 from r3dg.runtime.compute import Compute
-from r3dg.training.evaluation import Evaluation
+from r3dg.training.evaluation import Evaluation, predict
 from r3dg.training.plan import Plan
-from r3dg.training.sources import load
-from scripts.train_bundled import SENTIMENT_CLIPS, command
+from r3dg.training.sources import Example, load
+from r3dg.training.targets import Labels
+from scripts.corpora import clips, extracted
+from scripts.synthetic import RATE, silence, write
 
 SENTIMENT = "non0_acc2", "mae", "corr"
-FOLDS = 4
-SST2 = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+UNPLEASANT = ["anger", "disgust", "fear", "sad"]
+ENGLISH, FOREIGN = ("cremad", "tess"), ("emovo", "urdu")
+PLAIN_WORDS = "The meeting is on Tuesday."  # in place of another language's
+CONDITIONS: dict[str, Callable[[np.ndarray, np.random.Generator], np.ndarray]] = {
+    "telephone band": lambda sound, _: degrade.telephone(sound),
+    "noise at 20 dB": lambda sound, random: degrade.noisy(sound, random, snr_db=20),
+    "reverb": lambda sound, random: degrade.reverberant(sound, random, 0.5, direct_db=3),
+    "12 kbit/s Opus": lambda sound, _: degrade.through_opus(sound, 12_000),
+}
+FPS, JOINED = 10, 12
 
 
-def text(data: Path, work: Path) -> None:
+def heard_in(data: Path, work: Path, corpus: str, *options: str) -> Path:
+    """The corpus's test clips, or all that it has for judging, in Whisper's words. MOSI's come whole."""
+    rows = clips(data, corpus)
+    rows = [row for row in rows if row["mode"] == "test" and corpus != "mosi"] or rows
+    options += ("--whisper", "none", "--aligner", "none") if corpus in FOREIGN else ()
+    return extracted(rows, work / f"{corpus}-heard", "--transcribe", *options)
+
+
+def examples_of(dataset: Path, words: str = "") -> list[Example]:
+    examples = load([dataset], Labels(Checkpoint.open("emotion").training["relabel"])).examples
+    return [replace(example, sample=replace(example.sample, text=words or example.sample.text)) for example in examples]
+
+
+def logits(model: str, samples: list[Sample]) -> np.ndarray:
+    checkpoint = Checkpoint.open(model)
+    label = next(iter(checkpoint.config.classes), 0.0)
+    return predict(checkpoint, [replace(sample, label=label) for sample in samples], Compute.choose())
+
+
+def emotions(examples: list[Example], *left_out: str) -> Evaluation:
+    values = logits("emotion", [example.sample.without(*left_out) for example in examples])
+    return Evaluation.of(values, examples, Checkpoint.open("emotion").config.classes)
+
+
+def text(data: Path, work: Path, model: str = "sentiment") -> None:
     for name in ("mosi", "mosei"):
-        show(f"{name} test text", r3dg.evaluate(data / "transcripts" / f"{name}.csv"), *SENTIMENT)
+        show(f"{model}, {name} test text", r3dg.evaluate(data / "transcripts" / f"{name}.csv", model), *SENTIMENT)
+    if model == "sentiment":
+        show("MELD test text", r3dg.evaluate(data / "transcripts" / "meld_test_sent_emo.csv", "emotion"), "weighted_f1")
 
 
-def clips(data: Path, work: Path) -> None:
-    """The second stage of the sentiment model, trained again for each fold of speakers."""
-    dataset, folds = work / "mosi", [work / f"folds.fold{index + 1}.safetensors" for index in range(FOLDS)]
-    if not folds[-1].exists():
-        options = "--init", work / "sentiment-text.safetensors", "--folds", FOLDS, *SENTIMENT_CLIPS.split()
-        command("train", "-q", dataset, "-o", work / "folds.safetensors", *options)
-    results = {name: r3dg.evaluate(dataset, folds, control=name) for name in ("none", "text-only", "shuffled")}
-    for name, result in results.items():
-        show(f"mosi-clips by folds, control {name}", result, *SENTIMENT)
-
-    full, alone = results["none"], results["text-only"]
-    gains, shifts = (
-        np.abs(alone.predicted - full.true) - np.abs(full.predicted - full.true),
-        full.predicted - alone.predicted,
-    )
-    rows = r3dg.Dataset(dataset).rows
-    speakers = np.array(
-        [r["video_id"] for f in folds for r in rows if r["video_id"] in Checkpoint.open(f).training["held_out"]]
-    )
-    groups = [np.flatnonzero(speakers == name) for name in np.unique(speakers)]
-    draws = [
-        np.concatenate([groups[i] for i in draw])
-        for draw in np.random.default_rng(0).integers(len(groups), size=(2000, len(groups)))
-    ]
-    for name, values in (("MAE gain over text alone", gains), ("shift from text alone", shifts)):
-        low, high = np.percentile([values[draw].mean() for draw in draws], [2.5, 97.5])
-        print(f"{name}: {values.mean():+.3f} ({low:+.3f} to {high:+.3f}, over speakers), deviation {values.std():.3f}")
-
-    model, tokenizer = (hub.pretrained(kind, SST2) for kind in ("AutoModelForSequenceClassification", "AutoTokenizer"))
-    with torch.inference_mode():
-        positive = [model(**tokenizer(row["text"], return_tensors="pt")).logits.softmax(1)[0, 1].item() for row in rows]
-    show(
-        "Whisper and DistilBERT SST-2",
-        Evaluation(6 * np.array(positive) - 3, np.array([row["label"] for row in rows])),
-        *SENTIMENT,
-    )
+def reviews(data: Path, work: Path, model: str) -> list[Example]:
+    """Those of the five speakers whose voices and faces no model trained on."""
+    examples = examples_of(heard_in(data, work, "mosi"))
+    unseen = [example for example in examples if example.mode != "train"]
+    for name, some in (("unseen speakers", unseen), ("all", examples)):
+        for left_out in ((), STREAMS):
+            values = logits(model, [example.sample.without(*left_out) for example in some])
+            show(f"{model}, mosi-clips, {name}, without {left_out}", Evaluation.of(values, some, ()), *SENTIMENT)
+    return unseen
 
 
-def acted_hits(data: Path, **options: str) -> list[bool]:
-    names = Checkpoint.open("emotion").training["relabel"]
-    entries = [entry for entry in read_corpus(data / "ravdess-clips" / "label.csv") if entry.mode == "test"]
-    rows = r3dg.run([entry.path for entry in entries], "emotion", segment="whole", **options)
-    return [row.label == names.get(entry.label, entry.label) for row, entry in zip(rows, entries, strict=True)]
+def natural(data: Path, work: Path) -> None:
+    classes = np.array(Checkpoint.open("emotion").config.classes)
+    liked = [example.sample for example in reviews(data, work, "sentiment") if example.sample.label >= 1]
+    share("  of +1 or more, called unpleasant", np.isin(classes[logits("emotion", liked).argmax(axis=1)], UNPLEASANT))
+    show("readers called neutral", emotions(examples_of(heard_in(data, work, "readers"))), "accuracy")
+    for left_out in ((), STREAMS):
+        result = emotions(examples_of(heard_in(data, work, "sitcom")), *left_out)
+        show(f"sitcom-clips without {left_out}", result, "accuracy")
+        sureness = result.probabilities.max(axis=1)
+        print(f"  mean confidence {sureness.mean():.2f}")
+        share("  of the rows not flagged unsure", (result.predicted == result.true)[sureness >= 0.5])
 
 
-def emotion(data: Path, work: Path) -> None:
-    checkpoint = Checkpoint.open("emotion")
-    names, classes = checkpoint.training["relabel"], checkpoint.config.classes
-    share("ravdess-clips test, from raw video", acted_hits(data))
-
-    meld = data / "transcripts" / "meld_test_sent_emo.csv"
-    neutral = np.random.default_rng(0).permutation(
-        [entry.text for entry in read_corpus(meld) if entry.label == "neutral"]
-    )
-    scorer, samples = Scorer(checkpoint, Compute.choose()), load([work / "ravdess"], relabel=names).split("test")
-    swapped = [replace(sample, text=str(words)) for sample, words in zip(samples, neutral, strict=False)]
-    for name, changed in {
-        "with other neutral sentences": swapped,
-        **{f"without {s}": [x.without(s) for x in samples] for s in STREAMS},
-    }.items():
-        share(f"  {name}", [classes[scorer(sample).logits.argmax()] == sample.label for sample in changed])
-    for row in r3dg.run(sorted((data / "media").glob("cremad_*")), "emotion", segment="whole"):
-        print(f"{Path(row.video).name}: {row.label} {row.score:.2f}")
-    show("MELD test text", r3dg.evaluate(meld, "emotion"), "weighted_f1", "accuracy")
+def valence(model: str, corpus: str, examples: list[Example]) -> None:
+    """All clips get the same words."""
+    samples = [replace(e.sample, text=PLAIN_WORDS) for e in examples if e.sample.label in ("happy", "anger", "sad")]
+    scores, happy = logits(model, samples)[:, 0], np.array([sample.label == "happy" for sample in samples])
+    gap = scores[happy].mean() - scores[~happy].mean()
+    print(f"  {model}, {corpus}, happy against angry or sad: AUC {roc_auc_score(happy, scores):.2f}, gap {gap:.2f}")
 
 
-def ranking(data: Path, work: Path) -> None:
-    """The emotion model's second stage, with an eighth of MELD, on folds of the 16 actors outside the test split."""
-    bundled, compute = Checkpoint.open("emotion"), Compute.choose()
-    sources = [work / "ravdess", data / "transcripts" / "meld_train_sent_emo.csv"]
-    plan = Plan.make(sources, init=work / "emotion-text.safetensors", relabel=bundled.training["relabel"])
-    clips = [e for e in plan.data.examples if e.group.startswith("actor") and e.mode != "test"]
-    lines = [e for e in plan.data.examples if not e.group.startswith("actor")][::8]
-    settings, examples = plan.settings.updated(bundled.training), replace(plan.data, examples=clips + lines)
-    samples = replace(plan, data=examples, settings=settings).with_text_states(compute).data.split("all")
-    folds = [(int(e.group[-2:]) - 1) // 2 % FOLDS for e in clips]  # odd actors are men, and even ones women
-    for k, diversity in ((8, 0), (8, 0.5), (40, 0.5)):
-        config, hits = replace(bundled.config, k_audio=k, k_face=k, diversity=diversity), []
-        for fold in range(FOLDS):
-            own, others = ([s for s, f in zip(samples, folds, strict=False) if (f == fold) == held] for held in (1, 0))
-            trained = fit(others * 3 + samples[len(clips) :], own, config, settings, compute, init=plan.init)
-            guesses = trained.model.predict(own).logits.argmax(dim=1)
-            hits += [config.classes[guess] == sample.label for guess, sample in zip(guesses, own, strict=True)]
-        share(f"k {k}, diversity {diversity}", hits)
+def acted(data: Path, work: Path) -> None:
+    for corpus in (*ENGLISH, *FOREIGN):
+        examples = examples_of(heard_in(data, work, corpus), PLAIN_WORDS if corpus in FOREIGN else "")
+        show(corpus, emotions(examples), "mean_recall")
+        valence("sentiment", corpus, examples)
+    actors = {row["speaker"]: row for row in clips(data, "cremad")}
+    examples, groups = examples_of(heard_in(data, work, "cremad")), dict[str, list[Example]]()
+    for example in examples:
+        actor = actors[example.speaker]
+        for group in (actor["sex"], "under 40" if int(actor["age"]) < 40 else "40 and over", actor["race"]):
+            groups.setdefault(group, []).append(example)
+    for group, own in sorted(groups.items()):
+        show(f"CREMA-D, {group}, {len({example.speaker for example in own})} actors", emotions(own), "mean_recall")
+
+
+def conditions(data: Path, work: Path) -> None:
+    """RAVDESS's test actors: alone; with worse sound and their faces as they were; and joined."""
+    dataset, random = heard_in(data, work, "ravdess"), np.random.default_rng(0)
+    examples, rows = examples_of(dataset), r3dg.Dataset(dataset).rows
+    for left_out in ((), ("audio",), ("face",)):
+        show(f"RAVDESS without {left_out}", emotions(examples, *left_out), "accuracy")
+    for number, (name, worsened) in enumerate(CONDITIONS.items()):
+        folder, table = work / f"ravdess-condition-{number}", []
+        for index, row in enumerate(rows):
+            path = write(
+                folder.with_suffix(".sounds") / f"{index}.flac",
+                None,
+                worsened(sound_of(Path(row["path"])), random),
+                audio_codec="flac",
+            )
+            table.append({"path": str(path.absolute()), "label": row["label"]})
+        worse = examples_of(extracted(table, folder))
+        both = [replace(e, sample=replace(w.sample, face=e.sample.face)) for e, w in zip(examples, worse, strict=True)]
+        show(f"  {name}", emotions(both), "accuracy")
+
+    order = [index for index in random.permutation(len(rows)) if rows[index]["words"]]
+    order.sort(key=lambda index: rows[index]["speaker"])
+    videos = {
+        joined([rows[index] for index in group], work / "ravdess-joined" / f"{number}.mp4", random): group
+        for number, group in enumerate(order[first : first + JOINED] for first in range(0, len(order), JOINED))
+    }
+    hits = []
+    for ((_, spans), group), recording in zip(
+        videos.items(), r3dg.run([path for path, _ in videos], "emotion").recordings, strict=True
+    ):
+        for (start, end), index in zip(spans, group, strict=True):
+            row = max(recording.utterances, key=lambda row: min(row.end, end) - max(row.start, start))
+            hits.append(row.label == examples[index].sample.label)
+    share("  trimmed, joined and cut automatically", hits)
+
+
+def joined(rows: list[dict], path: Path, random: np.random.Generator) -> tuple[Path, tuple[tuple[float, float], ...]]:
+    """Each clip from its first word to its last, with gaps of 0.3 to 1 s; and when each one is heard."""
+    sounds, frames, spans = [], [], []
+    for row in rows:
+        first, past = int(row["words"][0]["start"] * FPS), int(row["words"][-1]["end"] * FPS) + 1
+        own, gap = list(frames_of(Path(row["path"]), past / FPS, FPS))[first:], random.integers(3, 11)
+        spans.append((len(frames) / FPS, (len(frames) + len(own)) / FPS))
+        frames += own + own[-1:] * gap
+        sound = np.concatenate([sound_of(Path(row["path"])), silence(1)])
+        sounds += [sound[first * RATE // FPS : past * RATE // FPS], silence(gap / FPS)]
+    return write(path, frames, np.concatenate(sounds), fps=FPS), tuple(spans)
+
+
+def large(data: Path, work: Path) -> None:
+    reviews(data, work, "sentiment-large")
+    valence("sentiment-large", "cremad", examples_of(heard_in(data, work, "cremad")))
+    text(data, work, "sentiment-large")
 
 
 def sarcasm(data: Path, work: Path) -> None:
@@ -129,8 +181,8 @@ def sarcasm(data: Path, work: Path) -> None:
         for name, whole in (("speaker", plan), ("stratified", replace(plan, data=replace(plan.data, examples=dealt)))):
             folds = [whole.fold(index, 5) for index in range(5)]
             logits = torch.cat([fold.fit(compute).model.predict(fold.data.split("test")).logits for fold in folds])
-            samples = [sample for fold in folds for sample in fold.data.split("test")]
-            result = Evaluation.of(logits.numpy(), samples, plan.config.classes)
+            tested = [example for fold in folds for example in fold.data.examples if example.mode == "test"]
+            result = Evaluation.of(logits.numpy(), tested, plan.config.classes)
             show(f"MUStARD text, {name} folds, context {context}", result, "accuracy")
 
 
@@ -143,7 +195,8 @@ def precision(data: Path, work: Path) -> None:
         datasets.append(heard)
         print(f"{name}: WER {word_error_rate([entry.text for entry in entries], heard.column('text')):.1f}")
         show("  sentiment", r3dg.evaluate(heard.folder, split="all", precision=name), *SENTIMENT)
-        share("  emotion", acted_hits(data, precision=name))
+        acted = heard_in(data, work / name, "ravdess", "--precision", name)
+        show("  emotion", r3dg.evaluate(acted, "emotion", precision=name), "accuracy")
     for stream in STREAMS:
         cosines = []
         for rows in zip(*(dataset.rows for dataset in datasets), strict=True):
@@ -157,4 +210,4 @@ def precision(data: Path, work: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, text, clips, emotion, ranking, sarcasm, precision)
+    run_parts(__doc__, text, natural, acted, conditions, large, sarcasm, precision)

@@ -126,7 +126,8 @@ def write(
         picture, unit = next(pictures, None), Fraction(1, 1000 if moments else fps)
         if picture is not None:
             stream = container.add_stream(codec, fps, options={"preset": "veryfast"} if codec == "libx264" else {})
-            stream.height, stream.width, stream.pix_fmt = *picture.shape[:2], pixel_format
+            encoder = stream.codec_context
+            encoder.height, encoder.width, encoder.pix_fmt = *picture.shape[:2], pixel_format
             stream.codec_context.time_base = unit
             for name, value in (video or {}).items():
                 setattr(stream.codec_context, name, value)

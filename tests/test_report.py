@@ -199,6 +199,7 @@ def test_a_clock_that_starts_late_stays_in_step(visit, recording, tmp_path, spee
     page = visit(replace(recording, video=str(write(tmp_path / name, shades, np.resize(speech, 12 * 16000), start=10))))
     position(page)
     page.get_by_text(recording.utterances[1].text).click()
+    page.wait_for_function("() => video.currentTime > 14")
     position(page)
     picture = cv2.imdecode(np.frombuffer(page.locator("#video").screenshot(), np.uint8), cv2.IMREAD_GRAYSCALE)
     assert picture[5, picture.shape[1] // 2 - 60] == pytest.approx(20 * int(recording.utterances[1].start), abs=8)

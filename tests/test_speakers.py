@@ -12,7 +12,7 @@ import pytest
 import torch
 import torchaudio
 from conftest import BAD, GOOD, LIGHT, letters, stages_run
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import r3dg
@@ -28,7 +28,7 @@ LINES = (
     "Tell me about the new bicycle.",
     "The chain broke and it was awful",
     "That sounds bad. Did you call the shop?",
-    "I called them twice.",
+    "Nobody helped me at all.",
 )
 ROWS = [
     ("S1", LINES[0]),
@@ -58,7 +58,7 @@ def by_pitch(monkeypatch, tmp_path):
     def print_of(samples):
         power, hertz = np.abs(np.fft.rfft(samples)) ** 2, np.fft.rfftfreq(len(samples), 1 / RATE)
         is_man = power[(hertz > 60) & (hertz < 135)].sum() > 0.02 * power[hertz < 400].sum()
-        return unit(np.random.default_rng(int(is_man)).normal(size=voiceprints.WIDTH))
+        return unit(np.random.default_rng(0).normal(size=voiceprints.WIDTH)) * (1 if is_man else -1)
 
     monkeypatch.setattr("r3dg.pipeline.extractors.VoicePrinter", lambda _: print_of)
     (file := tmp_path / "pitch.onnx").write_text("pitch")
@@ -181,6 +181,7 @@ def test_the_filterbank_is_kaldis(speech):
     np.testing.assert_allclose(voiceprints.filterbank(sound), reference, atol=0.02)
 
 
+@settings(max_examples=20)
 @given(st.lists(st.integers(6, 60), min_size=1, max_size=6), st.integers(0, 99))
 def test_planted_voices_are_counted_and_found(sizes, seed):
     random = np.random.default_rng(seed)

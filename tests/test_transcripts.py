@@ -186,11 +186,8 @@ def test_the_correction_loop(here, tmp_path):
         with (tmp_path / "edited.csv").open("w", newline="") as file:
             csv.writer(file, delimiter=";").writerows([rows[0], *map(dict.values, rows)])
         edited = pipeline.run("edited.csv")
-    assert (edited[0].label, edited[1:], stages_run(edited)) == (
-        "negative",
-        [*first[1:3], replace(first[3], speaker="Guest")],
-        set(),
-    )
+    assert (edited[0].label, edited[1:]) == ("negative", [*first[1:3], replace(first[3], speaker="Guest")])
+    assert stages_run(edited) == {"mouths"}  # only because it now has a second speaker
     assert r3dg.Dataset(r3dg.extract("edited.csv", "set").folder).column("label") == [None] * 4
 
 

@@ -58,8 +58,11 @@ def read_sheet(folder: str | Path, sheets: Inputs, *, replace: bool = False) -> 
         added, speakers = read_added(dataset.folder), dataset.column("speaker")
         for lines, name in zip(tables, names, strict=True):
             name = str(lines[0].path.with_suffix("")) if names.count(name) > 1 else name
-            labels = _labels(lines, "label", dataset.rows)
-            shown = _labels(lines, SHOWN, dataset.rows)
+            known = [
+                *(row["label"] for row in dataset.rows),
+                *(name for row in dataset.rows for name in row["votes"] or ()),
+            ]
+            labels, shown = _labels(lines, "label", known), _labels(lines, SHOWN, known)
             for line, row, label, was in zip(lines, _rows_of(lines, dataset.rows), labels, shown, strict=True):
                 entry = added.get(label_key(row), {})
                 changes = _placed(line, row)
@@ -79,11 +82,11 @@ def read_sheet(folder: str | Path, sheets: Inputs, *, replace: bool = False) -> 
     return count
 
 
-def _labels(lines: Sequence[Row], column: str, rows: Sequence[dict[str, Any]]) -> list[Label | None]:
+def _labels(lines: Sequence[Row], column: str, known: Sequence[Label | None]) -> list[Label | None]:
     """With class names spelled as the dataset has them."""
     rejects = [line[column].lower() in (REJECTED, "rejected") for line in lines]
     rest = [changed(line, cells={}) if rejected else line for line, rejected in zip(lines, rejects, strict=True)]
-    spellings = {row["label"].lower(): row["label"] for row in rows if isinstance(row["label"], str)}
+    spellings = {name.lower(): name for name in known if isinstance(name, str)}
     return [
         REJECTED if rejected else spellings.get(label.lower(), label) if isinstance(label, str) else label
         for label, rejected in zip(read_labels(rest, column), rejects, strict=True)

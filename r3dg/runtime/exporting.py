@@ -47,8 +47,9 @@ class _Fillable(torch.nn.Module):
         return outputs if isinstance(outputs, Tensor) else tuple(outputs)
 
 
-def _shapes(blueprint: Blueprint, *more_axes: int) -> tuple[list[Any], list[None]]:
-    free = [dict.fromkeys((*more_axes, *axes), torch.export.Dim.AUTO) for axes in blueprint.free_axes]
+def _shapes(blueprint: Blueprint, *, free_batch: bool) -> tuple[list[Any], list[None]]:
+    batch = {0: torch.export.Dim.DYNAMIC} if free_batch else {}
+    free = [dict.fromkeys(axes, torch.export.Dim.AUTO) | batch for axes in blueprint.free_axes]
     return free, [None] * len(blueprint.own_weights)
 
 
@@ -58,7 +59,7 @@ def to_program(blueprint: Blueprint, path: Path, device: str, dtype: str) -> Non
     inputs = [torch.from_numpy(np.concatenate([array, array])).to(device) for array in blueprint.example]
     weights = [torch.tensor(array).to(device, getattr(torch, dtype)) for array in blueprint.own_weights.values()]
     with _quiet():
-        program = torch.export.export(module, (inputs, weights), dynamic_shapes=_shapes(blueprint, 0))
+        program = torch.export.export(module, (inputs, weights), dynamic_shapes=_shapes(blueprint, free_batch=True))
         program.example_inputs = None  # they hold the checkpoint's weights
         torch.export.save(program, path)
 
@@ -70,7 +71,7 @@ def to_onnx(blueprint: Blueprint, path: Path, *, block: int | None) -> None:
         program = torch.onnx.export(
             _Fillable(blueprint),
             (inputs, [torch.tensor(array).float() for array in own.values()]),
-            dynamic_shapes=_shapes(blueprint),
+            dynamic_shapes=_shapes(blueprint, free_batch=False),
             input_names=[*(f"input{index}" for index in range(len(inputs))), *own],
             opset_version=23,
             verbose=False,

@@ -87,11 +87,12 @@ def probe(path: Path, audio_track: int | None = None) -> Media:
             audio_track = max(range(len(audios)), key=lambda i: _preference(audios[i]))
         if audio_track is not None and not audios[audio_track].codec_context:
             raise MediaError(f"{path} has sound in an unknown codec. Export it again with AAC or PCM.")
-        video = max(videos, key=lambda s: (*_preference(s), s.width * s.height), default=None)
-        if video and max(video.width, video.height) > MAX_SIDE:
-            raise MediaError(
-                f"{path} is {video.width}×{video.height}; the limit is {MAX_SIDE} px a side. Scale it down."
-            )
+        video = max(
+            videos, key=lambda s: (*_preference(s), s.codec_context.width * s.codec_context.height), default=None
+        )
+        width, height = (video.codec_context.width, video.codec_context.height) if video else (0, 0)
+        if max(width, height) > MAX_SIDE:
+            raise MediaError(f"{path} is {width}×{height}; the limit is {MAX_SIDE} px a side. Scale it down.")
 
         origin = (container.start_time or 0) / av.time_base
         declared = (container.duration or 0) / av.time_base

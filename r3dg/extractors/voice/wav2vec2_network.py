@@ -29,7 +29,7 @@ class Front(nn.Module):
             (kernel,), (stride,) = layer.conv.kernel_size, layer.conv.stride
             rows = torch.arange(0, x.shape[1] - kernel + 1, stride, device=x.device)[:, None]
             rows = (rows + torch.arange(kernel, device=x.device)).flatten()
-            frames = x.index_select(1, rows).reshape(len(x), -1, len(matrix))
+            frames = x.index_select(1, rows).reshape(x.shape[0], -1, len(matrix))
             norm = getattr(layer, "layer_norm", None)
             if isinstance(norm, nn.GroupNorm):
                 pairs = (matrix.float()[:, None] * matrix.float()).flatten(0, 1)

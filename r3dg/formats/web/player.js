@@ -6,6 +6,7 @@ const player = {
   time: 0,
   offset: 0,
   stopAt: Infinity,
+  isBeyond: false, // Chromium takes a file whose clock starts late for too short, until it has read further
   onTime: () => {},
 
   open(media) {
@@ -19,6 +20,7 @@ const player = {
 
   seek(time, stopAt = Infinity) {
     Object.assign(this, { time, stopAt });
+    this.isBeyond = time + this.offset > video.duration;
     if (video.readyState) video.currentTime = time + this.offset;
     this.onTime(time);
   },
@@ -38,8 +40,9 @@ const player = {
 };
 
 function followPlayback() {
-  if (video.readyState && !video.seeking) {
+  if (video.readyState && !video.seeking && !(player.isBeyond && video.paused)) {
     player.time = video.currentTime - player.offset;
+    player.isBeyond = false;
     if (player.time >= player.stopAt) {
       player.stopAt = Infinity;
       video.pause();
@@ -83,6 +86,7 @@ video.onerror = () => {
   else if (format) player.explain(`This browser cannot play ${name}, which is ${format}. A copy as MP4 will play. The rest of the page works.`);
   else player.explain(`${name} has moved since this page was made. The rest of the page works.`);
 };
+video.ondurationchange = () => player.isBeyond && player.seek(player.time, player.stopAt);
 video.onplay = whilePlaying;
 video.ontimeupdate = video.onseeked = followPlayback;
 
