@@ -24,7 +24,7 @@ FLAGS = {
     "no_face": "No speaker's face was found, so no face was used.",
     "silent_faces": "Faces were visible, but none of them was the speaker's.",
     "speaker_uncertain": "Another face matched the sound nearly as well.",
-    "unsure": "The model itself gives this label less than an even chance, or barely more of two.",
+    "unsure": "The model is not sure of this label.",
     "partial_file": "The file is cut off before its end.",
 }
 # The others only describe the recording or the method.

@@ -3,7 +3,9 @@
 import csv
 import subprocess
 import sys
+from collections.abc import Iterator
 from pathlib import Path
+from random import Random
 
 TABLES = {
     "mosi": "mosi-clips/label.csv",
@@ -11,6 +13,7 @@ TABLES = {
     "sitcom": "sitcom-clips/labels.csv",
     **{name: f"voices/{name}/labels.csv" for name in ("cremad", "emodb", "nemo", "readers", "tess", "emovo", "urdu")},
 }
+EXCERPTS, SHORTEST_SECONDS, LONGEST_SECONDS = 4, 0.3, 3.0  # of each calm clip
 
 
 def command(*arguments: object) -> None:
@@ -48,10 +51,30 @@ def extracted(rows: list[dict[str, str]], folder: Path, *options: object) -> Pat
     return folder
 
 
-def voices_and_faces(data: Path, work: Path, corpus: str, *, worse: bool = False) -> Path:
+def voices_and_faces(data: Path, work: Path, corpus: str, *, worse: bool = False, short: bool = False) -> Path:
     """Its training and validation clips, without words. MOSI's reviewers stand for ordinary voices and faces."""
     rows = [row for row in clips(data, corpus) if row["mode"] != "test"]
     if corpus == "mosi":
         rows = [row | {"label": "neutral"} for row in rows]
-    folder = work / (f"{corpus}-worse" if worse else corpus)
-    return extracted(rows, folder, "--transcribe", "--whisper", "none", "--aligner", "none", "--degrade", int(worse))
+    folder = work / "-".join([corpus, *["short"] * short, *["worse"] * worse])
+    options = "--transcribe", "--whisper", "none", "--aligner", "none", "--speakers", 1, "--degrade", int(worse)
+    return extracted(list(_excerpts(rows)) if short else rows, folder, *options)
+
+
+def _excerpts(rows: list[dict[str, str]]) -> Iterator[dict[str, str]]:
+    """All acted clips are short and most calm ones long, so without these a model hears emotion in any short reply."""
+    from r3dg.extractors.decode.media import probe
+
+    random = Random(0)
+    for row in rows:
+        seconds = probe(Path(row["path"])).duration
+        for number in range(EXCERPTS if row["mode"] == "train" else 0):
+            length = min(SHORTEST_SECONDS * (LONGEST_SECONDS / SHORTEST_SECONDS) ** random.random(), seconds)
+            start = random.uniform(0, seconds - length)
+            place = {
+                "video_id": row["path"],
+                "clip_id": str(number),
+                "start": f"{start:.2f}",
+                "end": f"{start + length:.2f}",
+            }
+            yield row | place

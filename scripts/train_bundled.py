@@ -23,18 +23,18 @@ LARGE_TEXT = "--text-model FacebookAI/roberta-large --epochs 1 --learning-rate 3
 # Borrowed words cannot guide ranking, so most windows are kept. Validation has too few speakers to choose an epoch.
 COMPOSED = (
     "--layers 0 --k-audio 40 --k-face 40 --diversity 0 --face-input expressions --alpha 0 --keep last --batch-size 128"
-    " --modality-dropout 0 --restyle 0 --votes 0 --agree 0.4 --disagree 0.15"
+    " --modality-dropout 0 --restyle 0 --votes 0 --agree 0.4 --disagree 0.15 --doubt 0.7"
 )
-EMOTION = "--freeze text --epochs 10 --learning-rate 4e-3 --weight-decay 0.3 --label-smoothing 0.1 --temperature 1.7"
+EMOTION = "--freeze text --epochs 10 --learning-rate 4e-3 --weight-decay 0.3 --label-smoothing 0.1 --temperature 1.8"
 EMOTION_NAMES = "--relabel joy=happy,sadness=sad,calm=neutral,angry=anger,fearful=fear,surprised=surprise"
-EMOTION_WEIGHTS = {"cremad": 0.6, "ravdess": 1, "emodb": 1, "nemo": 0.7, "readers": 1.5, "mosi": 2}
+EMOTION_WEIGHTS = {"cremad": 0.6, "ravdess": 1, "emodb": 1, "nemo": 0.7, "readers": 1, "mosi": 2}
 # With the last fusion frozen too, scores from words alone stay exactly as they were.
 SENTIMENT = (
-    "--freeze text,head --epochs 9 --learning-rate 2e-3 --weight-decay 0.5 --loss squared --doubt 0.5"
+    "--freeze text,head --epochs 9 --learning-rate 2e-3 --weight-decay 0.5 --loss squared"
     " --label-range=-3,3 --relabel neutral=0,calm=0,happy=2.5,anger=-2,angry=-2,sad=-2,fear=-1.5,fearful=-1.5,"
     "disgust=,surprise=,surprised="
 )
-SENTIMENT_WEIGHTS = EMOTION_WEIGHTS | {"cremad": 0.7, "readers": 1, "mosi": 5}
+SENTIMENT_WEIGHTS = EMOTION_WEIGHTS | {"cremad": 0.7, "mosi": 3}
 MOSEI_STRIDE = 16  # of its sentences, for composing
 
 
@@ -53,6 +53,9 @@ def parts(data: Path, work: Path, weights: dict[str, float]) -> list[object]:
             arguments += ["--voices", dataset, "--weight", f"{dataset}={weight}"]
             if corpus == "mosi" or (corpus == "ravdess" and not worse):
                 arguments += ["--faces", dataset]
+    mosi, readers = (voices_and_faces(data, work, corpus, short=True) for corpus in ("mosi", "readers"))
+    arguments += ["--voices", mosi, "--faces", mosi, "--voices", readers]
+    arguments += ["--weight", f"{mosi}={weights['mosi'] / 2}", "--weight", f"{readers}={weights['readers'] / 2}"]
     return arguments
 
 

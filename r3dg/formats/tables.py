@@ -41,7 +41,7 @@ def read_text(path: Path) -> str:
 
 
 def tidy(text: str) -> str:
-    return unicodedata.normalize("NFC", INVISIBLE.sub("", text))
+    return unicodedata.normalize("NFC", INVISIBLE.sub("", text).replace("\xa0", " "))
 
 
 @dataclass(frozen=True)

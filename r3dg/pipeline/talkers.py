@@ -17,8 +17,8 @@ from r3dg.runtime.threads import Threads
 MIN_PRESENCE = 0.25  # of the most-seen person's frames; someone glimpsed is no candidate
 AHEAD_SECONDS = 60  # an utterance waits for the evidence of this much that follows it
 ENOUGH_SECONDS = 45  # of one voice with one face; watching mouths is costly
-RIVAL_ODDS = 4.0  # the most that another voice's claim counts, since two look-alikes can share a number
-OFF_CAMERA_ODDS = -2.5
+RIVAL_ODDS = 8.0  # the most that another voice's claim counts, since two look-alikes can share a number
+OFF_CAMERA_ODDS = -6.0
 
 
 class Sightings(NamedTuple):

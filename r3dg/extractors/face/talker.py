@@ -9,9 +9,9 @@ MOUTH_RATE = 15.0  # Hz; at the crops' 5 Hz most syllables fall between frames
 STILL = 0.042  # mean `mouth.activity`: posters and swaying photographs lie below, and talkers mostly far above
 MIN_ROWS = 3  # with fewer, stillness proves nothing
 LAG_DISCOUNT = 0.15  # for a match that needs the picture moved by one frame
-# `synchrony` has about this spread. Its mean is 0 by chance, and grows with the root of the frames for the talker.
-SPREAD, TALKER_GAIN = 0.5, 0.1
-CHANCE_LEAD = 0.3  # what taking the best of three lags adds
+# `synchrony` has about this spread. Beyond chance, its mean grows with the root of the frames for the talker.
+SPREAD, TALKER_GAIN = 0.67, 0.1
+CHANCE_LEAD = 0.75  # of a face that says something else, from taking the best of three lags
 SIZE_WEIGHT = 1.0
 CLEAR_LEAD = 1.0  # in log odds
 

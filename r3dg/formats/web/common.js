@@ -20,3 +20,4 @@ const percent = (share) => `${Math.round(100 * share)}%`;
 const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 const button = (text, onclick, properties = {}) => make("button", { type: "button", onclick, ...properties }, text);
 const option = (value, text = value) => make("option", { value }, text);
+const initials = (name) => [...name].slice(0, 2).join("");

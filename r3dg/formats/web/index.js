@@ -47,7 +47,7 @@ const scoreColumns = models.map((model) => [model.name, ({ figures }) => figures
 const speakers = recordings.flatMap((recording) => recording.speakers.map((figures) => ({ recording, figures })));
 drawTable("speakers", speakers, [
   ["Speaker", ({ figures }) => figures.speaker ?? "Unknown", (name, { figures }) =>
-    make("span", { className: "person" }, figures.portrait ? make("img", { src: figures.portrait, alt: "" }) : make("span", { className: "initial" }, [...name][0]), name)],
+    make("span", { className: "person" }, figures.portrait ? make("img", { src: figures.portrait, alt: "" }) : make("span", { className: "initial" }, initials(name)), name)],
   ["Recording", ({ recording }) => recording.video, (_, { recording }) => linked(recording)],
   ["Talks", ({ figures }) => figures.seconds, clock],
   ...scoreColumns,
@@ -65,6 +65,6 @@ drawTable("recordings", recordings.filter(({ href }) => href), [
 const problems = recordings.filter(({ problem }) => problem).sort((a, b) => Boolean(a.href) - Boolean(b.href));
 byId("problems").hidden = !problems.length;
 for (const recording of problems) {
-  byId("problems").lastChild.append(make("li", {}, make("b", {}, linked(recording)), ": ", make("span", { className: recording.href ? "" : "failed" }, recording.problem)));
+  byId("problems").lastChild.append(make("li", {}, ...(recording.problem.startsWith(recording.video) ? [] : [linked(recording), ": "]), make("span", { className: recording.href ? "" : "failed" }, recording.problem)));
 }
 byId("summary").textContent = `${recordings.filter(({ href }) => !href).length} failed · Figures are weighted by speaking time · Select a heading to sort by it`;

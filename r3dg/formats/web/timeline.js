@@ -49,7 +49,7 @@ function lane(speaker, own, rename) {
   charts.onclick = (event) => lines.choose(nearest(event));
   charts.onpointermove = (event) => (charts.title = `${clock(nearest(event).start)}  ${nearest(event).text}`);
   const source = own.map((row) => portraits.get(row.found)).find((address, index) => address && own[index].isFound);
-  const picture = source ? make("img", { src: source, alt: "" }) : make("span", { className: "initial" }, [...(speaker ?? "?")][0]);
+  const picture = source ? make("img", { src: source, alt: "" }) : make("span", { className: "initial" }, initials(speaker ?? "?"));
   const name = make("input", { value: speaker ?? "", placeholder: "Unknown speaker", ariaLabel: `Rename ${speaker ?? "the unknown speaker"}`, title: "Type to rename" });
   name.onchange = () => rename(speaker, name.value.trim() || speaker);
   const talk = make("span", { className: "soft" }, `${clock(lasting(own))} in ${counted(own.length, "line")}`);
