@@ -1,6 +1,6 @@
 """The bundled models from raw files, on speakers and corpora that they did not train on; and sarcasm by folds.
 
-usage: python -m benchmarks.models DATA [--only text natural acted conditions large sarcasm precision]
+usage: python -m benchmarks.models DATA [--only text natural acted conditions sarcasm precision]
 """
 
 from collections.abc import Callable
@@ -62,27 +62,26 @@ def emotions(examples: list[Example], *left_out: str) -> Evaluation:
     return Evaluation.of(values, examples, Checkpoint.open("emotion").config.classes)
 
 
-def text(data: Path, work: Path, model: str = "sentiment") -> None:
+def text(data: Path, work: Path) -> None:
     for name in ("mosi", "mosei"):
-        show(f"{model}, {name} test text", r3dg.evaluate(data / "transcripts" / f"{name}.csv", model), *SENTIMENT)
-    if model == "sentiment":
-        show("MELD test text", r3dg.evaluate(data / "transcripts" / "meld_test_sent_emo.csv", "emotion"), "weighted_f1")
+        show(f"{name} test text", r3dg.evaluate(data / "transcripts" / f"{name}.csv"), *SENTIMENT)
+    show("MELD test text", r3dg.evaluate(data / "transcripts" / "meld_test_sent_emo.csv", "emotion"), "weighted_f1")
 
 
-def reviews(data: Path, work: Path, model: str) -> list[Example]:
+def reviews(data: Path, work: Path) -> list[Example]:
     """Those of the five speakers whose voices and faces no model trained on."""
     examples = examples_of(heard_in(data, work, "mosi"))
     unseen = [example for example in examples if example.mode != "train"]
     for name, some in (("unseen speakers", unseen), ("all", examples)):
         for left_out in ((), STREAMS):
-            values = logits(model, [example.sample.without(*left_out) for example in some])
-            show(f"{model}, mosi-clips, {name}, without {left_out}", Evaluation.of(values, some, ()), *SENTIMENT)
+            values = logits("sentiment", [example.sample.without(*left_out) for example in some])
+            show(f"mosi-clips, {name}, without {left_out}", Evaluation.of(values, some, ()), *SENTIMENT)
     return unseen
 
 
 def natural(data: Path, work: Path) -> None:
     classes = np.array(Checkpoint.open("emotion").config.classes)
-    liked = [example.sample for example in reviews(data, work, "sentiment") if example.sample.label >= 1]
+    liked = [example.sample for example in reviews(data, work) if example.sample.label >= 1]
     share("  of +1 or more, called unpleasant", np.isin(classes[logits("emotion", liked).argmax(axis=1)], UNPLEASANT))
     show("readers called neutral", emotions(examples_of(heard_in(data, work, "readers"))), "accuracy")
     for left_out in ((), STREAMS):
@@ -93,19 +92,19 @@ def natural(data: Path, work: Path) -> None:
         share("  of the rows not flagged unsure", (result.predicted == result.true)[sureness >= 0.5])
 
 
-def valence(model: str, corpus: str, examples: list[Example]) -> None:
+def valence(corpus: str, examples: list[Example]) -> None:
     """All clips get the same words."""
     samples = [replace(e.sample, text=PLAIN_WORDS) for e in examples if e.sample.label in ("happy", "anger", "sad")]
-    scores, happy = logits(model, samples)[:, 0], np.array([sample.label == "happy" for sample in samples])
+    scores, happy = logits("sentiment", samples)[:, 0], np.array([sample.label == "happy" for sample in samples])
     gap = scores[happy].mean() - scores[~happy].mean()
-    print(f"  {model}, {corpus}, happy against angry or sad: AUC {roc_auc_score(happy, scores):.2f}, gap {gap:.2f}")
+    print(f"  {corpus}, happy against angry or sad: AUC {roc_auc_score(happy, scores):.2f}, gap {gap:.2f}")
 
 
 def acted(data: Path, work: Path) -> None:
     for corpus in (*ENGLISH, *FOREIGN):
         examples = examples_of(heard_in(data, work, corpus), PLAIN_WORDS if corpus in FOREIGN else "")
         show(corpus, emotions(examples), "mean_recall")
-        valence("sentiment", corpus, examples)
+        valence(corpus, examples)
     actors = {row["speaker"]: row for row in clips(data, "cremad")}
     examples, groups = examples_of(heard_in(data, work, "cremad")), dict[str, list[Example]]()
     for example in examples:
@@ -165,12 +164,6 @@ def joined(rows: list[dict], path: Path, random: np.random.Generator) -> tuple[P
     return write(path, frames, np.concatenate(sounds), fps=FPS), tuple(spans)
 
 
-def large(data: Path, work: Path) -> None:
-    reviews(data, work, "sentiment-large")
-    valence("sentiment-large", "cremad", examples_of(heard_in(data, work, "cremad")))
-    text(data, work, "sentiment-large")
-
-
 def sarcasm(data: Path, work: Path) -> None:
     """A frozen encoder and 5 folds: of whole speakers, and stratified, which lets a model answer by who is talking."""
     compute, table = Compute.choose(), data / "transcripts" / "mustard_sarcasm_data.json"
@@ -210,4 +203,4 @@ def precision(data: Path, work: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, text, natural, acted, conditions, large, sarcasm, precision)
+    run_parts(__doc__, text, natural, acted, conditions, sarcasm, precision)

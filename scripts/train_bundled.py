@@ -3,7 +3,7 @@
 Each model first learns language from tables of text. With that encoder frozen, it then learns voices and faces from
 composed utterances. The face encoder, the mouth-to-sound match and the voiceprints' map have their own scripts.
 
-usage: python -m scripts.train_bundled DATA [--only sentiment emotion sentiment-large]
+usage: python -m scripts.train_bundled DATA [--only sentiment emotion]
 """
 
 import argparse
@@ -18,14 +18,13 @@ TEXT = "--epochs 3 --learning-rate 4e-4"
 # A second pass, and then MOSI alone, gave the lowest error on MOSI's validation split.
 SECOND_PASS = "--epochs 3 --learning-rate 3e-4 --probe 0 --seed 1"
 MOSI_ALONE = "--epochs 3 --learning-rate 1e-4 --probe 0 --restyle 0"
-LARGE_TEXT = "--text-model FacebookAI/roberta-large --epochs 1 --learning-rate 3e-4"
 
 # Borrowed words cannot guide ranking, so most windows are kept. Validation has too few speakers to choose an epoch.
 COMPOSED = (
     "--layers 0 --k-audio 40 --k-face 40 --diversity 0 --face-input expressions --alpha 0 --keep last --batch-size 128"
     " --modality-dropout 0 --restyle 0 --votes 0 --agree 0.4 --disagree 0.15 --doubt 0.7"
 )
-EMOTION = "--freeze text --epochs 10 --learning-rate 4e-3 --weight-decay 0.3 --label-smoothing 0.1 --temperature 1.8"
+EMOTION = "--freeze text --epochs 10 --learning-rate 4e-3 --weight-decay 0.3 --label-smoothing 0.1 --temperature 1.9"
 EMOTION_NAMES = "--relabel joy=happy,sadness=sad,calm=neutral,angry=anger,fearful=fear,surprised=surprise"
 EMOTION_WEIGHTS = {"cremad": 0.6, "ravdess": 1, "emodb": 1, "nemo": 0.7, "readers": 1, "mosi": 2}
 # With the last fusion frozen too, scores from words alone stay exactly as they were.
@@ -53,9 +52,9 @@ def parts(data: Path, work: Path, weights: dict[str, float]) -> list[object]:
             arguments += ["--voices", dataset, "--weight", f"{dataset}={weight}"]
             if corpus == "mosi" or (corpus == "ravdess" and not worse):
                 arguments += ["--faces", dataset]
-    mosi, readers = (voices_and_faces(data, work, corpus, short=True) for corpus in ("mosi", "readers"))
-    arguments += ["--voices", mosi, "--faces", mosi, "--voices", readers]
-    arguments += ["--weight", f"{mosi}={weights['mosi'] / 2}", "--weight", f"{readers}={weights['readers'] / 2}"]
+    # Short excerpts of the readers too would cost half of the recall on TESS, whose words are read as well.
+    short = voices_and_faces(data, work, "mosi", short=True)
+    arguments += ["--voices", short, "--faces", short, "--weight", f"{short}={weights['mosi'] / 2}"]
     return arguments
 
 
@@ -82,25 +81,15 @@ def as_scored(data: Path, model: Path) -> Path:
     return words
 
 
-def with_voices_and_faces(data: Path, work: Path, name: str, text: Path) -> Path:
-    words = as_scored(data, text)
-    sources = ["--words", words, "--weight", f"{words}=0.8", *parts(data, work, SENTIMENT_WEIGHTS)]
-    return train(work / f"{name}.safetensors", sources, f"{COMPOSED} {SENTIMENT}", text)
-
-
 def sentiment(data: Path, work: Path) -> Path:
     mosei, mosi = (data / "transcripts" / f"{name}.csv" for name in ("mosei", "mosi"))
     if not (text := work / "sentiment-text.safetensors").exists():
         both = [mosei, mosi, mosi, mosi]
         first = train(work / "sentiment-first.safetensors", both, TEXT)
         train(text, [mosi], MOSI_ALONE, train(work / "sentiment-second.safetensors", both, SECOND_PASS, first))
-    return with_voices_and_faces(data, work, "sentiment", text)
-
-
-def sentiment_large(data: Path, work: Path) -> Path:
-    mosei, mosi = (data / "transcripts" / f"{name}.csv" for name in ("mosei", "mosi"))
-    text = train(work / "large-text.safetensors", [mosei, mosi, "--weight", f"{mosi}=3"], LARGE_TEXT)
-    return with_voices_and_faces(data, work, "sentiment-large", text)
+    words = as_scored(data, text)
+    sources = ["--words", words, "--weight", f"{words}=0.8", *parts(data, work, SENTIMENT_WEIGHTS)]
+    return train(work / "sentiment.safetensors", sources, f"{COMPOSED} {SENTIMENT}", text)
 
 
 def emotion(data: Path, work: Path) -> Path:
@@ -114,7 +103,7 @@ def emotion(data: Path, work: Path) -> Path:
 
 
 if __name__ == "__main__":
-    models = {"sentiment": sentiment, "emotion": emotion, "sentiment-large": sentiment_large}
+    models = {"sentiment": sentiment, "emotion": emotion}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--work", type=Path, default=Path("work"), help="for datasets and unfinished models")

@@ -250,3 +250,4 @@ def test_every_format_keeps_opening(version):
     scores = r3dg.evaluate(dataset.folder, model, split="all").predicted
     assert scores.tolist() == pytest.approx(expected["scores"], abs=1e-4)
     assert dataset.recipe.audio_span == ("window" if version == 1 else "utterance")
+    assert r3dg.agreement(dataset.folder).annotators == ({} if version == 1 else {"first": 4, "second": 4})

@@ -115,8 +115,8 @@ def test_finding_filtering_and_sorting(visit, recording):
     expect(page.locator("#rows .text")).to_have_text(
         [row.text for row in sorted(recording.utterances, key=lambda row: row.score)]
     )
-    page.get_by_label("Show").select_option(label="sentiment: neutral")
-    expect(page.locator("#rows .text")).to_have_text([texts[2]])
+    page.get_by_label("Show").select_option(label="sentiment: negative")
+    expect(page.locator("#rows .text")).to_have_text([texts[1]])
 
 
 def test_edits_survive_a_reload_and_run_again(visit, recording, tmp_path):

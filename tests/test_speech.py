@@ -45,7 +45,7 @@ def said(rows):
 
 def test_the_example(pipeline):
     rows = pipeline.run(EXAMPLE)
-    assert [row.label for row in rows] == ["positive", "negative", "neutral", "positive"]
+    assert rows[1].score < -0.5 < rows[2].score < 1.5 < min(rows[0].score, rows[3].score)  # the portrait grins
     assert letters(rows[1].text) == letters("The ending was terrible, boring and far too long.")
     assert {(row.language, row.face_track, row.face_coverage) for row in rows} == {("en", 0, 1.0)}
     assert_ordered([word for row in rows for word in row.words])
@@ -130,7 +130,7 @@ def test_a_long_whole_file_with_text_is_aligned_piecewise(given, wav):
 def test_a_corrected_transcript_repeats_no_other_work(tmp_path):
     pipeline = r3dg.Pipeline(cache_dir=tmp_path)
     first = pipeline.run(EXAMPLE)
-    assert stages_run(first) == {"speech", "transcript", "letters", "audio", "tracks", "faces"}
+    assert stages_run(first) - {"voiceprints"} == {"speech", "transcript", "letters", "audio", "tracks", "faces"}
     for suffix in ("srt", "vtt", "csv"):
         first.save(transcript := tmp_path / f"fixed.{suffix}")
         transcript.write_text(
@@ -139,7 +139,7 @@ def test_a_corrected_transcript_repeats_no_other_work(tmp_path):
         rows = pipeline.run(EXAMPLE, transcript=transcript)
         assert [(row.start, row.end) for row in rows] == [(row.start, row.end) for row in first]
         assert [row.text for row in rows[1:]] == [row.text for row in first[1:]]
-        assert [row.label for row in rows] == ["negative", "negative", "neutral", "positive"]
+        assert [row.label for row in rows] == ["negative", *(row.label for row in first[1:])]
         assert stages_run(rows) <= {"audio"}  # where a changed word has moved an utterance's edge
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from r3dg.cli import options, printing
-from r3dg.models.checkpoint import USUAL, Checkpoint
+from r3dg.models.checkpoint import BUNDLED, Checkpoint
 from r3dg.pipeline.cache import Cache
 
 
@@ -47,7 +47,7 @@ def clear(cache_dir: Path | None) -> None:
 
 @click.command()
 @click.option("--fetch", is_flag=True, help="Download and prepare the models, so that later runs work offline.")
-@click.option("--model", "models", multiple=True, default=USUAL, show_default=True, help="Whose models to check.")
+@click.option("--model", "models", multiple=True, default=BUNDLED, show_default=True, help="Whose models to check.")
 @options.compute
 @options.cache_dir
 @options.as_json

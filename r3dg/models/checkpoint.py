@@ -23,8 +23,7 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 2
 WEIGHTS_DIR = Path(__file__).absolute().parent / "weights"
-USUAL = ("sentiment", "emotion")
-BUNDLED = (*USUAL, "sentiment-large")
+BUNDLED = ("sentiment", "emotion")
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from r3dg.errors import ModelError
 from r3dg.runtime.network import Blueprint
+from r3dg.runtime.quantizing import by_blocks, by_rows
 
 NO_LIMIT = 2**31
 
@@ -64,8 +65,7 @@ def to_program(blueprint: Blueprint, path: Path, device: str, dtype: str) -> Non
         torch.export.save(program, path)
 
 
-def to_onnx(blueprint: Blueprint, path: Path, *, block: int | None) -> None:
-    """With `block`, matrices become 8-bit, with a scale for each run of that many weights or activations."""
+def to_onnx(blueprint: Blueprint, path: Path, *, quantize: bool) -> None:
     inputs, own = [torch.from_numpy(array) for array in blueprint.example], blueprint.own_weights
     with _quiet():
         program = torch.onnx.export(
@@ -81,8 +81,8 @@ def to_onnx(blueprint: Blueprint, path: Path, *, block: int | None) -> None:
         onnxscript.optimizer.optimize(program.model, input_size_limit=NO_LIMIT, output_size_limit=NO_LIMIT)
         model = program.model_proto
         del program
-        if block:
-            model = _quantized(model, block)
+        if quantize:
+            model = by_blocks(model, blueprint.block) if blueprint.block else by_rows(model)
         for entry in [entry for entry in model.graph.input if entry.name in own]:  # as constants, they cost no time
             model.graph.input.remove(entry)
         model.graph.initializer.extend(_unfilled(name, array.shape) for name, array in own.items())
@@ -96,11 +96,3 @@ def _unfilled(name: str, shape: tuple[int, ...]) -> onnx.TensorProto:
     return onnx.TensorProto(
         name=name, dims=shape, data_type=onnx.TensorProto.FLOAT, data_location="EXTERNAL", external_data=[nowhere]
     )
-
-
-def _quantized(model: onnx.ModelProto, block: int) -> onnx.ModelProto:
-    from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
-
-    quantizer = MatMulNBitsQuantizer(model, bits=8, block_size=block, is_symmetric=True, accuracy_level=4)
-    quantizer.process()
-    return quantizer.model.model

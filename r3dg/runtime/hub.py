@@ -27,7 +27,7 @@ REVISIONS = {
     "openai/whisper-tiny": "169d4a4341b33bc18d8881c4b69c2e104e1cc0af",
     "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
 }
-PATIENCE_SECONDS = 60
+PATIENCE_SECONDS, BRIEF_PATIENCE_SECONDS = 60, 10
 SMALL_FILES = ["*.json", "*.txt", "*.model"]
 WEIGHTS = ("model.safetensors", "model-*.safetensors", "pytorch_model.bin")
 TOKENIZER = ("tokenizer.json", "vocab.json", "vocab.txt", "*.model")
@@ -119,14 +119,14 @@ def on_disk(reference: str) -> Path | None:
 
 
 @contextmanager
-def downloading(name: str) -> Iterator[None]:
+def downloading(name: str, patience_seconds: float = PATIENCE_SECONDS) -> Iterator[None]:
     """Fails at once if the hub is out of reach, where a download would retry for a minute."""
     from huggingface_hub import model_info, utils
 
     utils.logging.set_verbosity_error()
     if not sys.stderr.isatty() or not progress.log.isEnabledFor(logging.WARNING):
         utils.disable_progress_bars()
-    model_info(name, revision="main", timeout=PATIENCE_SECONDS)
+    model_info(name, revision="main", timeout=patience_seconds)
     with watchdog.during("download"), progress.paused():  # the hub draws its own bars
         yield
 
@@ -168,7 +168,7 @@ def single_file(name: str, file: str, revision: str | None = None, *, ask_again_
     from huggingface_hub import hf_hub_download
 
     try:
-        with downloading(name):
+        with downloading(name, BRIEF_PATIENCE_SECONDS if ask_again_seconds else PATIENCE_SECONDS):
             content = Path(hf_hub_download(name, file, revision=revision)).read_bytes()
     except Exception as error:  # the hub's errors and its HTTP client's share no base
         progress.log.debug("The hub did not serve %s: %s", file, first_line(error))

@@ -35,9 +35,7 @@ class Blueprint:
     free_axes: Sequence[tuple[int, ...]]  # of each input
     budget: float  # input values in the largest batch
     exact: bool = False  # keep float32 whatever the precision
-    # 8-bit values that share a scale. One scale for a whole tensor is faster, but a few large channels then cost
-    # wav2vec2's features a fifth of their cosine.
-    block: int = 128
+    block: int | None = None  # 8-bit values that share a scale, if one for each step is too coarse
     lasting: bool = True  # False lets the cache prune its export
     # Parameters that are not exported but filled in at loading, so that checkpoints of one shape share an export.
     own_weights: Mapping[str, np.ndarray] = field(default_factory=dict)
@@ -70,10 +68,10 @@ def onnx_session(path: Path, threads: int, initializers: Mapping[str, Any] | Non
     )
 
 
-def _export_onnx(blueprint: Blueprint, block: int | None, folder: Path) -> None:
+def _export_onnx(blueprint: Blueprint, quantize: bool, folder: Path) -> None:
     from r3dg.runtime.exporting import to_onnx
 
-    to_onnx(blueprint, folder / "model.onnx", block=block)
+    to_onnx(blueprint, folder / "model.onnx", quantize=quantize)
 
 
 def _export_program(blueprint: Blueprint, device: str, dtype: str, folder: Path) -> None:
@@ -86,9 +84,12 @@ class OnnxNetwork:
     def __init__(self, blueprint: Blueprint, compute: Compute) -> None:
         from onnxruntime import OrtValue
 
-        block = blueprint.block if compute.quantizes and not blueprint.exact else None
-        convert = partial(_export_onnx, blueprint, block)
-        folder = converted(blueprint.name, (blueprint.key, block), convert, lasting=blueprint.lasting)
+        quantize = compute.quantizes and not blueprint.exact
+        parts, convert = (
+            (blueprint.key, (blueprint.block or "rows") if quantize else None),
+            partial(_export_onnx, blueprint, quantize),
+        )
+        folder = converted(blueprint.name, parts, convert, lasting=blueprint.lasting)
         self.weights = {  # the session only borrows them
             name: OrtValue.ortvalue_from_numpy(array.astype(np.float32))
             for name, array in blueprint.own_weights.items()

@@ -17,7 +17,7 @@ HUB_FILE = (
     "3dspeaker_speech_campplus_sv_zh_en_16k-common_advanced.onnx",
     "0743f301363dec56491a490f6d6cbc9d67f9a3bf",
 )
-ASK_AGAIN_SECONDS = 3600
+ASK_AGAIN_SECONDS = 24 * 3600
 WIDTH = 192
 BANDS, LOWEST_HZ = 80, 20
 FRAME_SAMPLES, HOP_SAMPLES, FFT_SAMPLES = 400, 160, 512
