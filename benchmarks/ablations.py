@@ -1,9 +1,9 @@
-"""The ablation table on the planted task and on a dataset of ravdess-clips, with a small model and 3 seeds.
+"""The ablation table on the crowded planted task, and on a dataset of ravdess-clips if one is given, with 3 seeds.
 
-Neither task has more than two sentences, so the text encoder is a tiny BERT that learns from scratch. Each variant
+Neither task has more than six texts, so the text encoder is a tiny BERT that learns from scratch. Each variant
 trains on one core.
 
-usage: python -m benchmarks.ablations RAVDESS_DATASET
+usage: python -m benchmarks.ablations [RAVDESS_DATASET]
 """
 
 import argparse
@@ -37,15 +37,16 @@ def row(arguments: list[object], variant: str) -> str:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("ravdess")
+    parser.add_argument("ravdess", nargs="?")
     args = parser.parse_args()
     with TemporaryDirectory() as scratch, ThreadPoolExecutor(cores()) as threads:
         text = random_models.text(Path(scratch, "text"), small=True, words=f"{planted.WORDS} {RAVDESS_WORDS}")
         shared = ["--text-model", text, *SMALL.split(), "--diversity", PAPER.diversity]
         tasks = {
-            "ravdess-clips": [args.ravdess, "--relabel", "calm=neutral", "--epochs", 15, "--keep", "last"],
-            "planted": [planted.write(Path(scratch, "planted.pkl")), "--epochs", 8, "--modality-dropout", 0],
+            "crowded": [planted.write_crowded(Path(scratch, "crowded.pkl")), "--epochs", 8, "--modality-dropout", 0]
         }
+        if args.ravdess:
+            tasks["ravdess-clips"] = [args.ravdess, "--relabel", "calm=neutral", "--epochs", 15, "--keep", "last"]
         tables = {name: threads.map(partial(row, own + shared), variants(PAPER)) for name, own in tasks.items()}
         for name, rows in tables.items():
             print(

@@ -152,7 +152,7 @@ def share(name: str, hits: Sequence[bool]) -> None:
     count, rate, z = len(hits), np.mean(hits), 1.96
     centre, spread = rate + z**2 / (2 * count), z * np.sqrt(rate * (1 - rate) / count + z**2 / (4 * count**2))
     low, high = (100 * (centre + sign * spread) / (1 + z**2 / count) for sign in (-1, 1))
-    print(f"{name}: {100 * rate:.1f}% ({low:.1f} to {high:.1f}) of {count}", flush=True)
+    print(f"{name}: {100 * rate:.1f}% ({low:z.1f} to {high:.1f}) of {count}", flush=True)
 
 
 def show(name: str, evaluation: Evaluation, *metrics: str) -> None:

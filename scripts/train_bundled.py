@@ -43,7 +43,7 @@ def train(output: Path, sources: Sequence[object], options: str, init: Path | No
     return output
 
 
-def parts(data: Path, work: Path, weights: dict[str, float]) -> list[object]:
+def parts(data: Path, work: Path, weights: dict[str, float], shortened: Sequence[str]) -> list[object]:
     """Each corpus's voices, as recorded and degraded, and the faces of those that have any."""
     arguments: list[object] = []
     for corpus, weight in weights.items():
@@ -52,9 +52,11 @@ def parts(data: Path, work: Path, weights: dict[str, float]) -> list[object]:
             arguments += ["--voices", dataset, "--weight", f"{dataset}={weight}"]
             if corpus == "mosi" or (corpus == "ravdess" and not worse):
                 arguments += ["--faces", dataset]
-    # Short excerpts of the readers too would cost half of the recall on TESS, whose words are read as well.
-    short = voices_and_faces(data, work, "mosi", short=True)
-    arguments += ["--voices", short, "--faces", short, "--weight", f"{short}={weights['mosi'] / 2}"]
+    for corpus in shortened:
+        dataset = voices_and_faces(data, work, corpus, short=True)
+        arguments += ["--voices", dataset, "--weight", f"{dataset}={weights[corpus] / 2}"]
+        if corpus == "mosi":
+            arguments += ["--faces", dataset]
     return arguments
 
 
@@ -88,7 +90,7 @@ def sentiment(data: Path, work: Path) -> Path:
         first = train(work / "sentiment-first.safetensors", both, TEXT)
         train(text, [mosi], MOSI_ALONE, train(work / "sentiment-second.safetensors", both, SECOND_PASS, first))
     words = as_scored(data, text)
-    sources = ["--words", words, "--weight", f"{words}=0.8", *parts(data, work, SENTIMENT_WEIGHTS)]
+    sources = ["--words", words, "--weight", f"{words}=0.8", *parts(data, work, SENTIMENT_WEIGHTS, ["mosi", "readers"])]
     return train(work / "sentiment.safetensors", sources, f"{COMPOSED} {SENTIMENT}", text)
 
 
@@ -98,7 +100,7 @@ def emotion(data: Path, work: Path) -> Path:
     sources: list[object] = [voices_and_faces(data, work, "ravdess", worse=worse) for worse in (False, True)]
     for table in tables:
         sources += ["--words", table, "--weight", f"{table}=0.25"]
-    sources += parts(data, work, EMOTION_WEIGHTS)
+    sources += parts(data, work, EMOTION_WEIGHTS, ["mosi"])  # short readers too would cost a third of TESS's recall
     return train(work / "emotion.safetensors", sources, f"{COMPOSED} {EMOTION} {EMOTION_NAMES}", text)
 
 

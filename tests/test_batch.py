@@ -108,7 +108,7 @@ def test_a_crash_or_a_hang_costs_one_file(monkeypatch, faulty, fault):
 
 
 def test_a_fault_of_ours_is_told_once_and_blames_no_file(cli, faulty):
-    result = cli("run", *faulty("bug1", "fine", "bug2"), "--no-cache")
+    result = cli("run", "--speakers", 1, *faulty("bug1", "fine", "bug2"), "--no-cache")
     counts, error = result.stderr.splitlines()
     assert (result.exit_code, counts) == (1, "3 files: 1 done, 0 cached, 2 failed.")
     assert re.fullmatch(r"Error: r3dg-pipeline itself failed \(KeyError: 'oops'\).*bug1.mp4 and 1 more.", error)
@@ -155,7 +155,9 @@ def test_a_killed_extract_resumes(tmp_path, folder, reference):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interruption_is_quiet_and_leaves_the_old_output(tmp_path, folder, number):
     (output := tmp_path / "scores.csv").write_text("old")
-    process = started("run", folder, "-o", output, "--no-cache", until=lambda: list(tmp_path.glob(".*")))
+    process = started(
+        "run", folder, "-o", output, "--speakers", 1, "--no-cache", until=lambda: list(tmp_path.glob(".*"))
+    )
     process.send_signal(number)
     assert process.communicate()[1].splitlines() == ["Interrupted. The same command continues from here."]
     assert (process.returncode, output.read_text(), list(tmp_path.iterdir())) == (128 + number, "old", [output])

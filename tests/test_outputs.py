@@ -56,7 +56,7 @@ def test_no_byte_that_a_user_wrote_is_ever_lost(suffix, steps):
 def test_our_own_output_is_replaced_and_a_corrected_one_is_kept(tmp_path, cli, clip, clean):
     path = tmp_path / "clip.srt"
     results(clip).save(path)
-    assert cli("run", clip, "-o", path).stderr == ""
+    assert cli("run", clip, "--speakers", 1, "-o", path).stderr == ""
     assert names(tmp_path) == ["clip.srt"]
     path.write_text(corrected := path.read_text().replace("wonderful", "wondrous"))
     assert "kept as clip.kept-1.srt" in cli("run", clip, "-o", path, "-q").stderr

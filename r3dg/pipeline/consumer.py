@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from r3dg.pipeline.stages import Stages
 
 MAX_AHEAD = 32  # windows, in each step
+VOICE_MODEL_REMEDY = "Give its file with --voice-model, or try `doctor --fetch`."
 MACHINES_OWN = ("face_detector", "voice_printer")  # whatever this machine could get, so keys take them up one by one
 
 
@@ -102,16 +103,17 @@ class Consumer(ABC):
         return digest("file", content, job.cuts, job.passages, job.speaker, listening, samples, voices, self.identity)
 
     def check_voice_model(self, jobs: Sequence[Job]) -> None:
-        """Says so if they need it and it is missing."""
-        needy = [job for job in jobs if job.needs_voices]
-        if not needy or self.extractors.voice_file():
-            return
-        remedy = "Give its file with --voice-model, or try `doctor --fetch`."
-        if any(job.listening.voice for job in needy):
-            raise ModelError(f"--voice needs the voice model, which the hub did not serve. {remedy}")
-        if not self.said_no_voices:
-            progress.log.warning("Without the voice model, speakers are told apart by faces and channels. %s", remedy)
-        self.said_no_voices = True
+        if any(job.needs_voices and job.listening.voice for job in jobs) and not self.extractors.voice_file():
+            raise ModelError(f"--voice needs the voice model, which the hub did not serve. {VOICE_MODEL_REMEDY}")
+
+    def note_missing_voices(self, job: Job, recording: Recording) -> None:
+        """Once, at the first recording that has had to do without the voice model."""
+        is_fresh = not (recording.error or recording.cached)
+        if is_fresh and job.needs_voices and not self.said_no_voices and not self.extractors.voice_file():
+            self.said_no_voices = True
+            progress.log.warning(
+                "Without the voice model, only faces and channels tell speakers apart. %s", VOICE_MODEL_REMEDY
+            )
 
     @contextmanager
     def analysed(self, job: Job, content: str) -> Iterator[tuple["Stages", Iterator[Features]]]:

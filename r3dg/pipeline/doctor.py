@@ -3,6 +3,7 @@
 from importlib.metadata import version
 from typing import Any
 
+from r3dg import __version__
 from r3dg.extractors.face.detection import HUB_FILE, find_yunet
 from r3dg.extractors.voice import voiceprints
 from r3dg.models.checkpoint import Checkpoint
@@ -13,6 +14,8 @@ from r3dg.pipeline.scoring import Scoring
 from r3dg.runtime import conversions, hub, machine
 from r3dg.runtime.compute import Compute
 from r3dg.runtime.folders import models_dir
+
+LIBRARIES = ("torch", "onnxruntime", "ctranslate2", "av")
 
 
 def _recipe(checkpoint: Checkpoint) -> Recipe:
@@ -51,7 +54,7 @@ def examine(checkpoints: list[Checkpoint], options: Options, damaged: list[str])
     usage, mixed = cache.usage(), compute.dtype == "int8" and not compute.quantizes
     state = f"{', '.join(damaged)} damaged, so removed with the cached results" if damaged else "all whole"
     return {
-        "versions": {name: version(name) for name in ("r3dg-pipeline", "torch", "onnxruntime", "ctranslate2", "av")},
+        "versions": {"r3dg-pipeline": __version__} | {name: version(name) for name in LIBRARIES},
         "device": compute.device,
         "precision": "int8 for Whisper, else float32" if mixed else compute.dtype,
         "cores": machine.cores(),

@@ -102,7 +102,10 @@ class Pipeline:
             yield from earlier.recording.events()
         else:
             try:
-                yield from pool.local.events(jobs[0])
+                for event in pool.local.events(jobs[0]):
+                    if isinstance(event, Recording):
+                        pool.local.note_missing_voices(jobs[0], event)
+                    yield event
             except (MediaError, Mishap) as error:
                 yield failed(jobs[0], error)
 

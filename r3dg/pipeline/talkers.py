@@ -18,6 +18,7 @@ MIN_PRESENCE = 0.25  # of the most-seen person's frames; someone glimpsed is no 
 AHEAD_SECONDS = 60  # an utterance waits for the evidence of this much that follows it
 ENOUGH_SECONDS = 45  # of one voice with one face; watching mouths is costly
 RIVAL_ODDS = 8.0  # the most that another voice's claim counts, since two look-alikes can share a number
+OWN_ODDS = 1.0  # a lone face that matches this well is talking, whoever else has a claim
 OFF_CAMERA_ODDS = -6.0
 
 
@@ -110,7 +111,8 @@ def _choose(case: _Case, pooled: dict[tuple[int, int], Counter[Speaker]], *, sev
     for person in case.heights:
         claims = pooled.get((case.segment.feed, person), Counter())
         rival = max([0, *(claim for other, claim in claims.items() if other and other != speaker)])
-        odds[person] = claims[speaker] - min(rival, RIVAL_ODDS) if speaker else case.odds.get(person, 0.0)
+        own = claims[speaker] if speaker else case.odds.get(person, 0.0)
+        odds[person] = own - (min(rival, RIVAL_ODDS) if own < OWN_ODDS or len(case.heights) > 1 else 0)
     if not odds or (several_speakers and max(odds.values()) < OFF_CAMERA_ODDS):
         return Talker(None, ("no_face", "silent_faces") if case.anyone_seen else ("no_face",))
     if len(odds) == 1:

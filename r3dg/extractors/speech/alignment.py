@@ -17,10 +17,11 @@ JOIN_SECONDS = 0.2  # words closer than this meet
 LEAST_FIT = 0.34  # chosen on MOSI and TIMIT clips, with their own and with others' texts
 PHRASE_LETTERS, PHRASE_SECONDS = 10, 0.4
 SYMBOL_SECONDS, SYMBOL_LETTERS = 0.6, 6  # the most that a digit or sign takes to say
-# Two tokens of our own match any sound, at a cost for each letter, so they take only what nothing else explains.
+# Three tokens of our own match any sound, at a cost for each letter, so they take only what nothing else explains.
 # The costs are close, or a number would drag its neighbours into speech that the text leaves out.
 ANYTHING, ANYTHING_COST, PAUSE_COST = -2, 1.7, 0.03  # a word that the alphabet cannot spell; and each pause in it
 BETWEEN, BETWEEN_COST = -1, 2.0  # the break between words, or speech there that the text leaves out
+INSIDE, INSIDE_COST = -3, 2.2  # the same within a sentence, which should rather stay in one piece
 
 
 class Alphabet:
@@ -51,11 +52,13 @@ def align(words: Sequence[str], times: np.ndarray, letters: np.ndarray, alphabet
         return estimate(words, times)
     tokens, owners = [BETWEEN], [-1]
     for index, spelling in enumerate(spellings):
-        tokens += [*(spelling or [ANYTHING]), BETWEEN]
+        is_last = index == len(words) - 1 or ends_sentence(words[index])
+        tokens += [*(spelling or [ANYTHING]), BETWEEN if is_last else INSIDE]
         owners += [index] * len(spelling or [ANYTHING]) + [-1]
     best, pause = letters.max(axis=1), letters[:, [alphabet.blank, alphabet.separator]].max(axis=1)
-    anything, between = np.maximum(pause - PAUSE_COST, best - ANYTHING_COST), np.maximum(pause, best - BETWEEN_COST)
-    chances = np.column_stack([letters, anything, between]).astype(np.float32)
+    inside, between = (np.maximum(pause, best - cost) for cost in (INSIDE_COST, BETWEEN_COST))
+    anything = np.maximum(pause - PAUSE_COST, best - ANYTHING_COST)
+    chances = np.column_stack([letters, inside, anything, between]).astype(np.float32)
     path = best_path(chances, np.array(tokens), alphabet.blank)
     if path is None:
         return estimate(words, times)

@@ -99,7 +99,9 @@ class Pool(Generic[C]):
                 progress.bar(f"{len(jobs)} files", len(jobs)) as bar,
                 closing(Threads(files, files + AHEAD)) as threads,
             ):
-                yield from threads.map(work, jobs)
+                for job, outcome in zip(jobs, threads.map(work, jobs), strict=True):
+                    self.local.note_missing_voices(job, outcome.recording)
+                    yield outcome
         except BaseException:
             self.rest(own_batches=1)  # nobody wants the files that are still open
             raise
