@@ -1,7 +1,7 @@
 """Train the bundled models, through the public commands. The same command resumes.
 
 Each model first learns language from tables of text. With that encoder frozen, it then learns voices and faces from
-composed utterances. The face encoder, the mouth-to-sound match and the voiceprints' map have their own scripts.
+composed utterances. The face encoder, the lip match and the voiceprints' map have their own scripts.
 
 usage: python -m scripts.train_bundled DATA [--only sentiment emotion]
 """

@@ -12,6 +12,7 @@ from r3dg.formats.layout import Layout
 from r3dg.records import Score, Utterance, is_numbered
 
 LEAST_UNITS = 3  # for an interval
+SCALE_LIMIT = 3.0  # an interval ends with the scale
 NOTHING_SHOWN = "neutral"
 SIDES = ("positive", "neutral", "negative")
 DECIMALS = 3
@@ -62,12 +63,12 @@ def figures(shares: Sequence[Share], layout: Layout) -> Line:
         if classes:
             line[model] = by_label.most_common(1)[0][0] if scored else None
         else:
-            mean, margin = _mean([share for share, _ in scored], [score.score or 0 for _, score in scored])
-            line[model] = mean
-            line |= {
-                f"{model}_{end}": None if mean is None or margin is None else mean + sign * margin
-                for end, sign in (("low", -1), ("high", 1))
-            }
+            values = [score.score or 0 for _, score in scored]
+            mean, margin = _mean([share for share, _ in scored], values)
+            line |= {model: mean, f"{model}_low": None, f"{model}_high": None}
+            if mean is not None and margin is not None:
+                limit = max(SCALE_LIMIT, *map(abs, values))
+                line |= {f"{model}_low": max(mean - margin, -limit), f"{model}_high": min(mean + margin, limit)}
         for label in classes or SIDES:
             line[f"{model}_{label}"] = by_label[label] / by_label.total() if scored and None not in by_label else None
     return {name: round(value, DECIMALS) if isinstance(value, float) else value for name, value in line.items()}
