@@ -20,7 +20,11 @@ function swatch(model, label, text = label) {
 
 function verdict(model, { score = null, label } = {}) {
   if (score === null) return make("span", { className: "soft" }, "no score");
-  if (model.classes.length) return swatch(model, label, `${label} ${percent(score)}`);
+  if (model.classes.length) {
+    const shown = swatch(model, label, `${label}${score < 0.5 ? "?" : ""} ${percent(score)}`);
+    shown.classList.toggle("soft", score < 0.5);
+    return shown;
+  }
   return make("b", { className: ["positive", "negative"].includes(label) ? label : "soft", title: label ?? "" }, signed(score));
 }
 
