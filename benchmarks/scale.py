@@ -8,6 +8,8 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from itertools import cycle, islice
+from operator import eq
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -57,11 +59,11 @@ def embedded(data: Path, work: Path) -> None:
             lambda own: pipeline.run(files[own].read_bytes(), language="en"),
             lambda own: pipeline.run([files[own], files[own - 1]]),
         ]
-        answers = threads.map(lambda call: ways[call // len(words) % len(ways)](call % len(words)), range(CALLS))
-        share(
-            "Mixed calls that got their own rows",
-            [rows[0].text.startswith(words[call % len(words)]) for call, rows in enumerate(answers)],
-        )
+        calls = [(way, own) for way in ways for own in range(len(words))]
+        alone = [list(way(own)) for way, own in calls]
+        assert len({rows[0].text for rows in alone[: len(words)]}) == len(words)
+        answers = threads.map(lambda call: list(call[0](call[1])), islice(cycle(calls), CALLS))
+        share("Mixed calls that got their own rows", list(map(eq, answers, cycle(alone))))
     process = psutil.Process()
     for call in range(1, LOOPS + 1):
         r3dg.run(sounds[call % len(words)], cache=False)
