@@ -88,7 +88,10 @@ def _values_in(path: Path) -> Iterator[dict[str, Any]]:
     if path.suffix.lower() == ".parquet":
         import pyarrow.parquet
 
-        yield from pyarrow.parquet.read_table(path).to_pylist(maps_as_pydicts="strict")
+        for values in pyarrow.parquet.read_table(path).to_pylist(maps_as_pydicts="strict"):
+            for score in values.get("scores", {}).values():  # pyarrow 20 leaves a map within a map as pairs
+                score["probabilities"] = score["probabilities"] and dict(score["probabilities"])
+            yield values
     elif path.suffix.lower() == ".json":
         yield from json.loads(read_text(path))
     else:
