@@ -66,7 +66,7 @@ def to_program(blueprint: Blueprint, path: Path, device: str, dtype: str) -> Non
 
 
 def to_onnx(blueprint: Blueprint, path: Path, *, quantize: bool) -> None:
-    inputs, own = [torch.from_numpy(array) for array in blueprint.example], blueprint.own_weights
+    inputs, own = [torch.tensor(array) for array in blueprint.example], blueprint.own_weights
     with _quiet():
         program = torch.onnx.export(
             _Fillable(blueprint),
