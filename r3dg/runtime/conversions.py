@@ -6,6 +6,7 @@ import re
 import shutil
 import zlib
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from threading import Timer
@@ -38,7 +39,7 @@ class Converter:
             self.idle.cancel()
             self.idle.join()
         if not self.child or self.child.refusal:
-            self.child = Child(_Helper, {"KMP_DUPLICATE_LIB_OK": "TRUE"})
+            self.child = Child(_Helper, {"KMP_DUPLICATE_LIB_OK": "TRUE", "PYTHONWARNINGS": "ignore"})
         try:
             self.child.call("fill", convert, folder)
         except Died as death:
@@ -50,8 +51,12 @@ class Converter:
 
 
 class _Helper:
+    def __init__(self) -> None:
+        # PyTorch 2.11 crashes in an export if the thread of an earlier one has ended.
+        self.thread = ThreadPoolExecutor(1)
+
     def fill(self, convert: Callable[[Path], None], folder: Path) -> None:
-        convert(folder)
+        self.thread.submit(convert, folder).result()
 
 
 _converters: dict[int, Converter] = {}  # by process, since a fork cannot use its parent's
