@@ -25,6 +25,9 @@ WHISPER_VOCABULARY = Vocabulary(
     tasks={"translate": 50358, "transcribe": 50359},
     suppressed=list(range(50258, 51865)),
     mel_bands=80,
+    translates=True,
+    decoder_layers=6,
+    head_shape=[8, 64],
 )
 
 

@@ -13,9 +13,10 @@ from torchaudio.functional import forced_align
 from r3dg.extractors.pooling import pool
 from r3dg.extractors.speech import detection
 from r3dg.extractors.speech.alignment import Alphabet, align, best_path
+from r3dg.extractors.speech.levels import phrases
 from r3dg.extractors.speech.sentences import MAX_SECONDS, cut_utterances
 from r3dg.extractors.speech.words import anchor, join_words, split_words
-from r3dg.extractors.timing import ticks
+from r3dg.extractors.timing import SAMPLE_RATE, step_count, ticks
 from r3dg.records import Word
 
 seeds = st.integers(0, 2**32 - 1).map(np.random.default_rng)
@@ -105,3 +106,12 @@ def test_pooling_is_the_mean_of_the_rows_in_each_span(random, rows, count):
 def test_a_word_between_frames_takes_a_near_one_only():
     pooled, mask = pool(np.array([[1.0], [2.0]]), np.array([0.0, 0.2]), np.array([[0.15, 0.15], [0.9, 1.0]]), reach=0.2)
     assert (pooled.ravel().tolist(), mask.tolist()) == ([2, 0], [True, False])
+
+
+@given(st.integers(0, 2**32 - 1).map(np.random.default_rng), st.integers(1, 400_000))
+def test_phrases_are_short_and_keep_every_step(random, count):
+    samples = random.normal(size=count)
+    parts = phrases(samples, 5)
+    assert max(map(len, parts)) <= 5 * SAMPLE_RATE
+    assert sum(step_count(len(part)) for part in parts) == step_count(count)
+    assert np.array_equal(np.concatenate(parts), samples)

@@ -12,7 +12,7 @@ import r3dg
 SCRIPT = """
 import json, sys, r3dg
 rows = r3dg.run(sys.argv[1:], cache=False)
-heavy = sorted({"transformers", "peft", "ctranslate2"} & set(sys.modules))
+heavy = sorted({"transformers", "peft"} & set(sys.modules))
 print(json.dumps([[row.to_dict() for row in rows], heavy, "torch" in sys.modules]))
 """
 

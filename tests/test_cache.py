@@ -102,7 +102,7 @@ def test_the_same_command_again_loads_no_network(tmp_path, clip, bad_clip):
     assert first == second
     assert not {"transformers", "torch"} & set(modules.split()) or r3dg.runtime.compute.gpu_count()
     assert "onnxruntime" in modules.split()
-    assert not {"onnxruntime", "ctranslate2", "av"} & set(fewer.split())
+    assert not {"onnxruntime", "av"} & set(fewer.split())
 
 
 def test_a_replaced_file_is_never_stale(tmp_path, monkeypatch, pipeline, clip, bad_clip):

@@ -7,6 +7,10 @@ from conftest import BAD, GOOD
 
 import r3dg
 from benchmarks.common import fitted
+from r3dg.extractors.decode.frames import FrameReader
+from r3dg.extractors.decode.media import probe
+from r3dg.extractors.face.detection import find_yunet, load_detector
+from r3dg.extractors.face.tracking import SEARCH_SIDE, Tracker
 from scripts.synthetic import FACE, MAN, portrait, silence, speak, swaying, talking, write
 
 FPS = 15
@@ -39,6 +43,19 @@ def test_opencvs_detector_agrees(data, clip, clean):
     np.testing.assert_allclose(row.face_box, clean.face_box, atol=6)
     with pytest.raises(r3dg.ModelError, match="not YuNet"):
         r3dg.run(clip, face_detector=clip)
+
+
+def test_a_still_picture_is_searched_again_only_when_someone_comes(tmp_path):
+    alone = np.zeros((480, 1280, 3), np.uint8)
+    alone[:, :640] = cv2.resize(portrait(), (640, 480))
+    joined = alone.copy()
+    joined[100:280, 1000:1240] = cv2.resize(portrait(), (240, 180))
+    media = probe(write(tmp_path / "newcomer.mp4", [alone] * 40 + [joined] * 10, silence(10), fps=5))
+    detector, widths, times = load_detector(find_yunet()), [], np.arange(50) / 5
+    tracker = Tracker(lambda bgr: widths.append(bgr.shape[1]) or detector(bgr))
+    tracks, _ = tracker.run(times, FrameReader(media, 1).pictures(times, 5))
+    assert tracks.times[tracks.owners == 1].min() == 8
+    assert widths[:20].count(SEARCH_SIDE) == 1
 
 
 def test_slides_have_no_face(tmp_path, pipeline, speech, frames):

@@ -21,7 +21,7 @@ from r3dg.models.tokens import Tokens
 from r3dg.pipeline.recipe import WAV2VEC2
 from r3dg.runtime import hub
 from r3dg.runtime.batching import Batcher
-from r3dg.runtime.compute import Compute
+from r3dg.runtime.compute import Compute, has_dot_product
 from scripts import random_models
 from scripts.synthetic import music
 
@@ -122,10 +122,9 @@ def test_the_batcher_halves_a_batch_when_memory_runs_out():
 
 
 @pytest.mark.parametrize(
-    ("features", "quantizes"),
+    ("features", "expected"),
     [({"AVX2"}, False), ({"AVX2", "AVX512F"}, False), ({"AVX2", "AVX512VNNI"}, True), ({"AVX2", "GFNI"}, True)],
 )
-def test_8_bit_networks_need_a_dot_product_instruction(monkeypatch, features, quantizes):
+def test_which_processors_have_a_dot_product_instruction(monkeypatch, features, expected):
     monkeypatch.setattr("r3dg.runtime.compute.cpu_has", features.__contains__)
-    assert Compute.choose("cpu").quantizes is quantizes
-    assert not Compute.choose("cpu", "float32").quantizes
+    assert has_dot_product() is expected

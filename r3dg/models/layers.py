@@ -135,8 +135,9 @@ class Rank(nn.Module):
             seeds = units.abs().sum(dim=(1, 2))[:, None] * LOT_SPREAD
             merit = torch.rand_like(merit) if self.training else (self.lots * seeds) % 1
         merit = merit.masked_fill(windows[..., 0] >= lengths[:, None], -math.inf)
-        if self.training and not self.config.diversity and self.config.retrieval == "windows":
-            # The same in one step, which cannot be exported.
+        if not self.config.diversity and self.config.retrieval == "windows":  # the same in one step
+            if torch.onnx.is_in_onnx_export():  # it cannot sort stably, but its top k are in that order
+                return merit.topk(self.k).indices
             return merit.argsort(dim=1, descending=True, stable=True)[:, : self.k]
         penalty, chosen = torch.zeros_like(merit), []
         for _ in range(self.k):

@@ -16,9 +16,8 @@ from r3dg.pipeline.stages import Stages
 from r3dg.pipeline.talkers import Talker, with_talkers
 from r3dg.pipeline.turns import turns
 from r3dg.pipeline.utterances import Segment, in_order, noting_overlap, numbered, sentences
-from r3dg.pipeline.windows import Observation, observe, spoken_windows, windows_with_text
+from r3dg.pipeline.windows import observe, spoken_windows, windows_with_text, with_progress
 from r3dg.pipeline.words import noting_unheard, with_words
-from r3dg.runtime import progress
 from r3dg.runtime.threads import Threads
 
 
@@ -49,7 +48,7 @@ def analyse(job: Job, stages: Stages, extractors: Extractors, threads: Threads) 
         windows = threads.map(
             partial(with_words, stages=feed, alphabet=alphabet, vocabulary=listening.vocabulary), windows
         )
-        windows = _with_progress(windows, job.video, feed.media.duration)
+        windows = with_progress(windows, job.video, feed.media.duration)
 
         # 6. Cut the words into utterances: the user's, or at each change of speaker or language, and at sentences.
         if cuts:
@@ -75,12 +74,3 @@ def _named(pairs: Iterable[tuple[Segment, Talker]], job: Job) -> Iterator[tuple[
     for segment, talker in pairs:
         by_face = None if talker.person is None or not segment.words else (segment.feed, talker.person)
         yield replace(segment, speaker=names(segment.speaker or by_face)), talker
-
-
-def _with_progress(observations: Iterable[Observation], name: str, duration: float) -> Iterator[Observation]:
-    reached = 0.0
-    with progress.bar(name, duration) as bar:
-        for seen in observations:
-            yield seen
-            bar.advance(seen.window.end - reached)
-            reached = seen.window.end

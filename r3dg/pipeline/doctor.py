@@ -12,10 +12,10 @@ from r3dg.pipeline.options import Options
 from r3dg.pipeline.recipe import KEYWORDS, Recipe
 from r3dg.pipeline.scoring import Scoring
 from r3dg.runtime import conversions, hub, machine
-from r3dg.runtime.compute import Compute
+from r3dg.runtime.compute import Compute, has_dot_product
 from r3dg.runtime.folders import models_dir
 
-LIBRARIES = ("torch", "onnxruntime", "ctranslate2", "av")
+LIBRARIES = ("torch", "onnxruntime", "av")
 
 
 def _recipe(checkpoint: Checkpoint) -> Recipe:
@@ -34,7 +34,7 @@ def fetch(checkpoints: list[Checkpoint], options: Options) -> None:
         scoring.extractors.face_encoder()
         if scoring.extractors.alphabet():
             scoring.extractors.aligner()
-        scoring.scorers()[""].load()
+        scoring.load_scorers()
 
 
 def repair(options: Options) -> list[str]:
@@ -51,12 +51,12 @@ def examine(checkpoints: list[Checkpoint], options: Options, damaged: list[str])
         recipe = _recipe(checkpoint)
         references += [recipe.whisper, recipe.aligner, recipe.audio_model, recipe.face_weights]
         references += [checkpoint.config.text_model] * checkpoint.config.reads_words
-    usage, mixed = cache.usage(), compute.dtype == "int8" and not compute.quantizes
+    usage, mixed = cache.usage(), compute.dtype == "int8" and not has_dot_product()
     state = f"{', '.join(damaged)} damaged, so removed with the cached results" if damaged else "all whole"
     return {
         "versions": {"r3dg-pipeline": __version__} | {name: version(name) for name in LIBRARIES},
         "device": compute.device,
-        "precision": "int8 for Whisper, else float32" if mixed else compute.dtype,
+        "precision": "float32 for text, else int8" if mixed else compute.dtype,
         "cores": machine.cores(),
         "workers": compute.workers,
         "models": {

@@ -36,21 +36,24 @@ class Extractors:
         # Where one model does both jobs, the aligner's pass gives a window's features too.
         shared_layers = recipe.audio_layer if recipe.aligner == recipe.audio_model else ()
 
-        loaders: dict[str, Callable[[], Any]] = {
-            "whisper": partial(_whisper, recipe.whisper, compute),
-            "aligner": partial(_listener, recipe.aligner, compute, shared_layers, letters=True),
-            "voice": partial(_listener, recipe.audio_model, compute, recipe.audio_layer, letters=False),
-            "face_encoder": partial(_face_encoder, face_weights, compute),
-        }
-        if options.owner:
-            loaders = {name: partial(partial, options.owner[0].call, name) for name in loaders}
-        self.networks = {name: Once(load) for name, load in loaders.items()}
-        self.whisper, self.aligner, self.voice, self.face_encoder = self.networks.values()
+        networks: dict[str, Once[Any]] = {}
+
+        def network(name: str, load: Callable[[], Any]) -> Once[Any]:
+            """In a GPU's worker, it is a call to the process that owns the GPU."""
+            networks[name] = Once(lambda: partial(options.owner[0].call, name) if options.owner else load())
+            return networks[name]
+
+        self.networks = networks
+        self.whisper = network("whisper", lambda: _whisper(recipe.whisper, compute))
+        self.aligner = network("aligner", lambda: _listener(recipe.aligner, compute, shared_layers, letters=True))
+        self.voice = network("voice", lambda: _listener(recipe.audio_model, compute, recipe.audio_layer, letters=False))
+        self.face_encoder = network("face_encoder", lambda: _face_encoder(face_weights, compute))
 
         self.speech_detector = Once(_speech_detector)
         self.alphabet = Once(partial(_alphabet, recipe.aligner))
         self.voice_file = voice_file
         self.voice_printer = Once(lambda: VoicePrinter(voice_file()))  # type: ignore[arg-type]
+        self.sample_prints: dict[str, np.ndarray] = {}  # of --voice, by content, so that a batch hears each once
         self.voice_map = Once(partial(load_file, VOICE_MAP))
         self.face_detector = Once(lambda: load_detector(yunet()))
         self.lip_match = Once(lambda: load_file(LIP_MATCH)["match"])

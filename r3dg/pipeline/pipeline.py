@@ -84,11 +84,11 @@ class Pipeline:
         if transcript and listening.translate:
             raise UsageError("--translate replaces the words, so it cannot go with --transcript. Drop one.")
         with as_files(inputs) as names:
-            contexts = any(checkpoint.config.context for checkpoint in self.checkpoints.values())
-            jobs = to_jobs(find_entries(list(names), segment), listening, contexts=contexts, columns=True)
+            scoring = self._pool().local
+            jobs = to_jobs(find_entries(list(names), segment), listening, contexts=scoring.takes_context, columns=True)
             jobs = [replace(job, name=names.get(job.path) or job.name) for job in jobs]
             jobs = with_transcripts(jobs, Path(transcript)) if transcript else jobs
-            self._pool().local.check_voice_model(jobs)
+            scoring.check_voice_model(jobs)
             yield jobs, list(names) == [jobs[0].path]
 
     def events(self, jobs: Sequence[Job]) -> Generator[Utterance | Recording, None, None]:

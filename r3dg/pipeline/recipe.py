@@ -11,7 +11,7 @@ from r3dg.runtime.settings import Settings, as_typed, option_name, setting
 STAGE_VERSIONS = {
     "speech": 2,
     "transcript": 2,
-    "letters": 1,
+    "letters": 2,
     "audio": 1,
     "tracks": 1,
     "faces": 1,

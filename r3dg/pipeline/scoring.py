@@ -27,6 +27,7 @@ class Scoring(Consumer):
     def __init__(self, checkpoints: Mapping[str, Checkpoint], details: bool, recipe: Recipe, options: Options) -> None:
         super().__init__(recipe, options)
         self.checkpoints, self.details = checkpoints, details
+        self.takes_context = any(checkpoint.config.context for checkpoint in checkpoints.values())
         self.scorers = Once(partial(_scorers, checkpoints, self.compute))
 
     def own_identity(self) -> object:
@@ -34,7 +35,15 @@ class Scoring(Consumer):
         return models, self.details, self.compute.key, self.extractors.identities["face_detector"]()
 
     def network(self, name: str) -> Callable[..., Any]:
-        return self._scored if name == "scores" else super().network(name)
+        own: dict[str, Callable[..., Any]] = {"scores": self._scored, "load_scorers": self.load_scorers}
+        return own.get(name) or super().network(name)
+
+    def load_scorers(self) -> None:
+        if self.options.owner:
+            self.options.owner[0].call("load_scorers")
+            return
+        for scorer in self.scorers().values():
+            scorer.load()
 
     def _scored(self, features: Features, context: Sample | None) -> Utterance:
         if self.options.owner:
@@ -66,6 +75,7 @@ class Scoring(Consumer):
         """Each utterance as soon as it is ready, and last the recording."""
         content, rows = self._content(job), []
         with self.analysed(job, content) as (stages, extracted):
+            self.threads.executor.submit(self.load_scorers)  # or they would load last, with all other threads idle
 
             def score(pair: tuple[Features, Sample | None]) -> Utterance:
                 with stages.timed("scores"):
@@ -84,7 +94,7 @@ class Scoring(Consumer):
         before = None
         for features in extracted:
             yield features, self._context(job.contexts[features.utterance.index]) if job.contexts else before
-            before = features.sample if any(one.config.context for one in self.checkpoints.values()) else None
+            before = features.sample if self.takes_context else None
 
     def _context(self, source: Job | str | None) -> Sample | None:
         if not isinstance(source, Job):

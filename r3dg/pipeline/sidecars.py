@@ -1,6 +1,7 @@
 """`--transcript`: the user's words for one recording, or a folder with a transcript for each."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -33,7 +34,7 @@ def with_transcripts(jobs: Sequence[Job], source: Path) -> list[Job]:
         found.append(newest)
     if not any(found):
         raise DataError(f"{source} has no transcript with a recording's name, such as {jobs[0].path.stem}.vtt.")
-    if shared := [path for path in found if path and found.count(path) > 1]:
+    if shared := [path for path, count in Counter(found).items() if path and count > 1]:
         raise DataError(f"{shared[0]} has the name of several recordings. Put each one's transcript beside it.")
     if without := [job.video for job, path in zip(jobs, found, strict=True) if not path]:
         progress.log.warning(

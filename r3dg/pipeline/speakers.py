@@ -14,9 +14,8 @@ from r3dg.extractors.voice.turns import Voices
 from r3dg.extractors.voice.voiceprints import WIDTH, personal
 from r3dg.pipeline.jobs import Job
 from r3dg.pipeline.stages import Stages
-from r3dg.pipeline.windows import Speaker, spoken_windows
+from r3dg.pipeline.windows import Speaker, spoken_windows, with_progress
 from r3dg.records import Word
-from r3dg.runtime import progress
 from r3dg.runtime.threads import Threads
 
 KNOWN = 0.48  # a voice that is this like a known person's sample is theirs
@@ -72,13 +71,8 @@ def find_casts(job: Job, feeds: Sequence[Stages], threads: Threads) -> list[Cast
 
 
 def _voiceprints(stages: Stages, threads: Threads) -> tuple[np.ndarray, np.ndarray]:
-    parts, reached = [], 0.0
-    with progress.bar("Telling voices apart", stages.media.duration) as bar:
-        hear = [lambda excerpt: stages.voiceprints(excerpt.window, excerpt.samples)]
-        for excerpt, (part,) in threads.side_by_side(hear, spoken_windows(stages)):
-            parts.append(part)
-            bar.advance(excerpt.window.end - reached)
-            reached = excerpt.window.end
+    excerpts = with_progress(spoken_windows(stages), "Telling voices apart", stages.media.duration)
+    parts = list(threads.map(lambda excerpt: stages.voiceprints(excerpt.window, excerpt.samples), excerpts))
     spans = np.concatenate([np.zeros((0, 2)), *(part["spans"] for part in parts)])
     prints = np.concatenate([np.zeros((0, WIDTH), np.float32), *(part["prints"] for part in parts)])
     return spans, personal(prints, stages.extractors.voice_map())
@@ -88,6 +82,8 @@ def _sample_print(job: Job, like: Stages, threads: Threads) -> np.ndarray:
     """A bad sample is the option's fault, and not that of each recording that it is used for."""
     try:
         content = like.cache.content(job.path)
+        if content in like.extractors.sample_prints:
+            return like.extractors.sample_prints[content]
         with closing(Stages(job, content, like.recipe, like.extractors, like.compute, like.cache)) as stages:
             spans, prints = _voiceprints(stages, threads)
     except MediaError as error:
@@ -97,7 +93,7 @@ def _sample_print(job: Job, like: Stages, threads: Threads) -> np.ndarray:
         raise UsageError(
             f"--voice: {job.path} has {seconds.sum():.1f} s of speech. Use about 10 s of that person alone."
         )
-    return unit(seconds @ prints)
+    return like.extractors.sample_prints.setdefault(content, unit(seconds @ prints))
 
 
 def _known_names(known: Sequence[tuple[str, np.ndarray]], centres: np.ndarray) -> dict[int, Speaker]:

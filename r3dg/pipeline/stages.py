@@ -24,7 +24,7 @@ from r3dg.extractors.face.encoder import FEATURES
 from r3dg.extractors.face.people import Tracks
 from r3dg.extractors.face.talker import MOUTH_RATE, Mouths
 from r3dg.extractors.face.tracking import Tracker, crops_at
-from r3dg.extractors.speech.levels import levelled
+from r3dg.extractors.speech.levels import levelled, phrases
 from r3dg.extractors.speech.words import Request, Transcript
 from r3dg.extractors.timing import SAMPLE_RATE, Span, Window, ticks
 from r3dg.extractors.voice.pieces import pieces
@@ -38,6 +38,7 @@ from r3dg.runtime.compute import Compute
 from r3dg.runtime.files import digest, stamp
 
 T = TypeVar("T")
+PHRASE_SECONDS = 9  # letters need no more around them, and attention grows with the square of the length
 
 
 class Key(NamedTuple):
@@ -169,10 +170,10 @@ class Stages:
         fresh: Arrays = {}
 
         def listen() -> Arrays:
-            even = levelled(samples, window.voiced_steps)
-            heard = _finite(self.extractors.aligner()(even))
-            fresh.update(heard if even is samples else {})
-            return {"letters": heard["letters"]}
+            parts = phrases(levelled(samples, window.voiced_steps), PHRASE_SECONDS)
+            heard = [_finite(self.extractors.aligner()(part)) for part in parts]
+            fresh.update(heard[0] if parts[0] is samples else {})
+            return {"letters": np.concatenate([own["letters"] for own in heard])}
 
         return self._fetch(self._key("letters", window, self._network("aligner")), listen) | fresh
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from r3dg.extractors.timing import Span, Window
 from r3dg.pipeline.jobs import Listening
 from r3dg.pipeline.stages import Faces, Stages
 from r3dg.records import Passage, Word
+from r3dg.runtime import progress
 from r3dg.runtime.lazy import Once
 from r3dg.runtime.threads import Threads
 
@@ -52,6 +54,18 @@ class Observation:
     @property
     def window(self) -> Window:
         return self.excerpt.window
+
+
+Windowed = TypeVar("Windowed", Excerpt, Observation)
+
+
+def with_progress(items: Iterable[Windowed], name: str, duration: float) -> Iterator[Windowed]:
+    reached = 0.0
+    with progress.bar(name, duration) as bar:
+        for item in items:
+            yield item
+            bar.advance(item.window.end - reached)
+            reached = item.window.end
 
 
 def spoken_windows(stages: Stages) -> Iterator[Excerpt]:

@@ -12,6 +12,7 @@ from r3dg.runtime import machine, progress
 from r3dg.runtime.settings import check_choice
 
 Precision = Literal["auto", "float32"]
+EXPORT_VERSION = 3  # raise it when any exported module, or the export itself, changes
 LANES_PER_WORKER, FEWEST_LANES, MOST_LANES = 8, 32, 128
 FULL_BATCHES_BYTES, MOST_SHARE = 15e9, 0.35  # what all networks took at their largest batches, on an H100
 
@@ -53,15 +54,9 @@ class Compute:
         return self.device != "cpu"
 
     @property
-    def quantizes(self) -> bool:
-        """Whether ONNX networks use 8 bits too. Unlike Whisper, they need a dot-product instruction to gain by it."""
-        avx_vnni = cpu_has("AVX2") and cpu_has("GFNI")  # NumPy has no name for it, but it comes with these two
-        return self.dtype == "int8" and (avx_vnni or cpu_has("AVX512VNNI") or cpu_has("ASIMDDP"))
-
-    @property
-    def key(self) -> tuple[bool, str, bool]:
+    def key(self) -> object:
         """What of this choice can change a result."""
-        return self.cuda, self.dtype, self.quantizes
+        return self.cuda, self.dtype, self.dtype == "int8" and has_dot_product(), EXPORT_VERSION
 
     @property
     def lanes(self) -> int:
@@ -109,6 +104,12 @@ def cpu_has(feature: str) -> bool:
     from numpy._core._multiarray_umath import __cpu_features__
 
     return bool(__cpu_features__.get(feature))
+
+
+def has_dot_product() -> bool:
+    """Whether the processor multiplies and sums bytes in one instruction."""
+    avx_vnni = cpu_has("AVX2") and cpu_has("GFNI")  # NumPy has no name for it, but it comes with these two
+    return avx_vnni or cpu_has("AVX512VNNI") or cpu_has("ASIMDDP")
 
 
 def autocast(compute: Compute) -> Any:

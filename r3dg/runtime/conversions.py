@@ -25,10 +25,7 @@ IDLE_SECONDS = 10
 
 
 class Converter:
-    """Converts in a process of its own, which ends when idle.
-
-    So torch's memory is given back, and its OpenMP runtime never meets CTranslate2's in a process that does real work.
-    """
+    """Converts in a process of its own, which ends when idle and so gives torch's memory back."""
 
     def __init__(self) -> None:
         self.child: Child | None = None
@@ -39,7 +36,7 @@ class Converter:
             self.idle.cancel()
             self.idle.join()
         if not self.child or self.child.refusal:
-            self.child = Child(_Helper, {"KMP_DUPLICATE_LIB_OK": "TRUE", "PYTHONWARNINGS": "ignore"})
+            self.child = Child(_Helper, {"PYTHONWARNINGS": "ignore"})
         try:
             self.child.call("fill", convert, folder)
         except Died as death:

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from r3dg.errors import ModelError
 from r3dg.runtime.network import Blueprint
-from r3dg.runtime.quantizing import by_blocks, by_rows
+from r3dg.runtime.quantizing import by_blocks, by_ranges, by_rows
 
 NO_LIMIT = 2**31
 
@@ -81,7 +81,9 @@ def to_onnx(blueprint: Blueprint, path: Path, *, quantize: bool) -> None:
         onnxscript.optimizer.optimize(program.model, input_size_limit=NO_LIMIT, output_size_limit=NO_LIMIT)
         model = program.model_proto
         del program
-        if quantize:
+        if quantize and blueprint.typical:
+            model = by_ranges(model, blueprint.typical())
+        elif quantize:
             model = by_blocks(model, blueprint.block) if blueprint.block else by_rows(model)
         for entry in [entry for entry in model.graph.input if entry.name in own]:  # as constants, they cost no time
             model.graph.input.remove(entry)

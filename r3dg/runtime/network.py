@@ -13,13 +13,12 @@ import numpy as np
 
 from r3dg.runtime import hub
 from r3dg.runtime.batching import Batcher, pad
-from r3dg.runtime.compute import Compute
+from r3dg.runtime.compute import EXPORT_VERSION, Compute, has_dot_product
 from r3dg.runtime.conversions import converted
 
 if TYPE_CHECKING:
     from torch import nn
 
-EXPORT_VERSION = 2  # raise it when any exported module, or the export itself, changes
 ROW_STEP = 128
 SLOW_FUSIONS = ["SkipLayerNormFusion"]  # the fused kernel is not vectorised
 
@@ -33,9 +32,10 @@ class Blueprint:
     build: Callable[[], "nn.Module"]  # it is pickled, and called in another process
     example: Sequence[np.ndarray]  # inputs; their batch size is the most that the CPU takes at once
     free_axes: Sequence[tuple[int, ...]]  # of each input
-    budget: float  # input values in the largest batch
+    budget: float = 0  # input values in the largest batch on CUDA
     exact: bool = False  # keep float32 whatever the precision
     block: int | None = None  # 8-bit values that share a scale, if one for each step is too coarse
+    typical: Callable[[], np.ndarray] | None = None  # of a convolutional network: inputs that set its 8-bit ranges
     lasting: bool = True  # False lets the cache prune its export
     # Parameters that are not exported but filled in at loading, so that checkpoints of one shape share an export.
     own_weights: Mapping[str, np.ndarray] = field(default_factory=dict)
@@ -61,6 +61,8 @@ def onnx_session(path: Path, threads: int, initializers: Mapping[str, Any] | Non
     options.log_severity_level = 3
     options.enable_mem_pattern = False  # it keeps a plan for every input length that it has seen
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    if not has_dot_product():  # its sums of signed and unsigned bytes would overflow
+        options.add_session_config_entry("session.x64quantprecision", "1")
     if initializers:
         options.add_external_initializers(list(initializers), list(initializers.values()))
     return onnxruntime.InferenceSession(
@@ -84,12 +86,10 @@ class OnnxNetwork:
     def __init__(self, blueprint: Blueprint, compute: Compute) -> None:
         from onnxruntime import OrtValue
 
-        quantize = compute.quantizes and not blueprint.exact
-        parts, convert = (
-            (blueprint.key, (blueprint.block or "rows") if quantize else None),
-            partial(_export_onnx, blueprint, quantize),
-        )
-        folder = converted(blueprint.name, parts, convert, lasting=blueprint.lasting)
+        gains = has_dot_product() or not blueprint.block  # without one, blocks are slower than float32
+        quantize = compute.dtype == "int8" and gains and not blueprint.exact
+        convert = partial(_export_onnx, blueprint, quantize)
+        folder = converted(blueprint.name, (blueprint.key, quantize), convert, lasting=blueprint.lasting)
         self.weights = {  # the session only borrows them
             name: OrtValue.ortvalue_from_numpy(array.astype(np.float32))
             for name, array in blueprint.own_weights.items()
@@ -103,7 +103,7 @@ class OnnxNetwork:
             self.session.run(None, {f"input{index}": arrays[index][row : row + self.rows] for index in self.used})
             for row in range(0, len(arrays[0]), self.rows)
         ]
-        return [np.concatenate(outputs) for outputs in zip(*parts, strict=True)]
+        return parts[0] if len(parts) == 1 else [np.concatenate(outputs) for outputs in zip(*parts, strict=True)]
 
 
 class TorchNetwork:

@@ -1,4 +1,8 @@
-"""Turns an ONNX model's products with constant matrices into 8-bit ones."""
+"""Turns an ONNX model's products with constant matrices, or its convolutions, into 8-bit ones."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -14,6 +18,24 @@ def by_blocks(model: onnx.ModelProto, block: int) -> onnx.ModelProto:
     quantizer = MatMulNBitsQuantizer(model, bits=8, block_size=block, is_symmetric=True, accuracy_level=4)
     quantizer.process()
     return quantizer.model.model
+
+
+def by_ranges(model: onnx.ModelProto, typical: np.ndarray) -> onnx.ModelProto:
+    """A convolutional network, with a fixed scale for each layer: that of its values for a typical first input."""
+    from onnxruntime.quantization import QuantFormat, QuantType, quantize_static
+
+    inputs = iter([{model.graph.input[0].name: typical}])
+    with TemporaryDirectory() as folder:
+        quantize_static(
+            model,
+            path := Path(folder, "model.onnx"),
+            SimpleNamespace(get_next=lambda: next(inputs, None)),
+            QuantFormat.QOperator,
+            op_types_to_quantize=["Conv", "Relu", "Add", "MaxPool"],
+            per_channel=True,
+            activation_type=QuantType.QUInt8,
+        )
+        return onnx.load(path)
 
 
 def by_rows(model: onnx.ModelProto) -> onnx.ModelProto:
@@ -38,9 +60,10 @@ def by_rows(model: onnx.ModelProto) -> onnx.ModelProto:
         if x not in sized:  # the kernel takes one scale for all steps, so they are brought to one size first
             sized.add(x)
             nodes += [
-                helper.make_node("Abs", [x], [f"{x}.abs"]),
-                helper.make_node("ReduceMax", [f"{x}.abs", "last_axis"], [f"{x}.largest"]),
-                helper.make_node("Add", [f"{x}.largest", "tiny"], [f"{x}.size"]),
+                helper.make_node("ReduceMax", [x, "last_axis"], [f"{x}.highest"]),
+                helper.make_node("ReduceMin", [x, "last_axis"], [f"{x}.lowest"]),
+                helper.make_node("Neg", [f"{x}.lowest"], [f"{x}.deepest"]),
+                helper.make_node("Max", [f"{x}.highest", f"{x}.deepest", "tiny"], [f"{x}.size"]),
                 helper.make_node("Div", [x, f"{x}.size"], [f"{x}.even"]),
             ]
         inputs = [f"{x}.even", f"{y}.weights", f"{y}.scales"]

@@ -19,12 +19,23 @@ class FaceEncoder:
 
     def __init__(self, weights: str, compute: Compute) -> None:
         example, build = [np.zeros((CPU_BATCH, CROP, CROP), np.uint8)], partial(_network, weights)
-        blueprint = network.Blueprint("face", hub.identity(weights), build, example, [(0,)], CUDA_BATCH * CROP**2)
+        identity, budget = hub.identity(weights), CUDA_BATCH * CROP**2
+        blueprint = network.Blueprint("face", identity, build, example, [(0,)], budget, typical=_blots)
         self.network = network.load(blueprint, compute)
 
     def __call__(self, crops: np.ndarray) -> np.ndarray:
         """Grey crops (N, 96, 96), N > 0, to (N, 512) float16."""
         return self.network(crops)[0].astype(np.float16)
+
+
+def _blots() -> np.ndarray:
+    """Random light and shade of every size. As ranges for 8 bits, they serve as well as real faces do."""
+    import cv2
+
+    random = np.random.default_rng(0)
+    coarse = [random.normal(128, random.uniform(30, 110), (side, side)) for side in (4, 6, 8, 12, 16, 24) * 10]
+    pictures = [cv2.resize(picture, (CROP, CROP), interpolation=cv2.INTER_CUBIC) for picture in coarse]
+    return np.clip(pictures, 0, 255).astype(np.uint8)
 
 
 def _network(weights: str) -> Any:

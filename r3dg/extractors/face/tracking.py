@@ -20,12 +20,14 @@ SEARCH_SIDE = 640  # pixels: finds a 60 px face in a 1080p frame
 FOLLOW_SIDES = (160, 224, 320, 448, SEARCH_SIDE)  # known faces are followed in the smallest that keeps them clear
 CLEAR_PIXELS = 44
 CROP_SIDE = 1920
-SEARCH_SECONDS, EMPTY_SEARCH_SECONDS = 3.0, 0.7  # between searches for newcomers
+SEARCH_SECONDS, EMPTY_SEARCH_SECONDS = 3.0, 0.7  # between searches for newcomers, where something moves
 DETECT_SECONDS = 0.35  # a picture sooner than this after a detection may be bridged
 LOST_SECONDS = 1.5
 MAX_FACES = 12  # the largest in a picture
 NEW_FACE_CONFIDENCE = 0.75  # a track needs one detection this sure
 SHOT_CHANGE = 18  # mean change of a thumbnail's grey levels
+STIR_CELLS, STIR = 32, 12  # along each side; and the change of one cell's grey level that may be a newcomer
+BODY = -1.0, -0.5, 2.0, np.inf  # where a person's own movement shows, as `REGIONS` are given
 # Hair, face and clothes: left, top, right and bottom, in box sizes from the box's corner.
 REGIONS = ((0.1, -0.2, 0.9, 0.15), (0.15, 0.25, 0.85, 0.9), (-0.2, 1.15, 1.2, 1.7))
 COLOUR_BINS = (6, 10, 10)  # Y, Cr, Cb
@@ -54,11 +56,15 @@ def crops_at(picture: "Picture", boxes: Iterable[np.ndarray], size: int = CROP) 
     return [crop(grey, box * scale, size) for box in boxes]
 
 
+def _region(box: np.ndarray, edges: tuple[float, ...]) -> np.ndarray:
+    return np.tile(box[:2], 2) + np.tile(box[2:], 2) * edges
+
+
 def look(bgr: np.ndarray, box: np.ndarray) -> np.ndarray:
     """A colour histogram for each of `REGIONS`; zeros for one that is out of the picture."""
     histograms = np.zeros((len(REGIONS), np.prod(COLOUR_BINS)), np.float32)
     for histogram, region in zip(histograms, REGIONS, strict=True):
-        left, top, right, bottom = (np.tile(box[:2], 2) + np.tile(box[2:], 2) * region).round().clip(0).astype(int)
+        left, top, right, bottom = _region(box, region).round().clip(0).astype(int)
         patch = bgr[top:bottom, left:right]
         if min(patch.shape[:2]) >= 2:
             colours = cv2.cvtColor(cv2.resize(patch, (24, 24)), cv2.COLOR_BGR2YCrCb).clip((0, 98, 83), (255, 177, 162))
@@ -76,6 +82,7 @@ class Tracker:
         self.visible: list[_Track] = []
         self.detected = self.searched = -np.inf
         self.thumbnail: np.ndarray = np.zeros((16, 16), np.uint8)
+        self.searched_cells: np.ndarray | None = None
 
     def run(self, times: np.ndarray, pictures: Iterable["Picture | None"]) -> tuple[Tracks, np.ndarray]:
         """The tracks, and a crop for each of their rows."""
@@ -115,15 +122,28 @@ class Tracker:
         bgr, scale = picture.image(side, "bgr24")
         before, self.thumbnail = self.thumbnail, cv2.resize(bgr[..., 1], (16, 16), interpolation=cv2.INTER_AREA)
         search = cv2.absdiff(before, self.thumbnail).mean() > SHOT_CHANGE
-        search |= time - self.searched > (SEARCH_SECONDS if self.visible else EMPTY_SEARCH_SECONDS)
+        cells = cv2.resize(bgr[..., 1], (STIR_CELLS, STIR_CELLS), interpolation=cv2.INTER_AREA)
+        is_due = time - self.searched > (SEARCH_SECONDS if self.visible else EMPTY_SEARCH_SECONDS)
+        search |= is_due and self._has_stirred(cells, picture)
         faces = np.zeros((0, 5)) if search else self.detector(bgr)
         if search or (len(faces) < len(self.visible) and side < SEARCH_SIDE):
-            self.searched = time
+            self.searched, self.searched_cells = time, cells
             bgr, scale = picture.image(SEARCH_SIDE, "bgr24")
             faces = self.detector(bgr)
         faces = faces[(faces[:, 2:4] > 0).all(axis=1)]
         faces = faces[np.argsort(-faces[:, 3], kind="stable")[:MAX_FACES]]
         return [(face[:4] / scale, look(bgr, face[:4]), float(face[4])) for face in faces]
+
+    def _has_stirred(self, cells: np.ndarray, picture: "Picture") -> bool:
+        """Whether anything but the people in view has changed since the last search."""
+        if self.searched_cells is None:
+            return True
+        changes = cv2.absdiff(cells, self.searched_cells)
+        for track in self.visible:
+            edges = _region(track.box, BODY) / np.tile((picture.width, picture.height), 2) * STIR_CELLS
+            left, top, right, bottom = edges.clip(0, STIR_CELLS).round().astype(int)
+            changes[top:bottom, left:right] = 0
+        return bool(changes.max() > STIR)
 
     def _match(self, time: float, found: list[tuple[np.ndarray, np.ndarray, float]]) -> list[_Track | None]:
         """Each face's track: near it, and alike, since after a shot cut someone else may be in the same place."""

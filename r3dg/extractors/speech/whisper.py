@@ -9,8 +9,9 @@ from tokenizers import Tokenizer
 
 from r3dg.errors import UsageError
 from r3dg.extractors.mel import MEL_RATE, log_mel
+from r3dg.extractors.speech.levels import quietest_middle
 from r3dg.extractors.speech.terms import candidates, with_terms
-from r3dg.extractors.speech.whisper_backends import Backend, CTranslate2Backend, Decoded, Vocabulary
+from r3dg.extractors.speech.whisper_backends import Backend, Decoded, OnnxBackend, Vocabulary
 from r3dg.extractors.speech.words import Request, Transcript, join_words
 from r3dg.extractors.timing import SAMPLE_RATE, runs
 from r3dg.runtime import hub
@@ -38,7 +39,7 @@ class Whisper:
 
             self.backend = TorchBackend(reference, self.vocabulary, compute)
         else:
-            self.backend = CTranslate2Backend(reference, self.vocabulary, compute)
+            self.backend = OnnxBackend(reference, self.vocabulary, compute)
 
     def __call__(self, samples: np.ndarray, voiced_seconds: float, request: Request) -> Transcript:
         if request.language and request.language not in (self.vocabulary.languages or ["en"]):
@@ -146,10 +147,3 @@ def without_repeats(tokens: list[int], *, times: int, length: int) -> list[int]:
                 resume = past + period - (past - first) % period
                 return without_repeats(tokens[: first + period] + tokens[resume:], times=times, length=length)
     return tokens
-
-
-def quietest_middle(samples: np.ndarray) -> int:
-    """The centre of the quietest fifth of a second in the middle third."""
-    span, third = SAMPLE_RATE // 5, len(samples) // 3
-    energy = np.cumsum(np.square(samples[third : 2 * third], dtype=np.float64))
-    return third + span // 2 + int((energy[span:] - energy[:-span]).argmin())

@@ -1,4 +1,4 @@
-"""Whisper's network, greedily decoded: what a backend does, and the CPU's, which is CTranslate2."""
+"""Whisper's network, greedily decoded: what a backend does, and the CPU's, which takes one window at a time."""
 
 import json
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from r3dg.errors import ModelError
-from r3dg.runtime import hub
+from r3dg.runtime import hub, network
 from r3dg.runtime.compute import Compute
 from r3dg.runtime.conversions import converted
 
@@ -18,7 +18,7 @@ STEERING = "generation_config.json"
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """The token ids that steer decoding."""
+    """The token ids that steer decoding, and the sizes that it needs."""
 
     start: int
     end: int
@@ -28,7 +28,9 @@ class Vocabulary:
     tasks: dict[str, int]
     suppressed: list[int]
     mel_bands: int
-    translates: bool = True
+    translates: bool
+    decoder_layers: int
+    head_shape: list[int]  # their number, and the width of one
 
     @property
     def earlier_text(self) -> int:
@@ -38,7 +40,7 @@ class Vocabulary:
     @classmethod
     def load(cls, reference: str) -> tuple["Vocabulary", Path]:
         """Also returns the tokenizer's file."""
-        folder = converted("whisper-vocabulary", hub.identity(reference), partial(_save_vocabulary, reference))
+        folder = converted("whisper-facts", hub.identity(reference), partial(_save_vocabulary, reference))
         return cls(**json.loads((folder / "vocabulary.json").read_text())), folder / "tokenizer.json"
 
 
@@ -58,18 +60,11 @@ def _save_vocabulary(reference: str, folder: Path) -> None:
         mel_bands=config.num_mel_bins,
         # Turbo and the distilled models, whose decoders were cut down, were trained to transcribe only.
         translates="lang_to_id" in ids and config.decoder_layers >= config.encoder_layers,
+        decoder_layers=config.decoder_layers,
+        head_shape=[config.decoder_attention_heads, config.d_model // config.decoder_attention_heads],
     )
     (folder / "vocabulary.json").write_text(json.dumps(vars(vocabulary)))
     hub.save_tokenizer(reference, folder / "tokenizer.json")
-
-
-def _convert(reference: str, dtype: str, folder: Path) -> None:
-    import ctranslate2
-
-    model = hub.pretrained("WhisperForConditionalGeneration", reference)
-    converter = ctranslate2.converters.TransformersConverter(str(hub.fetch(reference)))
-    converter.load_model = lambda *_, **__: model
-    converter.convert(str(folder), quantization=dtype, force=True)
 
 
 class Decoded(NamedTuple):
@@ -84,32 +79,68 @@ class Backend(Protocol):
     def decode(self, encoded: Any, prompt: list[int], limit: int) -> Decoded: ...
 
 
-class CTranslate2Backend:
+class OnnxBackend:
+    """What it encodes is the keys and values that each layer of the decoder takes from the sound."""
+
     def __init__(self, reference: str, vocabulary: Vocabulary, compute: Compute) -> None:
-        import ctranslate2
+        self.vocabulary, identity = vocabulary, hub.identity(reference)
+        self.suppressed = np.array(vocabulary.suppressed)
+        mel = np.zeros((1, vocabulary.mel_bands, 200), np.float32)
+        listener = network.Blueprint("whisper-encoder", identity, partial(_listener, reference), [mel], [(2,)])
+        self.listener = network.OnnxNetwork(listener, compute)
+        memory = [*self._memory(100), *self._memory(5)]
+        example, axes = [np.zeros((1, 1), int), *memory], [(), *[(2,)] * len(memory)]
+        writer = network.Blueprint("whisper-decoder", identity, partial(_writer, reference), example, axes)
+        self.writer = network.OnnxNetwork(writer, compute)
 
-        parts = hub.identity(reference), compute.dtype
-        folder = converted("whisper", parts, partial(_convert, reference, compute.dtype))
-        self.view, self.vocabulary = ctranslate2.StorageView.from_array, vocabulary
-        replicas = compute.lanes // compute.threads  # which share the weights
-        self.model = ctranslate2.models.Whisper(str(folder), inter_threads=replicas, intra_threads=compute.threads)
+    def encode(self, mel: np.ndarray) -> list[np.ndarray]:
+        return self.listener(mel[None])
 
-    def encode(self, mel: np.ndarray) -> Any:
-        return self.model.encode(self.view(mel[None]))
+    def languages(self, encoded: list[np.ndarray]) -> dict[str, float]:
+        logits, _ = self._step(self.vocabulary.start, encoded, self._memory(0))
+        chances = _softmax(logits[list(self.vocabulary.languages.values())])
+        return dict(zip(self.vocabulary.languages, chances.tolist(), strict=True))
 
-    def languages(self, encoded: Any) -> dict[str, float]:
-        return {name.strip("<|>"): chance for name, chance in self.model.detect_language(encoded)[0]}
+    def decode(self, encoded: list[np.ndarray], prompt: list[int], limit: int) -> Decoded:
+        written, no_speech = self._memory(0), 0.0
+        for token in prompt[:-1]:
+            logits, written = self._step(token, encoded, written)
+            if token == self.vocabulary.start:
+                no_speech = float(_softmax(logits)[self.vocabulary.no_speech])
+        token, tokens, total = prompt[-1], list[int](), 0.0
+        while len(tokens) < limit:
+            logits, written = self._step(token, encoded, written)
+            logits[self.suppressed] = -np.inf
+            token = int(logits.argmax())
+            total += float(np.log(_softmax(logits)[token]))
+            if token == self.vocabulary.end:
+                break
+            tokens.append(token)
+        return Decoded(tokens, total / (len(tokens) + 1), no_speech)
 
-    def decode(self, encoded: Any, prompt: list[int], limit: int) -> Decoded:
-        (result,) = self.model.generate(
-            encoded,
-            [prompt],
-            beam_size=1,
-            max_length=limit + max(limit, len(prompt)),  # it writes at most half of this, and counts the prompt
-            suppress_tokens=self.vocabulary.suppressed,
-            suppress_blank=False,
-            return_scores=True,
-            return_no_speech_prob=True,
-        )
-        tokens = result.sequences_ids[0]
-        return Decoded(tokens, result.scores[0] * len(tokens) / (len(tokens) + 1), result.no_speech_prob)
+    def _step(
+        self, token: int, encoded: list[np.ndarray], written: list[np.ndarray]
+    ) -> tuple[np.ndarray, list[np.ndarray]]:
+        logits, *written = self.writer(np.array([[token]]), *encoded, *written)
+        return logits[0, 0], written
+
+    def _memory(self, steps: int) -> list[np.ndarray]:
+        heads, width = self.vocabulary.head_shape
+        return [np.zeros((1, heads, steps, width), np.float32) for _ in range(2 * self.vocabulary.decoder_layers)]
+
+
+def _softmax(logits: np.ndarray) -> np.ndarray:
+    odds = np.exp(logits - logits.max())
+    return odds / odds.sum()
+
+
+def _listener(reference: str) -> Any:
+    from r3dg.extractors.speech.whisper_network import Listener
+
+    return Listener(reference)
+
+
+def _writer(reference: str) -> Any:
+    from r3dg.extractors.speech.whisper_network import Writer
+
+    return Writer(reference)

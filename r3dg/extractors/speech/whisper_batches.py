@@ -30,7 +30,7 @@ class TorchBackend:
     def __init__(self, reference: str, vocabulary: Vocabulary, compute: Compute) -> None:
         self.device, self.dtype = torch.device(compute.device), getattr(torch, compute.dtype)
         folder = converted("whisper-weights", hub.identity(reference), partial(save_weights, reference))
-        self.network, self.vocabulary = WhisperNetwork(folder, self.device, self.dtype), vocabulary
+        self.network, self.vocabulary = WhisperNetwork.load(folder, self.device, self.dtype), vocabulary
         self.suppressed = torch.tensor(vocabulary.suppressed, device=self.device)
         self.streams = own_stream(self.device), own_stream(self.device)
         size = max(1, self.network.config["d_model"] * self.network.config["decoder_layers"] / BASE_SIZE)

@@ -2,33 +2,37 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from safetensors.torch import load_file, save_file
-from torch import Tensor
+from torch import Tensor, nn
 
 from r3dg.runtime import hub
 
 KeysAndValues = tuple[Tensor, Tensor]  # each (B, heads, T, width of a head)
 
 
-def save_weights(reference: str, folder: Path) -> None:
-    model = hub.pretrained("WhisperForConditionalGeneration", reference)
-    save_file({name: value.contiguous() for name, value in model.model.state_dict().items()}, folder / "weights")
-    (folder / "config.json").write_text(json.dumps(model.config.to_dict()))
-
-
 class WhisperNetwork:
-    def __init__(self, folder: Path, device: torch.device, dtype: torch.dtype) -> None:
-        self.weights = {name: value.to(device, dtype) for name, value in load_file(folder / "weights").items()}
-        self.config = json.loads((folder / "config.json").read_text())
+    def __init__(self, weights: dict[str, Tensor], config: dict[str, Any]) -> None:
+        self.weights, self.config = weights, config
+
+    @classmethod
+    def from_hub(cls, reference: str) -> "WhisperNetwork":
+        model = hub.pretrained("WhisperForConditionalGeneration", reference)
+        return cls(model.model.state_dict(), model.config.to_dict())
+
+    @classmethod
+    def load(cls, folder: Path, device: torch.device, dtype: torch.dtype) -> "WhisperNetwork":
+        weights = {name: value.to(device, dtype) for name, value in load_file(folder / "weights").items()}
+        return cls(weights, json.loads((folder / "config.json").read_text()))
 
     def encode(self, mels: Tensor) -> Tensor:
-        """(B, bands, 3000) to states (B, 1500, D)."""
+        """(B, bands, 2T) to states (B, T, D). A full window has 1500."""
         x = F.gelu(F.conv1d(mels, *self._pair("encoder.conv1"), padding=1))
         x = F.gelu(F.conv1d(x, *self._pair("encoder.conv2"), stride=2, padding=1)).transpose(1, 2)
-        x = x + self.weights["encoder.embed_positions.weight"]
+        x = x + self.weights["encoder.embed_positions.weight"][: x.shape[1]]
         for layer in self._layers("encoder"):
             normed = self._norm(f"{layer}.self_attn_layer_norm", x)
             x = x + self._attend(f"{layer}.self_attn", normed, self._remembered(f"{layer}.self_attn", normed))
@@ -84,3 +88,34 @@ class WhisperNetwork:
     def _feed(self, layer: str, x: Tensor) -> Tensor:
         inner = F.gelu(F.linear(self._norm(f"{layer}.final_layer_norm", x), *self._pair(f"{layer}.fc1")))
         return F.linear(inner, *self._pair(f"{layer}.fc2"))
+
+
+class Listener(nn.Module):
+    """For export: a mel to each decoder layer's keys and values, in one row."""
+
+    def __init__(self, reference: str) -> None:
+        super().__init__()
+        self.network = WhisperNetwork.from_hub(reference)
+
+    def forward(self, mels: Tensor) -> list[Tensor]:
+        return [tensor for pair in self.network.listened(self.network.encode(mels)) for tensor in pair]
+
+
+class Writer(nn.Module):
+    """For export: a token, the listener's output and the earlier tokens' keys and values, to logits and those grown."""
+
+    def __init__(self, reference: str) -> None:
+        super().__init__()
+        self.network = WhisperNetwork.from_hub(reference)
+
+    def forward(self, token: Tensor, *memory: Tensor) -> list[Tensor]:
+        pairs = list(zip(memory[::2], memory[1::2], strict=True))
+        sound, written = pairs[: len(pairs) // 2], pairs[len(pairs) // 2 :]
+        logits = self.network.logits(self.network.decode(token, sound, written))
+        return [logits, *(tensor for pair in written for tensor in pair)]
+
+
+def save_weights(reference: str, folder: Path) -> None:
+    network = WhisperNetwork.from_hub(reference)
+    save_file({name: value.contiguous() for name, value in network.weights.items()}, folder / "weights")
+    (folder / "config.json").write_text(json.dumps(network.config))
