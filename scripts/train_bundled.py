@@ -9,31 +9,34 @@ usage: python -m scripts.train_bundled DATA [--only sentiment emotion]
 import argparse
 import shutil
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 
 from r3dg.models.checkpoint import WEIGHTS_DIR
 from scripts.corpora import command, read_rows, voices_and_faces, write_rows
 
 TEXT = "--epochs 3 --learning-rate 4e-4"
-# A second pass, and then MOSI alone, gave the lowest error on MOSI's validation split.
-SECOND_PASS = "--epochs 3 --learning-rate 3e-4 --probe 0 --seed 1"
-MOSI_ALONE = "--epochs 3 --learning-rate 1e-4 --probe 0 --restyle 0"
+# MOSI's labels are stronger than MOSEI's, so it leads the last stage. Without any MOSEI, all scores drift downwards.
+LAST_TEXT = "--epochs 3 --learning-rate 2e-4 --probe 0 --restyle 0.5 --keep last"
+MOSEI_WEIGHT = 0.05
 
 # Borrowed words cannot guide ranking, so most windows are kept. Validation has too few speakers to choose an epoch.
 COMPOSED = (
     "--layers 0 --k-audio 40 --k-face 40 --diversity 0 --face-input expressions --alpha 0 --keep last --batch-size 128"
     " --modality-dropout 0 --restyle 0 --votes 0 --agree 0.4 --disagree 0.15 --doubt 0.7"
+    " --timbre 0.8 --augment 0.15 --weight-decay 0.3"
 )
-EMOTION = "--freeze text --epochs 10 --learning-rate 4e-3 --weight-decay 0.3 --label-smoothing 0.1 --temperature 1.9"
+EMOTION = "--freeze text --epochs 16 --learning-rate 4e-3 --label-smoothing 0.1 --temperature 1.9"
 EMOTION_NAMES = "--relabel joy=happy,sadness=sad,calm=neutral,angry=anger,fearful=fear,surprised=surprise"
 EMOTION_WEIGHTS = {"cremad": 0.6, "ravdess": 1, "emodb": 1, "nemo": 0.7, "readers": 1, "mosi": 2}
 # With the last fusion frozen too, scores from words alone stay exactly as they were.
 SENTIMENT = (
-    "--freeze text,head --epochs 9 --learning-rate 2e-3 --weight-decay 0.5 --loss squared"
+    "--freeze text,head --epochs 16 --learning-rate 2e-3 --loss squared"
     " --label-range=-3,3 --relabel neutral=0,calm=0,happy=2.5,anger=-2,angry=-2,sad=-2,fear=-1.5,fearful=-1.5,"
     "disgust=,surprise=,surprised="
 )
 SENTIMENT_WEIGHTS = EMOTION_WEIGHTS | {"cremad": 0.7, "mosi": 3}
+SHORT_SHARE = 0.375  # of MOSI's weight, for each set of its excerpts
 MOSEI_STRIDE = 16  # of its sentences, for composing
 
 
@@ -43,20 +46,15 @@ def train(output: Path, sources: Sequence[object], options: str, init: Path | No
     return output
 
 
-def parts(data: Path, work: Path, weights: dict[str, float], shortened: Sequence[str]) -> list[object]:
+def parts(data: Path, work: Path, weights: dict[str, float]) -> list[object]:
     """Each corpus's voices, as recorded and degraded, and the faces of those that have any."""
     arguments: list[object] = []
     for corpus, weight in weights.items():
-        for worse in (False, True):
-            dataset = voices_and_faces(data, work, corpus, worse=worse)
-            arguments += ["--voices", dataset, "--weight", f"{dataset}={weight}"]
+        for short, worse in product((False, True) if corpus == "mosi" else (False,), (False, True)):
+            dataset = voices_and_faces(data, work, corpus, worse=worse, short=short)
+            arguments += ["--voices", dataset, "--weight", f"{dataset}={weight * SHORT_SHARE if short else weight}"]
             if corpus == "mosi" or (corpus == "ravdess" and not worse):
                 arguments += ["--faces", dataset]
-    for corpus in shortened:
-        dataset = voices_and_faces(data, work, corpus, short=True)
-        arguments += ["--voices", dataset, "--weight", f"{dataset}={weights[corpus] / 2}"]
-        if corpus == "mosi":
-            arguments += ["--faces", dataset]
     return arguments
 
 
@@ -85,12 +83,11 @@ def as_scored(data: Path, model: Path) -> Path:
 
 def sentiment(data: Path, work: Path) -> Path:
     mosei, mosi = (data / "transcripts" / f"{name}.csv" for name in ("mosei", "mosi"))
-    if not (text := work / "sentiment-text.safetensors").exists():
-        both = [mosei, mosi, mosi, mosi]
-        first = train(work / "sentiment-first.safetensors", both, TEXT)
-        train(text, [mosi], MOSI_ALONE, train(work / "sentiment-second.safetensors", both, SECOND_PASS, first))
+    first = train(work / "sentiment-first.safetensors", [mosei, mosi, "--weight", f"{mosi}=3"], TEXT)
+    both = [mosei, mosi, "--weight", f"{mosei}={MOSEI_WEIGHT}"]
+    text = train(work / "sentiment-text.safetensors", both, LAST_TEXT, first)
     words = as_scored(data, text)
-    sources = ["--words", words, "--weight", f"{words}=0.8", *parts(data, work, SENTIMENT_WEIGHTS, ["mosi", "readers"])]
+    sources = ["--words", words, "--weight", f"{words}=0.5", *parts(data, work, SENTIMENT_WEIGHTS)]
     return train(work / "sentiment.safetensors", sources, f"{COMPOSED} {SENTIMENT}", text)
 
 
@@ -100,7 +97,7 @@ def emotion(data: Path, work: Path) -> Path:
     sources: list[object] = [voices_and_faces(data, work, "ravdess", worse=worse) for worse in (False, True)]
     for table in tables:
         sources += ["--words", table, "--weight", f"{table}=0.25"]
-    sources += parts(data, work, EMOTION_WEIGHTS, ["mosi"])  # short readers too would cost a third of TESS's recall
+    sources += parts(data, work, EMOTION_WEIGHTS)
     return train(work / "emotion.safetensors", sources, f"{COMPOSED} {EMOTION} {EMOTION_NAMES}", text)
 
 

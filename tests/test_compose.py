@@ -13,6 +13,7 @@ import r3dg
 from r3dg.models import loop
 from r3dg.models.compose import combined
 from r3dg.models.samples import Sample
+from r3dg.models.timbres import Timbres
 from r3dg.runtime.compute import Compute
 from r3dg.training.plan import Plan
 from r3dg.training.targets import Labels
@@ -39,6 +40,22 @@ def test_an_epoch_has_each_row_as_often_as_its_weight():
     samples = [Sample("often", weight=2.0)] * 10 + [Sample("seldom", weight=0.25)] * 400
     counts = Counter(sample.text for sample in loop._weighted(samples, np.random.default_rng(0)))
     assert counts == {"often": 20, "seldom": 100}
+
+
+def test_a_swapped_timbre_keeps_the_mood():
+    """The actor is mostly up, so that their plain mean would take some of the mood along."""
+    timbres = {"actor": np.array([0, 5, 0]), "reader": np.array([0, 0, 7])}
+    said = [("actor", "up")] * 3 + [("actor", "down"), ("reader", "neutral"), ("actor", "neutral")]
+    samples = [
+        Sample(audio=np.tile(timbres[who] + (MOODS[mood], 0, 0), (4, 1)), label=mood, speaker=who) for who, mood in said
+    ]
+    swapper, random = Timbres(samples), np.random.default_rng(0)
+    swapped = np.array([swapper.swapped(samples[0], 1, random).audio[0] for _ in range(50)])
+    assert swapped[:, 0] == pytest.approx(1)
+    assert swapped[:, 1] / 5 + swapped[:, 2] / 7 == pytest.approx(1)
+    assert swapped[:, 2].max() > 6
+    with pytest.raises(r3dg.DataError, match="more than one label"):
+        Timbres(samples[:3] + samples[4:5])
 
 
 def voice(mood, random):

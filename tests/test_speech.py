@@ -10,6 +10,8 @@ import r3dg
 from benchmarks.common import sound_of, word_error_rate
 from r3dg.extractors.speech.sentences import MAX_SECONDS
 from r3dg.extractors.speech.whisper import Whisper
+from r3dg.extractors.timing import Window
+from r3dg.pipeline.words import _without_scraps
 from scripts.synthetic import RATE, music, silence, speak, write
 
 STORY = (
@@ -71,6 +73,11 @@ def test_speech_after_long_noise_is_kept(pipeline, wav):
 
 def test_a_sentence_that_whisper_skips_is_recovered(pipeline, wav):
     assert letters(said(pipeline.run(wav(speak(GOOD), speak(GOOD), speak(GOOD))))) == letters(GOOD * 3)
+
+
+def test_a_gap_is_heard_again_without_its_neighbours_ends():
+    gap = Window(0, 6 * RATE, ((0, 0.12), (1, 2), (2.5, 4), (5.9, 6)))
+    assert _without_scraps(gap) == gap.part(0.75, 4.25)
 
 
 def test_utterances_follow_sentences(pipeline, wav):

@@ -11,16 +11,18 @@ OPUS_DELAY_SAMPLES = 104  # the encoder's look-ahead of 6.5 ms
 
 
 def degraded_sound(samples: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Through a random microphone, and at least one of a room, noise, a telephone line and a codec."""
-    chosen = random.random(4) < (0.4, 0.5, 0.2, 0.2)
-    chosen[random.integers(4)] |= not chosen.any()
-    room, noise, line, codec = chosen
+    """Through a random microphone, and at least one of a room, noise, a noise gate, a telephone line and a codec."""
+    chosen = random.random(5) < (0.35, 0.4, 0.2, 0.3, 0.2)
+    chosen[random.integers(5)] |= not chosen.any()
+    room, noise, gate, line, codec = chosen
     if room:
         samples = reverberant(samples, random, random.uniform(0.2, 0.9), direct_db=random.uniform(-3, 12))
     if noise:
         samples = noisy(samples, random, snr_db=random.uniform(8, 30))
     gains_db = np.cumsum(random.normal(0, 3, 7))  # an octave apart
     samples = _filtered(samples, np.geomspace(125, 8000, 7), gains_db - gains_db.mean())
+    if gate:
+        samples = _gated(samples, random.uniform(0.05, 0.2))
     if line:
         samples = telephone(samples)
     if codec:
@@ -32,6 +34,12 @@ def _filtered(samples: np.ndarray, hertz: np.ndarray, gains_db: np.ndarray) -> n
     size = len(samples) + SAMPLE_RATE // 10  # room for the filter's tails
     gains = 10 ** (np.interp(np.fft.rfftfreq(size, 1 / SAMPLE_RATE), hertz, gains_db) / 20)
     return np.fft.irfft(np.fft.rfft(samples, size) * gains, size)[: len(samples)].astype(np.float32)
+
+
+def _gated(samples: np.ndarray, share: float) -> np.ndarray:
+    """Silent before and after the sound reaches this share of its peak, as calls and edited recordings are."""
+    loud = np.flatnonzero(np.abs(samples) >= share * np.abs(samples).max())
+    return np.pad(samples[loud[0] : loud[-1] + 1], (loud[0], len(samples) - loud[-1] - 1))
 
 
 def telephone(samples: np.ndarray) -> np.ndarray:

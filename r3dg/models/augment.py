@@ -10,6 +10,7 @@ import numpy as np
 from r3dg.errors import UsageError
 from r3dg.models.config import STREAMS, TrainConfig
 from r3dg.models.samples import Sample
+from r3dg.models.timbres import Timbres
 
 SAME_CLASS_SHARE = 0.25  # of borrowed words; the rest are neutral, so words help without being needed
 
@@ -24,6 +25,7 @@ def restyled(text: str) -> str:
 class Augment:
     def __init__(self, settings: TrainConfig, samples: Sequence[Sample], deviations: dict[str, np.ndarray]) -> None:
         self.settings, self.deviations = settings, deviations
+        self.timbres = Timbres(samples) if settings.timbre and "audio" in deviations else None
         self.lenders: dict[object, list[Sample]] = defaultdict(list)
         if settings.borrow_text:
             for sample in samples:
@@ -43,6 +45,8 @@ class Augment:
             sample = replace(sample, text=restyled(sample.text))
         if random.random() < 2 * settings.modality_dropout and all(sample.stream(s) is not None for s in STREAMS):
             sample = sample.without(STREAMS[random.integers(2)])
+        if self.timbres:
+            sample = self.timbres.swapped(sample, settings.timbre, random)
         if settings.augment:
             shaken: dict = {name: self.shake(sample.stream(name), name, random) for name in self.deviations}
             sample = replace(sample, **shaken)

@@ -53,7 +53,7 @@ class Composer:
             if name != lead.part and random.random() >= ABSENT[name]:
                 parts[name] = self._companion(name, mood(lead.label), random)
         words, voice, face = (parts.get(name, Sample()) for name in ABSENT)
-        utterance = Sample(words.text, voice.audio, face.face, words.text_features)
+        utterance = Sample(words.text, voice.audio, face.face, words.text_features, speaker=voice.speaker)
         calm = {name for name in STREAMS if name in parts and mood(parts[name].label) == NEUTRAL}
         trust = {name: 1 - self.settings.doubt if name in STREAMS and calm - {name} else 1.0 for name in parts}
         if isinstance(lead.label, float):

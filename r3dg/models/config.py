@@ -88,6 +88,7 @@ class TrainConfig(Settings):
     freeze: tuple[Literal["text", "head"], ...] = setting((), "With --init, keep the text encoder or the last fusion.")
     modality_dropout: float = setting(0.1, "Chance that an utterance loses its audio, or its face.", high=1)
     augment: float = setting(0.0, "Strength of random crops, offsets and noise on audio and face features.")
+    timbre: float = setting(0.0, "How far a voice's features may be moved towards another speaker's; 1 is all the way.")
     restyle: float = setting(0.3, "Chance that a text loses or gains case and punctuation.", high=1)
     borrow_text: bool = setting(False, "Give recordings the words of text-only rows, neutral or of their class.")
     votes: float = setting(0.5, "Share of a target that comes from the raters' votes, where a row has them.", high=1)

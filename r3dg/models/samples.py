@@ -21,6 +21,7 @@ class Sample:
     label: float | str | None = None
     shares: dict[str, float] | None = None  # a target that is spread over classes; `label` is then for measuring
     weight: float = 1.0  # how often it comes up in an epoch
+    speaker: object = None  # equal for utterances with one voice, from one source
     part: str | None = None  # the one modality that it has, if training is to compose an utterance around it
 
     def stream(self, name: str, *, context: bool = False) -> np.ndarray | None:

@@ -18,7 +18,7 @@ STAGE_VERSIONS = {
     "mouths": 1,
     "feeds": 1,
     "voiceprints": 1,
-    "utterances": 4,
+    "utterances": 5,
     "scores": 3,
 }
 FEATURE_STAGES = ("audio", "tracks", "faces")  # those whose results a model has learned from

@@ -7,7 +7,7 @@ import numpy as np
 
 from r3dg.extractors.speech.alignment import Alphabet, align, estimate, fits, unexplained
 from r3dg.extractors.speech.words import Request, split_words
-from r3dg.extractors.timing import STEP_RATE
+from r3dg.extractors.timing import STEP_RATE, Window
 from r3dg.formats.display import clock
 from r3dg.pipeline.stages import Stages
 from r3dg.pipeline.windows import Observation
@@ -16,6 +16,7 @@ from r3dg.records import Word, confidence
 TRUSTED_CONFIDENCE = 0.5
 UNHEARD_SECONDS = 1.0  # less is mostly a hesitation or a laugh
 NOTED_PLACES = 3
+SCRAP_SECONDS = 0.25
 
 
 def timed(
@@ -56,7 +57,7 @@ def with_words(
     while gaps := [gap for gap in unexplained(words, seen.window, seen.letters, alphabet) if gap not in tried]:
         start, end = gaps[0]
         tried.add(gaps[0])
-        part = seen.window.part(start, end)
+        part = _without_scraps(seen.window.part(start, end))
         request = Request(seen.transcript.language, vocabulary=vocabulary)
         text = stages.transcript(part, seen.excerpt.samples_of(part), request).text
         found = timed(text, [seen], alphabet, start, end)
@@ -65,6 +66,12 @@ def with_words(
         elif part.voiced_seconds >= UNHEARD_SECONDS:
             unheard.append((start, end))
     return replace(seen, words=words, unheard=unheard)
+
+
+def _without_scraps(gap: Window) -> Window:
+    """The ends of the neighbouring words reach into a gap, and if they are louder, Whisper hears nothing else."""
+    phrases = [(start, end) for start, end in gap.speech if end - start > SCRAP_SECONDS]
+    return gap.part(phrases[0][0] - SCRAP_SECONDS, phrases[-1][1] + SCRAP_SECONDS) if phrases else gap
 
 
 def noting_unheard(observations: Iterable[Observation], notes: list[str]) -> Iterator[Observation]:

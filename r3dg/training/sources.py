@@ -86,9 +86,9 @@ def load(
             raise DataError(f"{path} does not exist. Check the path.")
         else:
             found = _from_table(path) if path.suffix.lower() in CORPUS_SUFFIXES else _from_pickle(path, text_features)
-        count = len(examples)
+        count, weight = len(examples), weight_of.get(path.resolve(), 1.0)
         for example in found:
-            sample = replace(labels.applied(example.sample), weight=weight_of.get(path.resolve(), 1.0))
+            sample = replace(labels.applied(example.sample), weight=weight, speaker=(path, example.group))
             sample = _as_part(sample, part) if part else sample
             if sample.label is not None:
                 examples.append(replace(example, sample=sample))
@@ -96,7 +96,7 @@ def load(
             wanted = f"labelled {part}" if part else "labels"
             raise DataError(f"{path} has no {wanted}. Add a label column, or use `labels sheet` on a dataset.")
         content = dataset.digest if path.is_dir() else content_digest(path)
-        described.append(Source(content, len(examples) - count, part, weight_of.get(path.resolve(), 1.0)))
+        described.append(Source(content, len(examples) - count, part, weight))
     labels.check({example.origin: example.sample.label for example in examples})
     modes = fill_modes([example.mode or None for example in examples], [example.group for example in examples])
     examples = [replace(example, mode=mode) for example, mode in zip(examples, modes, strict=True)]
