@@ -22,15 +22,17 @@ from r3dg.extractors.decode.sound import read_sound
 from r3dg.extractors.face import mouth
 from r3dg.extractors.face.tracking import Tracker
 from r3dg.extractors.speech.alignment import align
+from r3dg.extractors.speech.levels import phrases
 from r3dg.extractors.speech.sentences import cut_utterances
 from r3dg.extractors.speech.whisper import cut_seconds
 from r3dg.extractors.speech.words import Request, join_words, split_words
-from r3dg.extractors.timing import STEP_RATE, ticks
+from r3dg.extractors.timing import STEP_RATE, step_count, ticks
 from r3dg.models.checkpoint import Checkpoint
 from r3dg.models.samples import Sample
 from r3dg.pipeline.options import Options
 from r3dg.pipeline.recipe import Recipe
 from r3dg.pipeline.scoring import Scoring
+from r3dg.pipeline.stages import PHRASE_SECONDS
 from r3dg.pipeline.utterances import MARGIN_SECONDS
 from r3dg.pipeline.windows import Excerpt
 
@@ -39,7 +41,7 @@ WAV2VEC2 = 48.8e6 + 85.3e6, 0.3e6 + 4.7e6, 12 * 2 * 768
 HALF_WAV2VEC2 = 48.8e6 + 42.8e6, 0.3e6 + 4.7e6, 6 * 2 * 768
 WHISPER_ENCODER = 18.9e6 + 3.1e6, 1.0e6, 6 * 2 * 512
 WHISPER_DECODER_BYTES = 22.0e6 + 26.6e6  # its layers, and its vocabulary
-RESNET = 319e6  # multiplications for a grey 96 px crop, in float32
+RESNET = 319e6  # multiplications for a grey 96 px crop, in 8 bits
 SIDE = 2048
 
 
@@ -91,11 +93,12 @@ def main() -> None:
     for window, samples in windows:
         with stage("Whisper", least(WHISPER_ENCODER, cut_seconds(samples) * STEP_RATE)):
             text = whisper(samples, window.voiced_seconds, Request()).text
-        limits["Whisper"] += len(whisper.tokenizer.encode(text)) * WHISPER_DECODER_BYTES / read
-        with stage("wav2vec2, for letters", least(WAV2VEC2, len(window.step_times))):
-            sound = wav2vec2(samples)
+        limits["Whisper"] += len(whisper.tokenizer().encode(text)) * WHISPER_DECODER_BYTES / read
+        parts = phrases(samples, PHRASE_SECONDS)
+        with stage("wav2vec2, for letters", sum(least(WAV2VEC2, step_count(len(part))) for part in parts)):
+            letters = np.concatenate([wav2vec2(part)["letters"] for part in parts])
         with stage("alignment"):
-            words = align(split_words(text), window.step_times, sound["letters"], tools.alphabet())
+            words = align(split_words(text), window.step_times, letters, tools.alphabet())
         times = ticks(window.start, window.end, rate)
         with stage("decoding pictures"):
             pictures = list(reader.pictures(times, rate))
@@ -103,7 +106,7 @@ def main() -> None:
             tracks, crops = Tracker(detector).run(times, pictures)
         with stage("mouth movement"):
             mouth.activity(tracks, crops)
-        with stage("ResNet18", len(crops) * RESNET / float32):
+        with stage("ResNet18", len(crops) * RESNET / int8):
             features = faces(crops)
         for utterance in cut_utterances(words):
             own = window.part(utterance[0].start - MARGIN_SECONDS, utterance[-1].end + MARGIN_SECONDS)

@@ -28,6 +28,7 @@ WHISPER_VOCABULARY = Vocabulary(
     translates=True,
     decoder_layers=6,
     head_shape=[8, 64],
+    pieces=[],
 )
 
 

@@ -75,7 +75,7 @@ class Scoring(Consumer):
         """Each utterance as soon as it is ready, and last the recording."""
         content, rows = self._content(job), []
         with self.analysed(job, content) as (stages, extracted):
-            self.threads.executor.submit(self.load_scorers)  # or they would load last, with all other threads idle
+            self.threads.meanwhile(self.load_scorers)  # or they would load last, with all other threads idle
 
             def score(pair: tuple[Features, Sample | None]) -> Utterance:
                 with stages.timed("scores"):

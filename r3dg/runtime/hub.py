@@ -212,7 +212,7 @@ def save_tokenizer(reference: str, target: Path) -> None:
     known, rows = tokenizer.get_vocab_size(), config(reference).vocab_size
     if not 0.9 * rows <= known <= rows:  # some models have spare rows
         raise ModelError(f"The tokenizer of {reference} has {known} tokens, and its model {rows}. {remedy}")
-    tokenizer.save(str(target))
+    tokenizer.save(str(target), pretty=False)
 
 
 def _load(kind: str, reference: str, folder: Path, **options: object) -> Any:

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
@@ -13,6 +14,11 @@ class Threads:
     def __init__(self, count: int, ahead: int) -> None:
         """A stream starts at most `ahead` items before its reader wants them."""
         self.executor, self.ahead = ThreadPoolExecutor(count, "r3dg"), ahead
+        self.chores: deque[Callable[[], object]] = deque(maxlen=1)
+
+    def meanwhile(self, chore: Callable[[], object]) -> None:
+        """Runs it behind the next item's work, on the first thread that is free. Nobody hears of its result."""
+        self.chores.append(chore)
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         return (results[0] for _, results in self.side_by_side([function], items))
@@ -30,6 +36,8 @@ class Threads:
         try:
             for item in items:
                 started.append((item, [self.executor.submit(function, item) for function in functions]))
+                with suppress(IndexError):
+                    self.executor.submit(self.chores.pop())
                 while len(started) > self.ahead or (started and all(future.done() for future in started[0][1])):
                     yield oldest()
             while started:

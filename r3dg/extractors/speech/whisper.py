@@ -30,7 +30,7 @@ SURE_SECONDS, TRIAL_TOKENS = 5, 24  # with less speech, a foreign language is ch
 class Whisper:
     def __init__(self, reference: str, compute: Compute) -> None:
         self.vocabulary, tokenizer = Vocabulary.load(reference)
-        self.tokenizer = Tokenizer.from_file(str(tokenizer))
+        self.tokenizer = Once(lambda: Tokenizer.from_file(str(tokenizer)))
         self.cuts_windows = compute.dtype == "int8"
         self.multilingual = Once(lambda: Whisper(hub.pin(MULTILINGUAL), compute))
         self.backend: Backend
@@ -67,11 +67,11 @@ class Whisper:
         rate = TOKENS_PER_SECOND * (1 if heard.language == "en" else 2)
         text, looped = self._text(samples, encoded, prompt, rate, cut=cut)
         if request.vocabulary and (terms := candidates(text, request.vocabulary)):
-            hint = self.tokenizer.encode(f" {', '.join(terms)}.", add_special_tokens=False).ids[:MAX_HINT_TOKENS]
+            hint = self.tokenizer().encode(f" {', '.join(terms)}.", add_special_tokens=False).ids[:MAX_HINT_TOKENS]
             prompted = self.backend.decode(
                 encoded, [self.vocabulary.earlier_text, *hint, *prompt], _limit(samples, rate)
             )
-            text = with_terms(text, self.tokenizer.decode(prompted.tokens), terms)
+            text = with_terms(text, self.vocabulary.text(prompted.tokens), terms)
         raised = {"translated": translated, "transcript_doubtful": looped}
         return replace(heard, text=text, flags=(*heard.flags, *(flag for flag, holds in raised.items() if holds)))
 
@@ -112,7 +112,7 @@ class Whisper:
                 for half in np.split(samples, [quietest_middle(samples)])
             ]
             return join_words([text for text, _ in halves if text]), any(loop for _, loop in halves)
-        text = " ".join(self.tokenizer.decode(once).replace("\ufffd", "").split())
+        text = " ".join(self.vocabulary.text(once).replace("\ufffd", "").split())
         return text if any(character.isalnum() for character in text) else "", looped
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from tokenizers import Tokenizer, decoders
 
 from r3dg.errors import ModelError
 from r3dg.runtime import hub, network
@@ -31,6 +32,10 @@ class Vocabulary:
     translates: bool
     decoder_layers: int
     head_shape: list[int]  # their number, and the width of one
+    pieces: list[str]  # of each id below `end`. The whole tokenizer would take 0.1 s to load
+
+    def text(self, tokens: list[int]) -> str:
+        return decoders.ByteLevel().decode([self.pieces[token] for token in tokens])
 
     @property
     def earlier_text(self) -> int:
@@ -48,7 +53,8 @@ def _save_vocabulary(reference: str, folder: Path) -> None:
     config, steering = hub.config(reference), hub.fetch(reference, [STEERING]) / STEERING
     if config.model_type != "whisper" or not steering.exists():
         raise ModelError(f"{reference} is not a Whisper model in transformers' format. Change --whisper.")
-    ids = json.loads(steering.read_text())
+    hub.save_tokenizer(reference, folder / "tokenizer.json")
+    ids, tokenizer = json.loads(steering.read_text()), Tokenizer.from_file(str(folder / "tokenizer.json"))
     vocabulary = Vocabulary(
         start=ids["decoder_start_token_id"],
         end=ids["eos_token_id"],
@@ -62,9 +68,9 @@ def _save_vocabulary(reference: str, folder: Path) -> None:
         translates="lang_to_id" in ids and config.decoder_layers >= config.encoder_layers,
         decoder_layers=config.decoder_layers,
         head_shape=[config.decoder_attention_heads, config.d_model // config.decoder_attention_heads],
+        pieces=list(map(tokenizer.id_to_token, range(ids["eos_token_id"]))),
     )
     (folder / "vocabulary.json").write_text(json.dumps(vars(vocabulary)))
-    hub.save_tokenizer(reference, folder / "tokenizer.json")
 
 
 class Decoded(NamedTuple):
