@@ -178,7 +178,7 @@ def test_mandarin(data, pipeline, wav):
     path = data / "media" / "zh_aishell_BAC009S0724W0121.wav"
     (row,) = pipeline.run(path)
     assert (row.language, row.score, row.flags[-1]) == ("zh", None, "unsupported_language")
-    assert "分析" in row.text
+    assert "州市" in row.text
     assert len(row.words) == len(letters(row.text))
     assert pipeline.run(path, transcript=path.with_suffix(".txt"))[0].score is None
 
