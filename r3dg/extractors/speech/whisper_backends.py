@@ -68,7 +68,7 @@ def _save_vocabulary(reference: str, folder: Path) -> None:
         translates="lang_to_id" in ids and config.decoder_layers >= config.encoder_layers,
         decoder_layers=config.decoder_layers,
         head_shape=[config.decoder_attention_heads, config.d_model // config.decoder_attention_heads],
-        pieces=list(map(tokenizer.id_to_token, range(ids["eos_token_id"]))),
+        pieces=[tokenizer.id_to_token(token) or "" for token in range(ids["eos_token_id"])],
     )
     (folder / "vocabulary.json").write_text(json.dumps(vars(vocabulary)))
 
