@@ -32,7 +32,7 @@ class WhisperNetwork:
         """(B, bands, 2T) to states (B, T, D). A full window has 1500."""
         x = F.gelu(F.conv1d(mels, *self._pair("encoder.conv1"), padding=1))
         x = F.gelu(F.conv1d(x, *self._pair("encoder.conv2"), stride=2, padding=1)).transpose(1, 2)
-        x = x + self.weights["encoder.embed_positions.weight"][: x.shape[1]]
+        x = x + self._positions("encoder", 0, x)
         for layer in self._layers("encoder"):
             normed = self._norm(f"{layer}.self_attn_layer_norm", x)
             x = x + self._attend(f"{layer}.self_attn", normed, self._remembered(f"{layer}.self_attn", normed))
@@ -47,7 +47,7 @@ class WhisperNetwork:
         """A prompt (B, T), or else one more token, to states (B, T, D). `written` starts empty, and grows here."""
         before = written[0][0].shape[2] if written else 0
         x = F.embedding(ids, self.weights["decoder.embed_tokens.weight"])
-        x = x + self.weights["decoder.embed_positions.weight"][before : before + ids.shape[1]]
+        x = x + self._positions("decoder", before, x)
         for index, layer in enumerate(self._layers("decoder")):
             normed = self._norm(f"{layer}.self_attn_layer_norm", x)
             keys, values = self._remembered(f"{layer}.self_attn", normed)
@@ -67,6 +67,11 @@ class WhisperNetwork:
 
     def _layers(self, half: str) -> list[str]:
         return [f"{half}.layers.{index}" for index in range(self.config[f"{half}_layers"])]
+
+    def _positions(self, half: str, first: int, x: Tensor) -> Tensor:
+        """Looked up, since PyTorch 2.11 cannot export a slice that might reach past the end."""
+        places = torch.arange(x.shape[1], device=x.device) + first
+        return F.embedding(places, self.weights[f"{half}.embed_positions.weight"])
 
     def _pair(self, name: str) -> tuple[Tensor, Tensor | None]:
         return self.weights[f"{name}.weight"], self.weights.get(f"{name}.bias")
