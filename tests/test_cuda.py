@@ -46,7 +46,7 @@ def test_auto_chooses_the_gpu_in_half_precision():
 def test_wav2vec2_in_a_batch_matches_the_cpu_alone(tmp_path):
     model, clips = random_models.wav2vec2(tmp_path / "model"), sounds(1, 10, 0.01, 3.3, 24, 2, 5, 7)
     gpu, cpu = (Wav2Vec2(model, compute, layers=(6,), letters=True) for compute in (Compute.choose(), CPU))
-    assert {(p.device.type, p.dtype) for p in gpu.encoder.module.parameters()} == {("cuda", torch.float16)}
+    assert {(tensor.device.type, tensor.dtype) for tensor in gpu.encoder.tensors} == {("cuda", torch.float16)}
     for clip, result in zip(clips, together(gpu, clips), strict=True):
         reference = cpu(clip)
         assert cosine(result["features"], reference["features"]) > 0.999

@@ -1,5 +1,6 @@
 """The exported and the batched form of each network compute what the original does."""
 
+import runpy
 from dataclasses import replace
 
 import numpy as np
@@ -22,6 +23,8 @@ from r3dg.pipeline.recipe import WAV2VEC2
 from r3dg.runtime import hub
 from r3dg.runtime.batching import Batcher
 from r3dg.runtime.compute import Compute, has_dot_product
+from r3dg.runtime.exporting import to_program
+from r3dg.runtime.network import Blueprint
 from scripts import random_models
 from scripts.synthetic import music
 
@@ -56,6 +59,22 @@ def test_a_short_clip_beside_a_long_one_keeps_its_features(tmp_path, variant):
     batch = encoder.run([(p.reshape(1, -1, 32)[:, :n], np.array([n])) for (p,), n in zip(pieces, steps, strict=True)])
     for sound, count, (features, _) in zip(sounds, steps, batch, strict=True):
         np.testing.assert_allclose(features[0, :count], original(reference, sound, 1), atol=2e-3)
+
+
+class Halver(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("half_", torch.tensor(0.5))
+
+    def forward(self, x):
+        with torch.no_grad():  # as the rotary positions of newer text encoders are
+            return x * self.half_
+
+
+def test_a_network_with_a_nested_block_is_exported_whole(tmp_path):
+    to_program(Blueprint("halver", 1, Halver, [np.ones((1, 3), np.float32)], [()]), tmp_path, "cpu", "float32")
+    forward = runpy.run_path(str(tmp_path / "forward.py"))["forward"]
+    assert forward(None, *torch.load(tmp_path / "tensors"), torch.full((4, 3), 6.0))[0].tolist() == [[3] * 3] * 4
 
 
 def test_the_exported_face_encoder_matches(frames):

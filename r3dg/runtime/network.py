@@ -3,6 +3,7 @@
 The module is exported once and kept, so a warm run imports neither transformers nor peft, and on the CPU not torch.
 """
 
+import runpy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -11,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from r3dg.runtime import hub
 from r3dg.runtime.batching import Batcher, pad
 from r3dg.runtime.compute import EXPORT_VERSION, Compute, has_dot_product
 from r3dg.runtime.conversions import converted
@@ -79,7 +79,7 @@ def _export_onnx(blueprint: Blueprint, quantize: bool, folder: Path) -> None:
 def _export_program(blueprint: Blueprint, device: str, dtype: str, folder: Path) -> None:
     from r3dg.runtime.exporting import to_program
 
-    to_program(blueprint, folder / "model.pt2", device, dtype)
+    to_program(blueprint, folder, device, dtype)
 
 
 class OnnxNetwork:
@@ -114,8 +114,8 @@ class TorchNetwork:
         convert = partial(_export_program, blueprint, compute.device, dtype)
         parts = blueprint.key, compute.device, dtype, torch.__version__
         folder = converted(blueprint.name, parts, convert, lasting=blueprint.lasting)
-        with hub.loading:
-            self.module = torch.export.load(folder / "model.pt2").module(check_guards=False)
+        self.forward = runpy.run_path(str(folder / "forward.py"))["forward"]
+        self.tensors = torch.load(folder / "tensors", self.device, weights_only=True, mmap=True)
         self.weights = [
             torch.tensor(array).to(self.device, getattr(torch, dtype)) for array in blueprint.own_weights.values()
         ]
@@ -136,8 +136,7 @@ class TorchNetwork:
             calls = [*calls, [np.zeros((-edges[-1] % ROW_STEP, *array.shape[1:]), array.dtype) for array in calls[0]]]
         with torch.inference_mode(), torch.cuda.stream(self.stream):
             inputs = [upload(pad(arrays), self.device) for arrays in zip(*calls, strict=True)]
-            outputs = self.module(inputs, self.weights)
-            outputs = [outputs] if isinstance(outputs, torch.Tensor) else outputs
+            outputs = self.forward(None, *self.tensors, *inputs, *self.weights)
             on_host = [output.cpu().numpy() for output in outputs]
         return [list(parts) for parts in zip(*(np.split(output, edges)[:-1] for output in on_host), strict=True)]
 
