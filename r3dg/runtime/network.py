@@ -3,7 +3,6 @@
 The module is exported once and kept, so a warm run imports neither transformers nor peft, and on the CPU not torch.
 """
 
-import runpy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -114,7 +113,9 @@ class TorchNetwork:
         convert = partial(_export_program, blueprint, compute.device, dtype)
         parts = blueprint.key, compute.device, dtype, torch.__version__
         folder = converted(blueprint.name, parts, convert, lasting=blueprint.lasting)
-        self.forward = runpy.run_path(str(folder / "forward.py"))["forward"]
+        names: dict[str, Any] = {}
+        exec((folder / "forward.py").read_bytes(), names)  # runpy changes sys, which other threads would see
+        self.forward = names["forward"]
         self.tensors = torch.load(folder / "tensors", self.device, weights_only=True, mmap=True)
         self.weights = [
             torch.tensor(array).to(self.device, getattr(torch, dtype)) for array in blueprint.own_weights.values()
