@@ -108,7 +108,7 @@ def test_a_word_between_frames_takes_a_near_one_only():
     assert (pooled.ravel().tolist(), mask.tolist()) == ([2, 0], [True, False])
 
 
-@given(st.integers(0, 2**32 - 1).map(np.random.default_rng), st.integers(1, 400_000))
+@given(seeds, st.integers(1, 400_000))
 def test_phrases_are_short_and_keep_every_step(random, count):
     samples = random.normal(size=count)
     parts = phrases(samples, 5)

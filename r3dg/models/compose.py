@@ -26,6 +26,16 @@ def mood(label: float | str | None) -> str:
     return NEUTRAL if abs(label) <= NEUTRAL_BAND else "positive" if label > 0 else "negative"
 
 
+class Lottery:
+    """Draws samples, each as often as its weight."""
+
+    def __init__(self, samples: Sequence[Sample]) -> None:
+        self.samples, self.edges = samples, np.cumsum([sample.weight for sample in samples])
+
+    def draw(self, random: np.random.Generator) -> Sample:
+        return self.samples[int(np.searchsorted(self.edges, random.random() * self.edges[-1], "right"))]
+
+
 class Composer:
     def __init__(self, samples: Sequence[Sample], settings: TrainConfig) -> None:
         self.settings = settings
@@ -34,7 +44,7 @@ class Composer:
             if sample.part and sample.weight:
                 pools[sample.part, None].append(sample)
                 pools[sample.part, mood(sample.label)].append(sample)
-        self.pools = {key: (pool, np.cumsum([sample.weight for sample in pool])) for key, pool in pools.items()}
+        self.pools = {key: Lottery(pool) for key, pool in pools.items()}
         self.modalities = [name for name in ABSENT if (name, None) in pools]
         self.limit = max((abs(s.label) for s in samples if isinstance(s.label, float)), default=0.0)
         for name in self.modalities:
@@ -68,8 +78,7 @@ class Composer:
         return self._draw(name, wanted, random)
 
     def _draw(self, name: str, wanted: str | None, random: np.random.Generator) -> Sample:
-        pool, weights = self.pools.get((name, wanted), self.pools[name, NEUTRAL])
-        return pool[np.searchsorted(weights, random.random() * weights[-1], "right")]
+        return self.pools.get((name, wanted), self.pools[name, NEUTRAL]).draw(random)
 
 
 def _toned_down(part: Sample, trust: float) -> dict[str, float]:

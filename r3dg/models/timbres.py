@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from r3dg.errors import DataError
-from r3dg.models.compose import NEUTRAL, mood
+from r3dg.models.compose import NEUTRAL, Lottery, mood
 from r3dg.models.samples import Sample
 
 
@@ -18,14 +18,13 @@ class Timbres:
     def __init__(self, samples: Sequence[Sample]) -> None:
         voiced = [sample for sample in samples if sample.stream("audio") is not None]
         self.of_speaker = _timbres(voiced)
-        self.lenders = [sample for sample in voiced if mood(sample.label) == NEUTRAL] or voiced
-        self.edges = np.cumsum([sample.weight for sample in self.lenders])
+        self.lenders = Lottery([sample for sample in voiced if mood(sample.label) == NEUTRAL] or voiced)
 
     def swapped(self, sample: Sample, furthest: float, random: np.random.Generator) -> Sample:
         """Its audio features, moved towards a random calm speaker's by up to `furthest` of the way."""
         if sample.audio is None or sample.speaker not in self.of_speaker:
             return sample
-        lender = self.lenders[np.searchsorted(self.edges, random.random() * self.edges[-1], "right")]
+        lender = self.lenders.draw(random)
         way = self.of_speaker[lender.speaker] - self.of_speaker[sample.speaker]
         return replace(sample, audio=sample.audio + random.uniform(0, furthest) * way)
 
