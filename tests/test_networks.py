@@ -147,3 +147,5 @@ def test_the_batcher_halves_a_batch_when_memory_runs_out():
 def test_which_processors_have_a_dot_product_instruction(monkeypatch, features, expected):
     monkeypatch.setattr("r3dg.runtime.compute.cpu_has", features.__contains__)
     assert has_dot_product() is expected
+    assert Compute.choose("cpu").key[2] is expected  # results with and without one are cached apart
+    assert not Compute.choose("cpu", "float32").key[2]
