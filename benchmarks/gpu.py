@@ -2,10 +2,11 @@
 
 usage: python -m benchmarks.gpu DATA [--minutes 30] [--clips 1500] [--peer careful|SCRIPT]
 
-With R3DG_BATCHED=1 and --device cpu, it runs the GPU's path where there is none.
+With R3DG_BATCHED=half, it runs the GPU's path where there is none.
 """
 
 import json
+import os
 import subprocess
 import sys
 from itertools import cycle, islice
@@ -31,7 +32,7 @@ def many_clips(data: Path, folder: Path, count: int) -> list[Path]:
 
 def with_gpu_memory(device: str, *command: object) -> tuple[Cost, float]:
     """Also the most gigabytes that the command added on the GPU."""
-    if device == "cpu":
+    if device == "cpu" or os.environ.get("R3DG_BATCHED"):
         return cost(*command), 0.0
     query = ["nvidia-smi", "--query-gpu=memory.used", "--format=csv,nounits,noheader", f"--id={device[5:] or 0}"]
     used, done = [int(subprocess.check_output(query))], Event()

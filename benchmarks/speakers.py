@@ -16,7 +16,7 @@ from scipy.optimize import linear_sum_assignment
 import r3dg
 from benchmarks.common import fitted, frames_of, run_parts, share, sound_of
 from benchmarks.conversations import Talk, clips_by_speaker, talk
-from r3dg.extractors.voice.voiceprints import HUB_FILE
+from r3dg.extractors.voice.voiceprints import VOICE_MODEL
 from r3dg.pipeline.cache import Cache
 from r3dg.pipeline.extractors import Extractors
 from r3dg.pipeline.jobs import Job, Listening
@@ -34,12 +34,12 @@ LAYOUTS = ("gallery", "cuts", "off-camera")
 
 @cache
 def pipeline(data: Path) -> r3dg.Pipeline:
-    return r3dg.Pipeline(voice_model=data / "models" / HUB_FILE[1])
+    return r3dg.Pipeline(voice_model=data / "models" / VOICE_MODEL.name)
 
 
 @cache
 def extractors(data: Path) -> Extractors:
-    return Extractors(Recipe().pinned(), Options(voice_model=data / "models" / HUB_FILE[1]), Compute.choose())
+    return Extractors(Recipe().pinned(), Options(voice_model=data / "models" / VOICE_MODEL.name), Compute.choose())
 
 
 def cast_of(data: Path, path: Path, **options: object) -> Cast:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 __version__ = "0.3.0"
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read when ONNX Runtime loads; its default is to report usage
+os.environ.setdefault("OPENCV_LOG_LEVEL", "ERROR")  # OpenCV 5 warns of its new engine whenever YuNet is loaded
 
 if TYPE_CHECKING:
     from r3dg.datasets.agreement import agreement

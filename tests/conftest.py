@@ -1,5 +1,6 @@
 import logging
 import os
+import re
 import socket
 import sys
 from pathlib import Path
@@ -19,6 +20,7 @@ settings.load_profile("seeded")
 
 ROOT = Path(__file__).parents[1]
 EXAMPLE = ROOT / "examples" / "clip.mp4"
+DATA = Path(os.environ.get("R3DG_TEST_DATA", ROOT.parent / "shared" / "data"))
 COMMAND = [sys.executable, "-m", "r3dg"]
 LIGHT = {"whisper": "none", "aligner": "none", "audio_layer": 1}  # for datasets whose features do not matter
 TINY = {"width": 32, "heads": 2, "layers": 1, "fusion_width": 64, "learning_rate": 3e-3}
@@ -39,10 +41,9 @@ def pipeline(own_cache):
 
 @pytest.fixture(scope="session")
 def data():
-    folder = Path(os.environ.get("R3DG_TEST_DATA", ROOT.parent / "shared" / "data"))
-    if not folder.is_dir():
+    if not DATA.is_dir():
         pytest.skip("needs the data folder; set R3DG_TEST_DATA")
-    return folder
+    return DATA
 
 
 @pytest.fixture(scope="session")
@@ -129,6 +130,17 @@ def stages_run(outcome):
 
 def letters(text):
     return "".join(character for character in text.lower() if character.isalnum())
+
+
+def assert_rows_of_the_readme(printed):
+    """Its digits and commas may differ on another processor."""
+    row = r"(0:\d\d\.\d) +(0:\d\d\.\d) +([+-]\d\.\d\d) (\w+ +S1: .*)"
+    found, promised = (re.findall(row, text) for text in (printed, (ROOT / "README.md").read_text("utf-8")))
+    assert len(promised) == 4
+    assert [(start, end, letters(rest)) for start, end, _, rest in found] == [
+        (start, end, letters(rest)) for start, end, _, rest in promised
+    ]
+    assert [float(row[2]) for row in found] == pytest.approx([float(row[2]) for row in promised], abs=0.07)
 
 
 def assert_ordered(words):

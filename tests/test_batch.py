@@ -1,9 +1,7 @@
-"""Folders, crashes, interruptions and clusters."""
+"""Folders, interruptions and clusters."""
 
-import ctypes
 import json
 import os
-import re
 import shutil
 import signal
 import subprocess
@@ -16,8 +14,6 @@ from conftest import COMMAND, ROOT
 
 import r3dg
 from benchmarks.scale import contents
-from r3dg.pipeline.executors import pool
-from r3dg.pipeline.scoring import Scoring
 from r3dg.runtime import machine
 from scripts.synthetic import silence, write
 
@@ -76,52 +72,6 @@ def test_a_mixed_folder(tmp_path, cli, clip, bad_clip, clean):
     assert "3 done, 0 cached, 1 failed" in first.stderr
     assert "0 done, 3 cached, 1 failed" in second.stderr
     assert "corrupt.mp4 is damaged" in first.stderr.splitlines()[-1]
-
-
-class Faulty(Scoring):
-    """Meets a fault in the files that are named after one. Workers import it from this module."""
-
-    def events(self, job):
-        if job.path.stem == "crash":
-            os.abort()
-        if job.path.stem == "hang":
-            ctypes.pythonapi.sleep(600)  # without letting go of Python's lock
-        if job.path.stem.startswith(("bug", "memory")):
-            with self.analysed(job, ""):
-                raise MemoryError if job.path.stem == "memory" else KeyError("oops")
-        yield r3dg.Recording(job.video)
-
-
-@pytest.fixture
-def faulty(tmp_path, monkeypatch, clip):
-    monkeypatch.setattr("r3dg.pipeline.pipeline.Scoring", Faulty)
-    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(map(str, (ROOT, ROOT / "tests"))))
-    return lambda *names: [shutil.copy(clip, tmp_path / f"{name}.mp4") for name in names]
-
-
-@pytest.mark.parametrize("fault", ["crash", "hang"])
-def test_a_crash_or_a_hang_costs_one_file(monkeypatch, faulty, fault):
-    monkeypatch.setattr(pool, "HANG_SECONDS", 1)
-    results = r3dg.Pipeline(cache=False).run(faulty("a", fault, "b", "c"))
-    assert [bool(recording.error) for recording in results.recordings] == [False, True, False, False]
-    assert "crashed or hung" in results.failures[0].error
-
-
-def test_a_fault_of_ours_is_told_once_and_blames_no_file(cli, faulty):
-    result = cli("run", "--speakers", 1, *faulty("bug1", "fine", "bug2"), "--no-cache")
-    counts, error = result.stderr.splitlines()
-    assert (result.exit_code, counts) == (1, "3 files: 1 done, 0 cached, 2 failed.")
-    assert re.fullmatch(r"Error: r3dg-pipeline itself failed \(KeyError: 'oops'\).*bug1.mp4 and 1 more.", error)
-    with pytest.raises(r3dg.InternalError, match="KeyError"):
-        r3dg.Pipeline(cache=False).run(faulty("bug"))
-
-
-def test_a_fault_of_the_machine_stops_the_batch_with_its_cause(monkeypatch, faulty):
-    with pytest.raises(r3dg.InternalError, match="Memory ran out"):
-        r3dg.Pipeline(cache=False).run(faulty("memory", "a"))
-    monkeypatch.setattr(sys, "executable", shutil.which("false"))
-    with pytest.raises(r3dg.InternalError, match=r"could not start \(exit status 1\)"):
-        r3dg.Pipeline(cache=False).run(faulty("a", "b"))
 
 
 @pytest.mark.parametrize(

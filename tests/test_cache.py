@@ -100,7 +100,7 @@ def test_the_same_command_again_loads_no_network(tmp_path, clip, bad_clip):
         for _ in range(2)
     )
     assert first == second
-    assert not {"transformers", "torch"} & set(modules.split()) or r3dg.runtime.compute.gpu_count()
+    assert not {"transformers", "torch"} & set(modules.split())
     assert "onnxruntime" in modules.split()
     assert not {"onnxruntime", "av"} & set(fewer.split())
 

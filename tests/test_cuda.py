@@ -1,6 +1,6 @@
 """Every network on a GPU, with arrays and full-size random models, so that nothing is downloaded or decoded."""
 
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -46,7 +46,9 @@ def test_auto_chooses_the_gpu_in_half_precision():
 def test_wav2vec2_in_a_batch_matches_the_cpu_alone(tmp_path):
     model, clips = random_models.wav2vec2(tmp_path / "model"), sounds(1, 10, 0.01, 3.3, 24, 2, 5, 7)
     gpu, cpu = (Wav2Vec2(model, compute, layers=(6,), letters=True) for compute in (Compute.choose(), CPU))
-    assert {(tensor.device.type, tensor.dtype) for tensor in gpu.encoder.tensors} == {("cuda", torch.float16)}
+    assert {(tensor.device.type, tensor.dtype) for tensor in gpu.encoder.program.tensors.values()} == {
+        ("cuda", torch.float16)
+    }
     for clip, result in zip(clips, together(gpu, clips), strict=True):
         reference = cpu(clip)
         assert cosine(result["features"], reference["features"]) > 0.999
@@ -93,9 +95,9 @@ def test_scores_in_a_batch_agree_with_the_cpu_within_002(tmp_path):
     cpu = Scorer(checkpoint, CPU)
     expected = [cpu(sample).logits[0] for sample in samples]
     assert np.ptp(expected) > 0.1
-    np.testing.assert_allclose(
-        [p.logits[0] for p in together(Scorer(checkpoint, Compute.choose()), samples)], expected, atol=0.02
-    )
+    gpu = Scorer(checkpoint, Compute.choose())
+    gpu.load()
+    np.testing.assert_allclose([p.logits[0] for p in together(gpu, samples)], expected, atol=0.02)
 
 
 def test_a_batch_that_does_not_fit_is_split():
@@ -107,13 +109,8 @@ def test_a_batch_that_does_not_fit_is_split():
         return items
 
     batcher = Batcher(run, lambda _: 1, 16)
-    with batcher.turn, ThreadPoolExecutor(8) as threads:
-        answers = threads.map(batcher, range(8))
-        while len(batcher.waiting) < 8:
-            pass
-        batcher.turn.release()
-        assert list(answers) == list(range(8))
-        batcher.turn.acquire()
+    batcher.waiting = [(item, Future()) for item in range(7)]
+    assert batcher(7) == 7
     torch.cuda.empty_cache()
     assert sizes[:3] == [8, 4, 2]
 

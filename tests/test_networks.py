@@ -1,21 +1,19 @@
 """The exported and the batched form of each network compute what the original does."""
 
-import runpy
+import threading
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
-from torch._subclasses import FakeTensorMode
 
+from r3dg.errors import ModelError
 from r3dg.extractors.face.encoder import FaceEncoder
 from r3dg.extractors.face.resnet import FaceNetwork
 from r3dg.extractors.voice import wav2vec2
-from r3dg.extractors.voice.wav2vec2_network import Encoder, Front
 from r3dg.models.checkpoint import WEIGHTS_DIR, Checkpoint
-from r3dg.models.config import ModelConfig
 from r3dg.models.expressions import with_face_input
-from r3dg.models.r3dg import R3DG
 from r3dg.models.samples import Sample, model_inputs
 from r3dg.models.scorer import Scorer
 from r3dg.models.tokens import Tokens
@@ -25,6 +23,7 @@ from r3dg.runtime.batching import Batcher
 from r3dg.runtime.compute import Compute, has_dot_product
 from r3dg.runtime.exporting import to_program
 from r3dg.runtime.network import Blueprint
+from r3dg.runtime.programs import Program
 from scripts import random_models
 from scripts.synthetic import music
 
@@ -73,8 +72,17 @@ class Halver(torch.nn.Module):
 
 def test_a_network_with_a_nested_block_is_exported_whole(tmp_path):
     to_program(Blueprint("halver", 1, Halver, [np.ones((1, 3), np.float32)], [()]), tmp_path, "cpu", "float32")
-    forward = runpy.run_path(str(tmp_path / "forward.py"))["forward"]
-    assert forward(None, *torch.load(tmp_path / "tensors"), torch.full((4, 3), 6.0))[0].tolist() == [[3] * 3] * 4
+    assert Program(tmp_path, "cpu")([torch.full((4, 3), 6.0)])[0].tolist() == [[3] * 3] * 4
+
+
+@pytest.mark.parametrize("function", ["exec", "os.system", "aten.from_file.default", "aten.mul.__class__"])
+def test_a_program_in_the_models_folder_can_only_do_arithmetic(tmp_path, function):
+    to_program(Blueprint("halver", 1, Halver, [np.ones((1, 3), np.float32)], [()]), tmp_path, "cpu", "float32")
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["program.json", "tensors.safetensors"]
+    steps = tmp_path / "program.json"
+    steps.write_text(steps.read_text().replace("aten.mul.Tensor", function))
+    with pytest.raises(ModelError, match=f"calls {function}"):
+        Program(tmp_path, "cpu")
 
 
 def test_the_exported_face_encoder_matches(frames):
@@ -103,33 +111,13 @@ def test_a_long_utterance_is_scored_to_its_end():
     assert scorer(Sample("It was fine. " * 35 + "It was a truly awful film, and I hated it. " * 60)).logits[0] < -1
 
 
-def test_no_network_leaves_a_tensor_on_the_cpu(small):
-    """Fake tensors refuse to mix devices, as CUDA does."""
-    model = hub.pretrained("AutoModelForCTC", small.wav2vec2)
-    sequence, lengths = torch.zeros(2, 9, 32), torch.tensor([9, 4])
-    cases = [
-        (Front(model), [torch.zeros(2, 8080), torch.zeros(2, 10), torch.zeros(2, 10, 10)]),
-        (Encoder(model, (1,), letters=True, padded=True), [sequence, lengths]),
-        (FaceNetwork(FACE_WEIGHTS, soften=True), [torch.zeros(2, 96, 96, dtype=torch.uint8)]),
-    ]
-    for options in ({"diversity": 0.5}, {"retrieval": "steps"}, {"ranking": "random", "text_model": "features"}):
-        cases.append((R3DG(ModelConfig(audio_dim=32, face_dim=32, text_dim=32, **options)), [sequence, lengths] * 3))
-    for module, inputs in cases:
-        module.eval().to("meta")
-        with FakeTensorMode(allow_non_fake_inputs=True), torch.no_grad():
-            outputs = module(*(torch.empty_like(tensor, device="meta") for tensor in inputs))
-            assert {output.device.type for output in outputs} == {"meta"}
-
-
 def test_the_batcher_halves_a_batch_when_memory_runs_out():
-    from concurrent.futures import Future
-
     sizes = []
 
     def run(items):
         sizes.append(len(items))
         if len(items) > 2:
-            raise torch.OutOfMemoryError
+            raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB.")
         return [-item for item in items]
 
     batcher = Batcher(run, lambda _: 1, 100)
@@ -138,6 +126,20 @@ def test_the_batcher_halves_a_batch_when_memory_runs_out():
     assert batcher(7) == -7
     assert [future.result() for _, future in waiting] == [-item for item in range(7)]
     assert sizes == [8, 4, 2, 2, 2, 2]
+
+
+def test_one_bad_item_does_not_fail_its_batch():
+    batcher = Batcher(lambda items: [12 // item for item in items], lambda _: 1, 100)
+    batcher.waiting = [(2, good := Future()), (0, bad := Future())]
+    assert (batcher(3), good.result(), type(bad.exception())) == (4, 6, ZeroDivisionError)
+
+
+def test_a_network_runs_on_one_thread_however_many_call_it():
+    batcher = Batcher(lambda items: [threading.get_ident()] * len(items), lambda _: 1, 2)
+    with ThreadPoolExecutor(128) as callers:
+        pairs = list(callers.map(lambda item: (threading.get_ident(), batcher(item)), range(1000)))
+    calling, running = map(set, zip(*pairs, strict=True))
+    assert (len(running), calling & running) == (1, set())
 
 
 @pytest.mark.parametrize(

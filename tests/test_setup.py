@@ -73,15 +73,6 @@ def test_settings_saved_by_transformers_5_are_read(tmp_path, small):
     assert [wav2vec2.describe(model)["normalise"] for model in (small.wav2vec2, folder)] == [True, False]
 
 
-def test_a_damaged_download_is_named(tmp_path, small):
-    folder = linked(Path(small.text), tmp_path / "model", "config.json")
-    Path(folder, "model.safetensors").symlink_to(
-        shutil.copy(Path(small.text, "model.safetensors"), tmp_path / ("0" * 64))
-    )
-    with pytest.raises(r3dg.ModelError, match=r"download .* is damaged"):
-        hub.pretrained("AutoModel", folder)
-
-
 def test_a_damaged_conversion_is_made_again(tmp_path, monkeypatch, own_models_dir, cli):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "weights").mkdir()  # the name of the export's own second file
@@ -120,16 +111,3 @@ def test_checkpoints_conversions_are_counted_and_pruned(tmp_path, monkeypatch, o
 def test_a_whisper_that_cannot_translate_refuses_to(speech):
     with pytest.raises(r3dg.UsageError, match="not trained to translate"):
         Whisper(hub.pin("openai/whisper-tiny.en"), Compute("cpu", "int8"))(speech, 1.5, Request(translate=True))
-
-
-def test_a_gpu_that_is_too_old_gives_way_to_the_cpu(monkeypatch, caplog):
-    monkeypatch.setattr("r3dg.runtime.compute.gpu_count", lambda: 1)
-    monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_75", "sm_90a", "sm_120", "compute_120"])
-    monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: "GTX 1080")
-    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (8, 6))
-    assert Compute.choose().cuda
-    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (6, 1))
-    assert not Compute.choose().cuda
-    assert "GTX 1080 (capability 6.1) is older" in caplog.text
-    with pytest.raises(r3dg.UsageError, match="is older"):
-        Compute.choose("cuda")

@@ -1,12 +1,5 @@
 """Every row belongs to one person: by voices, by channels and tracks, and by faces."""
 
-import json
-import os
-import subprocess
-import sys
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from threading import Thread
-
 import numpy as np
 import pytest
 import torch
@@ -71,7 +64,7 @@ def by_pitch(monkeypatch, tmp_path):
 def voice_model(request):
     if request.param == "stand-in":
         return request.getfixturevalue("by_pitch")
-    return {"voice_model": request.getfixturevalue("data") / "models" / voiceprints.HUB_FILE[1]}
+    return {"voice_model": request.getfixturevalue("data") / "models" / voiceprints.VOICE_MODEL.name}
 
 
 @pytest.fixture
@@ -125,51 +118,13 @@ def test_recordings_of_a_known_person_stay_together_while_that_leaves_enough():
 
 
 def test_without_the_model_it_says_so_once(monkeypatch, caplog, talk, clip):
-    monkeypatch.setattr("r3dg.pipeline.extractors.find_voice_model", lambda: None)
+    monkeypatch.setattr("r3dg.pipeline.extractors._voice_file", lambda _: None)
     with r3dg.Pipeline() as pipeline:
         assert {row.speaker for row in pipeline.run(talk)} == {None}
         assert pipeline.run(clip)[0].speaker == "S1"
         with pytest.raises(r3dg.ModelError, match="--voice needs the voice model"):
             pipeline.run(talk, voice={"Guest": clip})
     assert caplog.text.count("Without the voice model") == 1
-
-
-def test_the_model_is_fetched_from_the_hub_at_its_revision(tmp_path):
-    name, file, revision = voiceprints.HUB_FILE
-
-    class Hub(BaseHTTPRequestHandler):
-        def do_HEAD(self):
-            self.body = {
-                f"/api/models/{name}/revision/main": json.dumps({"id": name}),
-                f"/{name}/resolve/{revision}/{file}": "weights",
-            }.get(self.path.partition("?")[0])
-            self.send_response(200 if self.body else 404)
-            for header, value in (
-                ("Content-Length", len(self.body or "")),
-                ("ETag", '"1"'),
-                ("X-Repo-Commit", revision),
-            ):
-                self.send_header(header, value)
-            self.end_headers()
-
-        def do_GET(self):
-            self.do_HEAD()
-            self.wfile.write((self.body or "").encode())
-
-    script = "from r3dg.extractors.voice.voiceprints import find_voice_model; print(find_voice_model().read_text())"
-    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        Thread(target=server.serve_forever, daemon=True).start()
-        places = {
-            "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
-            "HF_HOME": str(tmp_path),
-            "R3DG_MODELS_DIR": str(tmp_path),
-        }
-        places |= {"HF_HUB_CACHE": str(tmp_path), "NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}
-        assert (
-            subprocess.check_output([sys.executable, "-c", script], env=os.environ | places, text=True) == "weights\n"
-        )
-        server.shutdown()
-    assert subprocess.check_output([sys.executable, "-c", script], env=os.environ | places, text=True) == "weights\n"
 
 
 def test_another_file_is_no_voice_model(clip):

@@ -55,12 +55,13 @@ def doctor(fetch: bool, models: tuple[str, ...], as_json: bool, **settings: Any)
     """Show the device, precision, models and cache that a run would use, and verify the converted models."""
     from r3dg.pipeline import doctor
     from r3dg.pipeline.options import Options
+    from r3dg.runtime.compute import Compute
 
     checkpoints, chosen = [Checkpoint.open(model) for model in models], Options(**options.given(settings))
-    damaged = doctor.repair(chosen)
+    compute, damaged = Compute.choose(chosen.device, chosen.precision), doctor.repair(chosen)
     if fetch:
-        doctor.fetch(checkpoints, chosen)
-    (printing.as_json if as_json else printing.outline)(doctor.examine(checkpoints, chosen, damaged))
+        doctor.fetch(checkpoints, compute)
+    (printing.as_json if as_json else printing.outline)(doctor.examine(checkpoints, chosen, compute, damaged))
 
 
 @click.command()

@@ -113,7 +113,7 @@ processing = together(
     compute,
     click.option("--workers", type=int, metavar="N", help="Threads to keep busy.  [default: what the machine allows]"),
     cache_dir,
-    click.option("--no-cache", "cache", flag_value=False, default=True, help="Neither read nor write cached results."),
+    click.option("--cache/--no-cache", default=None, help="Read and write cached results.  [default: for files]"),
     click.option("--ray-address", metavar="ADDRESS", help="Spread the files over a running Ray cluster."),
 )
 

@@ -3,6 +3,7 @@
 import functools
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -67,7 +68,7 @@ def extract(
     pool = Pool(functools.partial(Storing, folder.absolute(), recipe), options, ray_address)
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        with FileLock(folder / LOCK, timeout=0):
+        with FileLock(folder / LOCK, timeout=0), closing(pool):
             if not (folder / MANIFEST).exists():
                 write_header(folder, recipe)
             elif not overwrite:

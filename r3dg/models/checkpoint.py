@@ -13,6 +13,7 @@ from safetensors import SafetensorError, safe_open
 from r3dg.errors import ModelError, first_line
 from r3dg.models.config import ModelConfig
 from r3dg.runtime import hub
+from r3dg.runtime.files import file_digest
 from r3dg.runtime.outputs import writing
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ class Checkpoint:
         path = WEIGHTS_DIR / f"{model}.safetensors" if model in BUNDLED else Path(model)
         if not path.is_file():
             raise ModelError(f"No model {str(model)!r}: use {', '.join(BUNDLED)} or a file that `train` wrote.")
-        digest = hub.file_digest(path)
+        digest = file_digest(path)
         try:
             with safe_open(path, "numpy") as file:
                 header = json.loads((file.metadata() or {})["r3dg"])
@@ -64,7 +65,7 @@ class Checkpoint:
         with safe_open(self.path, "numpy") as file:
             names = sorted(name for name in file.keys() if name.startswith(f"{part}."))  # noqa: SIM118
             arrays = {name.removeprefix(f"{part}."): file.get_tensor(name) for name in names}
-        if hub.file_digest(self.path) != self.digest:  # results would be cached as those of the old weights
+        if file_digest(self.path) != self.digest:  # results would be cached as those of the old weights
             raise ModelError(f"{self.path} was replaced while it was in use. Start again.")
         return arrays
 

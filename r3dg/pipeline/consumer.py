@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from r3dg.errors import MediaError, ModelError, R3DGError, first_line, internal, is_out_of_memory
+from r3dg.errors import InternalError, MediaError, Mishap, ModelError, R3DGError, fault_of, first_line
 from r3dg.pipeline.cache import Cache
 from r3dg.pipeline.extractors import Extractors
 from r3dg.pipeline.features import Features
@@ -18,6 +18,7 @@ from r3dg.pipeline.options import Options
 from r3dg.pipeline.recipe import MODEL_FIELDS, STAGE_VERSIONS, Recipe
 from r3dg.records import Recording, Utterance
 from r3dg.runtime import progress, watchdog
+from r3dg.runtime.child import Died
 from r3dg.runtime.compute import Compute
 from r3dg.runtime.files import digest
 from r3dg.runtime.threads import Threads
@@ -30,20 +31,14 @@ VOICE_MODEL_REMEDY = "Give its file with --voice-model, or try `doctor --fetch`.
 MACHINES_OWN = ("face_detector", "voice_printer")  # whatever this machine could get, so keys take them up one by one
 
 
-class Mishap(Exception):
-    """An error of ours that only this recording is known to meet. One odd file must not end a night's batch."""
-
-
 class Consumer(ABC):
     """Takes what `analyse` yields. Any number of threads may give it jobs at once."""
 
     def __init__(self, recipe: Recipe, options: Options) -> None:
         self.recipe, self.options = recipe, options
-        self.compute = (
-            options.owner[1] if options.owner else Compute.choose(options.device, options.precision, options.workers)
-        )
+        self.compute = options.compute or Compute.choose(options.device, options.precision, options.workers)
         self.extractors = Extractors(recipe, options, self.compute)
-        self.cache = Cache(options.cache_dir, enabled=options.cache)
+        self.cache = Cache(options.cache_dir, enabled=options.cache is not False)
         self.threads = Threads(self.compute.lanes, ahead=min(self.compute.lanes + 1, MAX_AHEAD))
         self.said_no_voices = False
 
@@ -57,6 +52,19 @@ class Consumer(ABC):
 
     @abstractmethod
     def consume(self, job: Job) -> Outcome: ...
+
+    def load_networks(self) -> None:
+        """All that the recipe names, one after another. Otherwise each is loaded when it is first needed."""
+        if self.recipe.whisper != "none":
+            self.extractors.whisper()
+        if self.extractors.alphabet():
+            self.extractors.aligner()
+        self.extractors.voice()
+        self.extractors.face_encoder()
+
+    def cache_for(self, job: Job) -> Cache:
+        """What came from memory leaves nothing on disk, unless the caller asked for the cache."""
+        return Cache(enabled=False) if job.spooled_from and not self.options.cache else self.cache
 
     def network(self, name: str) -> Callable[..., Any]:
         """One of those that this process runs for its workers."""
@@ -72,9 +80,12 @@ class Consumer(ABC):
     def work(self, job: Job) -> Outcome:
         """Does a job. What would not stop other jobs is reported, and not raised."""
         try:
-            earlier = self.recall(job)
+            if earlier := self.recall(job):
+                return earlier
+            if self.compute.batched and not self.options.owner:  # a cluster's worker owns its GPU
+                self.load_networks()
             with watchdog.during("work"):
-                return earlier or self.consume(job)
+                return self.consume(job)
         except (MediaError, Mishap) as error:
             return Outcome(failed(job, error))
 
@@ -86,7 +97,7 @@ class Consumer(ABC):
                 raise MediaError(f"{job.path} {problem}. Check the path.")
             if not job.path.stat().st_size:
                 raise MediaError(f"{job.path} is empty. Copy or export it again.")
-            return self.cache.content(job.path) if needed else ""
+            return self.cache_for(job).content(job.path) if needed else ""
         except OSError as error:
             raise MediaError(f"Cannot read {job.path}: {first_line(error)}. Check the file.") from error
 
@@ -124,10 +135,11 @@ class Consumer(ABC):
         from r3dg.pipeline.stages import Stages
 
         try:
-            with closing(Stages(job, content, self.recipe, self.extractors, self.compute, self.cache)) as stages:
+            cache = self.cache_for(job)
+            with closing(Stages(job, content, self.recipe, self.extractors, self.compute, cache)) as stages:
                 yield stages, analyse(job, stages, self.extractors, self.threads)
                 stages.check_unchanged()
-        except (R3DGError, Mishap):
+        except (R3DGError, Mishap, Died):
             raise
         except Exception as error:
             progress.log.debug("%s", traceback.format_exc())
@@ -135,14 +147,20 @@ class Consumer(ABC):
                 raise MediaError(f"{job.path} is damaged ({first_line(error)}). Copy or export it again.") from error
             if isinstance(error, OSError):
                 raise
-            if is_out_of_memory(error) or isinstance(error, ImportError):  # every other file would meet it too
-                raise internal(error) from error
-            raise Mishap(str(internal(error))) from error
+            raise fault_of(error) from error
 
 
 def failed(job: Job, error: Exception) -> Recording:
-    message = str(error).replace(os.fspath(job.path), job.video)
+    message, path = str(error), os.fspath(job.path)
+    if job.spooled_from and message.startswith(path):
+        message = job.spooled_from.capitalize() + message.removeprefix(path)
+    message = message.replace(path, job.spooled_from or job.video)
     return Recording(job.video, error=message, internal=not isinstance(error, MediaError))
+
+
+def crashed(job: Job, death: Died) -> Recording:
+    cause = f"The worker process crashed or hung ({death}). If memory was not short, report this."
+    return failed(job, InternalError(cause))
 
 
 def facts_of(stages: "Stages", utterances: int) -> dict[str, Any]:

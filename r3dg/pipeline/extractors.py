@@ -9,7 +9,7 @@ import numpy as np
 from safetensors.numpy import load_file
 
 from r3dg.extractors.face.detection import find_yunet, load_detector
-from r3dg.extractors.voice.voiceprints import VoicePrinter, find_voice_model
+from r3dg.extractors.voice.voiceprints import VOICE_MODEL, VoicePrinter
 from r3dg.models.checkpoint import WEIGHTS_DIR
 from r3dg.pipeline.cache import Arrays
 from r3dg.pipeline.options import Options
@@ -31,16 +31,15 @@ VOICE_MAP = WEIGHTS_DIR / "voices.safetensors"
 class Extractors:
     def __init__(self, recipe: Recipe, options: Options, compute: Compute) -> None:
         face_weights = face_weights_of(recipe)
-        yunet = Once(lambda: Path(options.face_detector) if options.face_detector else find_yunet())
-        voice_file = Once(lambda: Path(options.voice_model) if options.voice_model else find_voice_model())
+        yunet, voice_file = Once(partial(_yunet_file, options)), Once(partial(_voice_file, options))
         # Where one model does both jobs, the aligner's pass gives a window's features too.
         shared_layers = recipe.audio_layer if recipe.aligner == recipe.audio_model else ()
 
         networks: dict[str, Once[Any]] = {}
 
         def network(name: str, load: Callable[[], Any]) -> Once[Any]:
-            """In a GPU's worker, it is a call to the process that owns the GPU."""
-            networks[name] = Once(lambda: partial(options.owner[0].call, name) if options.owner else load())
+            """With a GPU, it is a call to the process that owns it."""
+            networks[name] = Once(lambda: partial(options.owner.call, name) if options.owner else load())
             return networks[name]
 
         self.networks = networks
@@ -51,7 +50,7 @@ class Extractors:
 
         self.speech_detector = Once(_speech_detector)
         self.alphabet = Once(partial(_alphabet, recipe.aligner))
-        self.voice_file = voice_file
+        self.yunet_file, self.voice_file = yunet, voice_file
         self.voice_printer = Once(lambda: VoicePrinter(voice_file()))  # type: ignore[arg-type]
         self.sample_prints: dict[str, np.ndarray] = {}  # of --voice, by content, so that a batch hears each once
         self.voice_map = Once(partial(load_file, VOICE_MAP))
@@ -73,6 +72,14 @@ class Extractors:
 
 def face_weights_of(recipe: Recipe) -> str:
     return str(WEIGHTS_DIR / "face.safetensors") if recipe.face_weights == "ferplus" else recipe.face_weights
+
+
+def _yunet_file(options: Options) -> Path | None:
+    return Path(options.face_detector) if options.face_detector else find_yunet(ask_hub=options.ask_hub)
+
+
+def _voice_file(options: Options) -> Path | None:
+    return Path(options.voice_model) if options.voice_model else VOICE_MODEL.if_served(ask_hub=options.ask_hub)
 
 
 def _speech_detector() -> "SpeechDetector":

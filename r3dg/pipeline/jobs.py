@@ -64,7 +64,8 @@ class Job:
     listening: Listening = field(default_factory=Listening)
     contexts: tuple["Job | str | None", ...] | None = None  # of each cut; None: each follows the one before
     transcript: Path | None = None  # the file that its words came from
-    name: str = ""  # what rows and messages call the recording, if not by its path
+    name: str = ""  # what rows and notices call the recording, if not by its path
+    spooled_from: str = ""  # if `path` is only a temporary copy: the input, as an error describes it
 
     @property
     def video(self) -> str:

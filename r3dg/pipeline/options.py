@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from r3dg.runtime.owner import Line
 
 SegmentMode = Literal["auto", "whole"]
+POOLS_OWN = {"compute", "owner", "ask_hub"}
 
 
 @dataclass(frozen=True)
@@ -25,8 +26,12 @@ class Options:
     precision: Precision = "auto"
     workers: int | None = None
     cache_dir: str | Path | None = None
-    cache: bool = True
-    owner: "tuple[Line, Compute] | None" = None  # set by the pool: who runs a worker's networks, and how
+    cache: bool | None = None  # None: for files, and not for input from memory
+
+    # Set by the pool, for the processes that it starts.
+    compute: Compute | None = None  # in place of device, precision and workers
+    owner: "Line | None" = None  # to the process that runs the networks, if another does
+    ask_hub: bool = True  # False once the pool has asked for the optional files, so that all use the same
 
     def __post_init__(self) -> None:
         for name in ("face_detector", "voice_model"):
@@ -53,5 +58,5 @@ def split_settings(settings: dict[str, Any], recipe: Recipe) -> tuple[Recipe, Op
 
 
 def check_names(settings: dict[str, Any], *kinds: Any) -> None:
-    if unknown := settings.keys() - ({field.name for kind in kinds for field in fields(kind)} - {"owner"}):
+    if unknown := settings.keys() - ({field.name for kind in kinds for field in fields(kind)} - POOLS_OWN):
         raise UsageError(f"Unknown option {min(unknown)!r}.")

@@ -10,8 +10,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
-from r3dg.errors import MediaError, UsageError
-from r3dg.pipeline.consumer import Mishap, failed
+from r3dg.errors import MediaError, Mishap, UsageError
+from r3dg.pipeline.consumer import crashed, failed
 from r3dg.pipeline.executors.pool import Pool
 from r3dg.pipeline.inputs import find_entries, to_jobs
 from r3dg.pipeline.jobs import Job, Listening
@@ -20,11 +20,12 @@ from r3dg.pipeline.options import SegmentMode, check_names, split_settings
 from r3dg.pipeline.results import Results
 from r3dg.pipeline.scoring import Scoring
 from r3dg.pipeline.sidecars import with_transcripts
-from r3dg.pipeline.spool import Sources, as_files
+from r3dg.pipeline.spool import Sources, Spooled, as_files
 from r3dg.records import Recording, Utterance
+from r3dg.runtime.child import Died
 
 _pools: "weakref.WeakSet[Pool[Scoring]]" = weakref.WeakSet()
-_latest: list["Pipeline"] = []  # that `run` used
+_latest: list[tuple[object, "Pipeline"]] = []  # the pipeline that `run` used, after its signature at the time
 
 
 class Pipeline:
@@ -45,7 +46,7 @@ class Pipeline:
         self.provenance = provenance(self.checkpoints, recipe)
         self._new_pool = partial(Pool, partial(Scoring, self.checkpoints, details, recipe), options, ray_address)
         self._by_process: dict[int, Pool[Scoring]] = {}
-        self._pool()  # checks the device
+        self._pool()  # checks the options
         weakref.finalize(self, _close, self._by_process)
 
     def _pool(self) -> Pool[Scoring]:
@@ -83,13 +84,13 @@ class Pipeline:
         listening = replace(self._listening, **options)
         if transcript and listening.translate:
             raise UsageError("--translate replaces the words, so it cannot go with --transcript. Drop one.")
-        with as_files(inputs) as names:
+        with as_files(inputs) as files:
             scoring = self._pool().local
-            jobs = to_jobs(find_entries(list(names), segment), listening, contexts=scoring.takes_context, columns=True)
-            jobs = [replace(job, name=names.get(job.path) or job.name) for job in jobs]
+            jobs = to_jobs(find_entries(list(files), segment), listening, contexts=scoring.takes_context, columns=True)
+            jobs = [_as_spooled(job, files.get(job.path)) for job in jobs]
             jobs = with_transcripts(jobs, Path(transcript)) if transcript else jobs
             scoring.check_voice_model(jobs)
-            yield jobs, list(names) == [jobs[0].path]
+            yield jobs, list(files) == [jobs[0].path]
 
     def events(self, jobs: Sequence[Job]) -> Generator[Utterance | Recording, None, None]:
         """Each file's utterances, and then the file's `Recording`, which holds any failure."""
@@ -101,6 +102,7 @@ class Pipeline:
         elif earlier := pool.local.finished(jobs[0]):
             yield from earlier.recording.events()
         else:
+            pool.start_gpu()
             try:
                 for event in pool.local.events(jobs[0]):
                     if isinstance(event, Recording):
@@ -108,6 +110,8 @@ class Pipeline:
                     yield event
             except (MediaError, Mishap) as error:
                 yield failed(jobs[0], error)
+            except Died as death:
+                yield crashed(jobs[0], death)
 
     def close(self) -> None:
         """Frees the models and stops the workers, as also happens when the pipeline is collected or Python exits."""
@@ -123,12 +127,17 @@ class Pipeline:
         """Equal for pipelines that would do the same."""
         pool = self._pool()
         where = pool.options, pool.ray_address, pool.local.cache.folder, pool.local.cache.cap
-        return pool.local.identity, self._listening, where, [one.path for one in self.checkpoints.values()]
+        voice_file = self._listening.speakers != 1 and pool.local.extractors.voice_file()  # the hub may serve it now
+        return pool.local.identity, self._listening, where, voice_file, [one.path for one in self.checkpoints.values()]
+
+
+def _as_spooled(job: Job, spooled: Spooled | None) -> Job:
+    return replace(job, name=spooled.name, spooled_from=spooled.description) if spooled else job
 
 
 def _close(by_process: dict[int, Pool[Scoring]]) -> None:
     if pool := by_process.pop(os.getpid(), None):
-        pool.rest()
+        pool.close()
 
 
 def _abandon_inherited_models() -> None:
@@ -154,8 +163,9 @@ def run(
     The latest call's models stay loaded, for the next call with the same settings.
     """
     pipeline = Pipeline(model, **settings)
-    pipeline = next((kept for kept in _latest[:] if kept._signature() == pipeline._signature()), pipeline)
-    _latest[:] = [pipeline]
+    signature = pipeline._signature()
+    pipeline = next((kept for its_signature, kept in _latest[:] if its_signature == signature), pipeline)
+    _latest[:] = [(signature, pipeline)]
     try:
         return pipeline.run(inputs, segment=segment, transcript=transcript)
     finally:

@@ -35,19 +35,20 @@ class Scoring(Consumer):
         return models, self.details, self.compute.key, self.extractors.identities["face_detector"]()
 
     def network(self, name: str) -> Callable[..., Any]:
-        own: dict[str, Callable[..., Any]] = {"scores": self._scored, "load_scorers": self.load_scorers}
-        return own.get(name) or super().network(name)
+        return self._scored if name == "scores" else super().network(name)
 
-    def load_scorers(self) -> None:
-        if self.options.owner:
-            self.options.owner[0].call("load_scorers")
-            return
-        for scorer in self.scorers().values():
-            scorer.load()
+    def load_networks(self) -> None:
+        super().load_networks()
+        self._load_scorers()
+
+    def _load_scorers(self) -> None:
+        if not self.options.owner:
+            for scorer in self.scorers().values():
+                scorer.load()
 
     def _scored(self, features: Features, context: Sample | None) -> Utterance:
         if self.options.owner:
-            return self.options.owner[0].call("scores", features, context)
+            return self.options.owner.call("scores", features, context)
         from r3dg.pipeline.verdict import scored
 
         return scored(features, context, self.scorers(), details=self.details)
@@ -57,10 +58,10 @@ class Scoring(Consumer):
         return digest(super().key(job, content), contexts)
 
     def _content(self, job: Job) -> str:
-        return self.content(job, needed=self.cache.enabled or bool(self.recipe.degrade))
+        return self.content(job, needed=self.cache_for(job).enabled or bool(self.recipe.degrade))
 
     def recall(self, job: Job) -> Outcome | None:
-        if not (entry := self.cache.get(self.key(job, self._content(job)))):
+        if not (entry := self.cache_for(job).get(self.key(job, self._content(job)))):
             return None
         earlier = unpack(entry)
         rows = [Utterance.from_dict(row | {"video": job.video}) for row in earlier["rows"]]
@@ -75,7 +76,7 @@ class Scoring(Consumer):
         """Each utterance as soon as it is ready, and last the recording."""
         content, rows = self._content(job), []
         with self.analysed(job, content) as (stages, extracted):
-            self.threads.meanwhile(self.load_scorers)  # or they would load last, with all other threads idle
+            self.threads.meanwhile(self._load_scorers)  # or they would load last, with all other threads idle
 
             def score(pair: tuple[Features, Sample | None]) -> Utterance:
                 with stages.timed("scores"):
@@ -86,7 +87,8 @@ class Scoring(Consumer):
                 if job.listening.wants(row.speaker):
                     yield _with_columns(job, row)
         facts = facts_of(stages, len(rows))
-        self.cache.put(self.key(job, content), pack(facts | {"rows": [row.to_dict(full=True) for row in rows]}))
+        entry = pack(facts | {"rows": [row.to_dict(full=True) for row in rows]})
+        self.cache_for(job).put(self.key(job, content), entry)
         yield _as_asked(job, recording_of(job, facts, rows, stages))
 
     def _with_contexts(self, job: Job, extracted: Iterable[Features]) -> Iterator[tuple[Features, Sample | None]]:

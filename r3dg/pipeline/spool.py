@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from numbers import Real
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -21,22 +21,31 @@ Sources = Source | Iterable[Source]
 MAX_CHANNELS = 8
 
 
+class Spooled(NamedTuple):
+    name: str  # in rows
+    description: str  # in errors
+
+
 @contextmanager
-def as_files(inputs: Sources) -> Iterator[dict[Path, str]]:
-    """Each input's path, with the name that rows give it if that is not the path."""
+def as_files(inputs: Sources) -> Iterator[dict[Path, Spooled | None]]:
+    """Each input's path, and what the input is called if that path is only a temporary copy."""
     sources: list[Any] = [inputs] if _is_one(inputs) else list(inputs)  # type: ignore[arg-type]
-    names = {}
+    files: dict[Path, Spooled | None] = {}
     with ExitStack() as stack:
         for number, source in enumerate(sources, 1):
             if isinstance(source, str | os.PathLike) and os.fspath(source) != "-":
-                names[Path(source)] = ""
+                files[Path(source)] = None
                 continue
             path = Path(stack.enter_context(TemporaryDirectory(prefix="r3dg-")), "recording")
             with path.open("wb") as file:
                 _write(source, file)
-            name = "stdin" if isinstance(source, str | os.PathLike) else "memory"
-            names[path] = name if len(sources) == 1 else f"{name}-{number}"
-        yield names
+            is_piped = isinstance(source, str | os.PathLike)
+            name, place = ("stdin", "on standard input") if is_piped else ("memory", "in memory")
+            if len(sources) == 1:
+                files[path] = Spooled(name, f"the recording {place}")
+            else:
+                files[path] = Spooled(f"{name}-{number}", f"recording {number} {place}")
+        yield files
 
 
 def _is_one(inputs: object) -> bool:

@@ -1,11 +1,13 @@
 """Turning calls that wait at the same time into one batch, which is how a GPU stays busy across files."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from threading import Lock
 from typing import Generic, TypeVar
 
 import numpy as np
+
+from r3dg.errors import is_out_of_memory
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
@@ -23,7 +25,7 @@ def pad(arrays: Sequence[np.ndarray]) -> np.ndarray:
 
 
 class Batcher(Generic[Item, Answer]):
-    """Whichever caller gets its turn runs the waiting items of similar size, so a lone caller never waits.
+    """Runs the waiting items of similar size together, as soon as it is free, so a lone caller never waits.
 
     A batch costs its item count times its largest `size`, up to `budget`, which halves when memory runs out.
     """
@@ -33,17 +35,20 @@ class Batcher(Generic[Item, Answer]):
     ) -> None:
         self.run, self.size, self.budget = run, size, budget
         self.waiting: list[tuple[Item, Future[Answer]]] = []
-        self.queue_lock, self.turn = Lock(), Lock()
+        self.queue_lock = Lock()
+        # Not the callers' threads: cuBLAS keeps a workspace on the GPU for each thread, and cuDNN its plans.
+        self.thread = ThreadPoolExecutor(1, "r3dg-batches")
 
     def __call__(self, item: Item) -> Answer:
         answer: Future[Answer] = Future()
         with self.queue_lock:
             self.waiting.append((item, answer))
-        while not answer.done():
-            with self.turn:
-                if not answer.done():
-                    self._serve(self._take())
+        self.thread.submit(self._serve_all)
         return answer.result()
+
+    def _serve_all(self) -> None:
+        while self.waiting:
+            self._serve(self._take())
 
     def _take(self) -> list[tuple[Item, "Future[Answer]"]]:
         """The oldest item, and those nearest to it in size."""
@@ -60,17 +65,19 @@ class Batcher(Generic[Item, Answer]):
         return batch
 
     def _serve(self, batch: list[tuple[Item, "Future[Answer]"]]) -> None:
-        import torch
-
-        items = [item for item, _ in batch]
+        items, futures = [item for item, _ in batch], [future for _, future in batch]
         try:
-            for (_, future), answer in zip(batch, self.run(items), strict=True):
-                future.set_result(answer)
-        except BaseException as error:
-            if isinstance(error, torch.OutOfMemoryError) and len(batch) > 1:
+            answers = list(zip(futures, self.run(items), strict=True))
+        except Exception as error:
+            if len(batch) == 1:
+                futures[0].set_exception(error)
+            elif is_out_of_memory(error):
                 self.budget = len(batch) * max(map(self.size, items)) / 2
                 with self.queue_lock:
                     self.waiting[:0] = batch
-                return
-            for _, future in batch:
-                future.set_exception(error)
+            else:  # one item's fault must not fail those that came with it
+                for entry in batch:
+                    self._serve([entry])
+            return
+        for future, answer in answers:
+            future.set_result(answer)

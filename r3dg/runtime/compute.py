@@ -1,14 +1,12 @@
 """Device, precision and the thread budget, decided here for every network."""
 
-import ctypes
 import os
 import re
-import sys
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from r3dg.errors import UsageError
-from r3dg.runtime import machine, progress
+from r3dg.runtime import gpu, machine
 from r3dg.runtime.settings import check_choice
 
 Precision = Literal["auto", "float32"]
@@ -27,27 +25,32 @@ class Compute:
     batched: bool = False  # networks run in PyTorch, and calls that wait together form batches
 
     @classmethod
-    def choose(cls, device: str = "auto", precision: Precision = "auto", workers: int | None = None) -> "Compute":
+    def wanted(cls, device: str = "auto", precision: Precision = "auto", workers: int | None = None) -> "Compute":
+        """The choice, provided that a GPU turns out to work. It does not touch the GPU."""
         if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", device):
             raise UsageError(f"Unknown device {device!r}: use auto, cpu, cuda or cuda:N.")
         check_choice("precision", precision, Precision)
-        workers = workers or machine.workers()
-        on_cpu = cls("cpu", "int8" if precision == "auto" else "float32", workers)
-        if os.environ.get("R3DG_BATCHED"):  # the GPU's path, to test it where there is none
-            on_cpu = cls("cpu", "float32", workers, batched=True)
-        gpus = 0 if device == "cpu" else gpu_count()
-        if device in ("auto", "cpu") and not gpus:
+        workers, is_exact = workers or machine.workers(), precision == "float32"
+        on_cpu = cls("cpu", "float32" if is_exact else "int8", workers)
+        if device == "cpu":
+            return on_cpu
+        if rehearsal := os.environ.get("R3DG_BATCHED"):  # the CPU stands in for a GPU
+            return cls("cpu", "float16" if rehearsal == "half" and not is_exact else "float32", workers, batched=True)
+        if absence := gpu.absence():
+            if device != "auto":
+                gpu.give_up(device, absence)
             return on_cpu
         index = int(device.partition(":")[2] or 0)
-        if index >= gpus:
-            found = f"only {gpus} CUDA GPU(s)" if gpus else "no CUDA GPU"
-            raise UsageError(f"--device {device}: PyTorch finds {found}. Check the driver, or use --device cpu.")
-        if problem := _too_old(index):
-            if device != "auto":
-                raise UsageError(f"--device {device}: {problem}. Install a PyTorch for it, or use --device cpu.")
-            progress.log.warning("%s, so the CPU is used.", problem)
-            return on_cpu
-        return cls(f"cuda:{index}", "float16" if precision == "auto" else "float32", workers, batched=True)
+        return cls(f"cuda:{index}", "float32" if is_exact else "float16", workers, batched=True)
+
+    @classmethod
+    def choose(cls, device: str = "auto", precision: Precision = "auto", workers: int | None = None) -> "Compute":
+        """For networks that run in this process. It tries the GPU, and under "auto" takes the CPU if that fails."""
+        compute = cls.wanted(device, precision, workers)
+        if compute.cuda and (problem := gpu.problem(compute.device)):
+            gpu.give_up(device, problem)
+            return cls.wanted("cpu", precision, workers)
+        return compute
 
     @property
     def cuda(self) -> bool:
@@ -75,28 +78,6 @@ class Compute:
     def threads(self) -> int:
         """Threads within one call on the CPU. Separate calls scale better, so these only help a short clip."""
         return min(max(1, self.workers // 4), 4)
-
-
-def gpu_count() -> int:
-    """GPUs that PyTorch can use. Without a driver the answer does not cost its import."""
-    try:
-        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-    except OSError:
-        return 0
-    import torch
-
-    return torch.cuda.device_count() if torch.cuda.is_available() else 0
-
-
-def _too_old(index: int) -> str | None:
-    """Why this build of PyTorch has no kernels for a GPU, if it has none."""
-    import torch
-
-    built = [int(number) for name in torch.cuda.get_arch_list() for number in re.findall(r"^\w+_(\d+)[a-z]?$", name)]
-    major, minor = torch.cuda.get_device_capability(index)
-    if torch.version.hip or not built or 10 * major + minor >= min(built):
-        return None
-    return f"{torch.cuda.get_device_name(index)} (capability {major}.{minor}) is older than this PyTorch supports"
 
 
 def cpu_has(feature: str) -> bool:

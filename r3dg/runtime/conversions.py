@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from threading import Timer
 
@@ -59,17 +60,20 @@ class _Helper:
 _converters: dict[int, Converter] = {}  # by process, since a fork cannot use its parent's
 
 
-def converted(name: str, parts: object, convert: Callable[[Path], None], *, lasting: bool = True) -> Path:
-    """The folder that `convert` fills, once for each value of `parts`. It must be a function that pickles."""
+def converted(
+    name: str, parts: object, convert: Callable[[Path], None], *, lasting: bool = True, in_process: bool = False
+) -> Path:
+    """The folder that `convert` fills, once for each value of `parts`. Unless it runs `in_process`, it must pickle."""
     folder = models_dir() / f"{name}-{digest(SEAL, parts)}"
     if not _is_whole(folder):
         from filelock import FileLock
 
         models_dir().mkdir(parents=True, exist_ok=True)
         # One at a time: exporting is not thread-safe, and takes a few times the model's size in memory.
-        with watchdog.during("download"), FileLock(models_dir() / "convert.lock"):
+        with watchdog.during("wait"), FileLock(models_dir() / "convert.lock"):
             if not _is_whole(folder):
-                _convert(name, folder, convert)
+                elsewhere = partial(_converters.setdefault(os.getpid(), Converter()), convert)
+                _convert(name, folder, convert if in_process else elsewhere)
     with suppress(OSError):  # the folder may be read-only
         if lasting and not (folder / LASTING).exists():
             (folder / LASTING).touch()
@@ -91,7 +95,7 @@ def _convert(name: str, folder: Path, convert: Callable[[Path], None]) -> None:
             shutil.rmtree(other, ignore_errors=True)
     with replacing(folder) as scratch:
         scratch.mkdir()
-        _converters.setdefault(os.getpid(), Converter())(convert, scratch)
+        convert(scratch)
         seal = {file.name: [_sampled(file), content_digest(file)] for file in scratch.iterdir()}
         (scratch / SEAL).write_text(json.dumps(seal))
 

@@ -1,4 +1,4 @@
-"""A blueprint's module to a file that runs without its classes: ONNX, or a function of PyTorch's operators."""
+"""A blueprint's module to a file that runs without its classes: ONNX, or a program of PyTorch's operators."""
 
 import logging
 import warnings
@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from r3dg.errors import ModelError
+from r3dg.runtime import programs
 from r3dg.runtime.network import Blueprint
 from r3dg.runtime.quantizing import by_blocks, by_ranges, by_rows
 
@@ -55,23 +56,15 @@ def _shapes(blueprint: Blueprint, *, free_batch: bool) -> tuple[list[Any], list[
 
 
 def to_program(blueprint: Blueprint, folder: Path, device: str, dtype: str) -> None:
-    """Writes the function's source, and the tensors that are its first arguments. `torch.export.load` takes seconds.
-
-    It is traced where it will run, with a batch of two: PyTorch would take a batch of one for fixed.
-    """
-    module = _Fillable(blueprint).to(device, getattr(torch, dtype))
-    inputs = [torch.from_numpy(np.concatenate([array, array])).to(device) for array in blueprint.example]
-    weights = [torch.tensor(array).to(device, getattr(torch, dtype)) for array in blueprint.own_weights.values()]
+    """It is traced where it will run, with a batch of two: PyTorch would take a batch of one for fixed."""
     with _quiet():
-        program = torch.export.export(module, (inputs, weights), dynamic_shapes=_shapes(blueprint, free_batch=True))
-        if list(program.graph_module.children()):  # such as a block under no_grad, which this writes in line
-            program = program.run_decompositions({})
-    _, (_, imports) = program.graph_module.__reduce__()
-    (folder / "forward.py").write_text(f"{imports}\n{program.graph_module.code}", encoding="utf-8")
-    tensors = {**program.state_dict, **program.constants}
-    torch.save(
-        [tensors[spec.target] for spec in program.graph_signature.input_specs if spec.target], folder / "tensors"
-    )
+        module = _Fillable(blueprint).to(device, getattr(torch, dtype))
+        inputs = [torch.from_numpy(np.concatenate([array, array])).to(device) for array in blueprint.example]
+        weights = [torch.tensor(array).to(device, getattr(torch, dtype)) for array in blueprint.own_weights.values()]
+        exported = torch.export.export(module, (inputs, weights), dynamic_shapes=_shapes(blueprint, free_batch=True))
+        if list(exported.graph_module.children()):  # such as a block under no_grad, which this writes in line
+            exported = exported.run_decompositions({})
+    programs.save(exported, folder)
 
 
 def to_onnx(blueprint: Blueprint, path: Path, *, quantize: bool) -> None:

@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from r3dg.runtime.folders import models_dir
+
 PARTIAL_SUFFIX = ".r3dg-partial"
 SETTLED_SECONDS = 2  # a file changed sooner than this could change again under the same timestamp
 
@@ -65,6 +67,16 @@ def stamp(path: Path) -> tuple[str, int, int, int]:
 def is_settled(path: Path) -> bool:
     """Whether its `stamp` may stand for its content."""
     return time.time() - path.stat().st_ctime >= SETTLED_SECONDS
+
+
+def file_digest(path: Path) -> str:
+    """Weights are large, so their digest is remembered by their size and times."""
+    if not is_settled(path):
+        return content_digest(path)
+    note = models_dir() / "digests" / digest(stamp(path))
+    if not (known := read_note(note)):
+        write_note(note, known := content_digest(path))
+    return known
 
 
 def read_note(path: Path) -> str | None:

@@ -3,21 +3,18 @@
 A reference is a hub name, `name@revision` or a local path. Once pinned, a local path is absolute.
 """
 
-import logging
 import re
-import sys
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from threading import RLock
 from typing import Any
 
 from r3dg.errors import ModelError, first_line, is_out_of_memory
-from r3dg.runtime import progress, watchdog
-from r3dg.runtime.files import content_digest, digest, is_settled, read_note, replacing, stamp, write_note
-from r3dg.runtime.folders import models_dir, state_dir
+from r3dg.runtime.downloads import check_download, downloading
+from r3dg.runtime.files import digest, file_digest, read_note, write_note
+from r3dg.runtime.folders import state_dir
 
 REVISIONS = {
     "FacebookAI/roberta-base": "e2da8e2f811d1448a5b465c236feacd80ffbac7b",
@@ -27,7 +24,6 @@ REVISIONS = {
     "openai/whisper-tiny": "169d4a4341b33bc18d8881c4b69c2e104e1cc0af",
     "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
 }
-PATIENCE_SECONDS, BRIEF_PATIENCE_SECONDS = 60, 10
 SMALL_FILES = ["*.json", "*.txt", "*.model"]
 WEIGHTS = ("model.safetensors", "model-*.safetensors", "pytorch_model.bin")
 TOKENIZER = ("tokenizer.json", "vocab.json", "vocab.txt", "*.model")
@@ -56,18 +52,8 @@ def identity(reference: str) -> str:
     path = fetch(reference)
     if path.is_file():
         return f"local:{file_digest(path)}"
-    files = {file for pattern in (*SMALL_FILES, *WEIGHTS) for file in path.glob(pattern) if file.is_file()}
+    files = _files(path, [*SMALL_FILES, *WEIGHTS])
     return f"local:{digest({file.name: file_digest(file) for file in files})}"
-
-
-def file_digest(path: Path) -> str:
-    """Weights are large, so their digest is remembered by their size and times."""
-    if not is_settled(path):
-        return content_digest(path)
-    note = models_dir() / "digests" / digest(stamp(path))
-    if not (known := read_note(note)):
-        write_note(note, known := content_digest(path))
-    return known
 
 
 def unplaced(reference: str) -> str:
@@ -91,8 +77,9 @@ def placed(reference: str, folder: Path) -> str:
     return reference
 
 
-def _has(folder: Path, patterns: Sequence[str]) -> bool:
-    return any(any(folder.glob(pattern)) for pattern in patterns)
+def _files(folder: Path, patterns: Sequence[str]) -> list[Path]:
+    """Those that match any pattern. A link whose file was deleted does not count."""
+    return [file for pattern in patterns for file in folder.glob(pattern) if file.is_file()]
 
 
 def _snapshot(reference: str, weights: str, *, local: bool) -> Path | None:
@@ -105,7 +92,7 @@ def _snapshot(reference: str, weights: str, *, local: bool) -> Path | None:
             name, revision=revision or REVISIONS.get(name), allow_patterns=patterns, local_files_only=local
         )
     )
-    return folder if _has(folder, [weights]) else None
+    return folder if _files(folder, [weights]) else None
 
 
 def on_disk(reference: str) -> Path | None:
@@ -116,19 +103,6 @@ def on_disk(reference: str) -> Path | None:
             if folder := _snapshot(reference, weights, local=True):
                 return folder
     return None
-
-
-@contextmanager
-def downloading(name: str, patience_seconds: float = PATIENCE_SECONDS) -> Iterator[None]:
-    """Fails at once if the hub is out of reach, where a download would retry for a minute."""
-    from huggingface_hub import model_info, utils
-
-    utils.logging.set_verbosity_error()
-    if not sys.stderr.isatty() or not progress.log.isEnabledFor(logging.WARNING):
-        utils.disable_progress_bars()
-    model_info(name, revision="main", timeout=patience_seconds)
-    with watchdog.during("download"), progress.paused():  # the hub draws its own bars
-        yield
 
 
 def fetch(reference: str, one_of: Sequence[str] = ("*",)) -> Path:
@@ -142,48 +116,25 @@ def fetch(reference: str, one_of: Sequence[str] = ("*",)) -> Path:
             "Put that model, or a link to it, in the checkpoint's folder."
         )
     folder = on_disk(reference)
-    if folder and (is_local(reference) or _has(folder, one_of)):
+    if folder and (is_local(reference) or _files(folder, one_of)):
         return folder
     if is_local(reference):
         raise ModelError(f"The model {reference} does not exist. Check the path.")
-    name, problem = reference.partition("@")[0], "it has no PyTorch weights"
-    wanted = f"{one_of[0]} of the model" if folder else "the model"
-    try:
-        with downloading(name):
-            for weights in WEIGHTS:
-                if folder := _snapshot(reference, weights, local=False):
-                    return folder
-    except Exception as error:  # the hub's errors and its HTTP client's share no base
-        problem = first_line(error).partition(". ")[0]
-    raise ModelError(f"Cannot get {wanted} {name}: {problem}. Check its name and the connection, or give a folder.")
-
-
-def single_file(name: str, file: str, revision: str | None = None, *, ask_again_seconds: float) -> Path | None:
-    """One file of a model, kept in the models folder. None if the hub does not serve it, or lately did not."""
-    kept, refusal = models_dir() / file, models_dir() / f"{file}.refused"
-    if kept.exists():
-        return kept
-    if refusal.exists() and 0 <= time.time() - refusal.stat().st_mtime < ask_again_seconds:
-        return None
-    from huggingface_hub import hf_hub_download
-
-    try:
-        with downloading(name, BRIEF_PATIENCE_SECONDS if ask_again_seconds else PATIENCE_SECONDS):
-            content = Path(hf_hub_download(name, file, revision=revision)).read_bytes()
-    except Exception as error:  # the hub's errors and its HTTP client's share no base
-        progress.log.debug("The hub did not serve %s: %s", file, first_line(error))
-        write_note(refusal, first_line(error))
-        return None
-    with replacing(kept) as scratch:
-        scratch.write_bytes(content)
-    return kept
+    name = reference.partition("@")[0]
+    with downloading(name, f"{one_of[0]} of the model {name}" if folder else f"the model {name}"):
+        for weights in WEIGHTS:
+            if folder := _snapshot(reference, weights, local=False):
+                return folder
+    raise ModelError(f"The model {name} has no PyTorch weights. Choose one in transformers' format.")
 
 
 def pretrained(kind: str, reference: str) -> Any:
     """`transformers.<kind>.from_pretrained`, and never with a weight that is damaged or left untrained."""
     folder = fetch(reference, ["config.json"])
-    _check_download(folder)
-    model, report = _load(kind, reference, folder, dtype="float32", output_loading_info=True)
+    for file in _files(folder, WEIGHTS):
+        check_download(file)
+    # On a GPU, transformers would otherwise download compiled kernels and run them.
+    model, report = _load(kind, reference, folder, dtype="float32", use_kernels=False, output_loading_info=True)
     missing = [key for key in report["missing_keys"] if "pooler" not in key and "masked_spec_embed" not in key]
     if missing:
         raise ModelError(f"The model {reference} has no weights for {min(missing)}. Choose one that was trained whole.")
@@ -196,15 +147,15 @@ def config(reference: str) -> Any:
 
 def preprocessor(reference: str) -> Any | None:
     folder = fetch(reference, PREPROCESSOR)
-    return _load("AutoFeatureExtractor", reference, folder) if _has(folder, PREPROCESSOR) else None
+    return _load("AutoFeatureExtractor", reference, folder) if _files(folder, PREPROCESSOR) else None
 
 
 def save_tokenizer(reference: str, target: Path) -> None:
     """Without its files, transformers would make up a tokenizer of five tokens."""
     folder, remedy = fetch(reference, TOKENIZER), "Put its tokenizer.json in the model's folder."
-    if not _has(folder, TOKENIZER):
+    if not _files(folder, TOKENIZER):
         raise ModelError(f"The model {reference} has no tokenizer. {remedy}")
-    if not _has(folder, TOKENIZER[:-1]) and not (find_spec("sentencepiece") and find_spec("google.protobuf")):
+    if not _files(folder, TOKENIZER[:-1]) and not (find_spec("sentencepiece") and find_spec("google.protobuf")):
         raise ModelError(f"The model {reference} has only SentencePiece's tokenizer. Run: pip install sentencepiece")
     tokenizer = getattr(_load("AutoTokenizer", reference, folder), "backend_tokenizer", None)
     if tokenizer is None:
@@ -227,10 +178,3 @@ def _load(kind: str, reference: str, folder: Path, **options: object) -> Any:
             if is_out_of_memory(error):
                 raise
             raise ModelError(f"Cannot load the model {reference}: {first_line(error)}.") from error
-
-
-def _check_download(folder: Path) -> None:
-    """The hub stores weights under their SHA-256, which our digests begin with."""
-    for blob in (file.resolve() for pattern in WEIGHTS for file in folder.glob(pattern)):
-        if re.fullmatch("[0-9a-f]{64}", blob.name) and not blob.name.startswith(file_digest(blob)):
-            raise ModelError(f"The download {blob} is damaged. Delete it, and it is fetched again.")

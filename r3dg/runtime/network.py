@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from r3dg.runtime import gpu
 from r3dg.runtime.batching import Batcher, pad
 from r3dg.runtime.compute import EXPORT_VERSION, Compute, has_dot_product
 from r3dg.runtime.conversions import converted
@@ -28,7 +29,7 @@ class Blueprint:
 
     name: str
     identity: object  # all that its weights and shape depend on
-    build: Callable[[], "nn.Module"]  # it is pickled, and called in another process
+    build: Callable[[], "nn.Module"]  # it must pickle, since the CPU's export is made in another process
     example: Sequence[np.ndarray]  # inputs; their batch size is the most that the CPU takes at once
     free_axes: Sequence[tuple[int, ...]]  # of each input
     budget: float = 0  # input values in the largest batch on CUDA
@@ -106,55 +107,39 @@ class OnnxNetwork:
 
 
 class TorchNetwork:
+    """Load all networks before any runs: the first time, each is exported in this process, which is not thread-safe.
+
+    Another process could not export it, since a GPU in exclusive mode admits only one.
+    """
+
     def __init__(self, blueprint: Blueprint, compute: Compute) -> None:
         import torch
 
+        from r3dg.runtime.programs import Program
+
         self.device, dtype = torch.device(compute.device), "float32" if blueprint.exact else compute.dtype
         convert = partial(_export_program, blueprint, compute.device, dtype)
-        parts = blueprint.key, compute.device, dtype, torch.__version__
-        folder = converted(blueprint.name, parts, convert, lasting=blueprint.lasting)
-        names: dict[str, Any] = {}
-        exec((folder / "forward.py").read_bytes(), names)  # runpy changes sys, which other threads would see
-        self.forward = names["forward"]
-        self.tensors = torch.load(folder / "tensors", self.device, weights_only=True, mmap=True)
+        parts = "program", blueprint.key, compute.device, dtype, torch.__version__
+        folder = converted(blueprint.name, parts, convert, lasting=blueprint.lasting, in_process=True)
+        self.program = Program(folder, compute.device)
         self.weights = [
             torch.tensor(array).to(self.device, getattr(torch, dtype)) for array in blueprint.own_weights.values()
         ]
         self.by_rows = 0 in blueprint.free_axes[0]
         # Its own stream lets this network's copies and kernels overlap with the others'.
-        self.stream = own_stream(self.device)
+        self.stream = gpu.own_stream(self.device)
         budget = blueprint.budget * compute.memory_share()
         self.batcher = Batcher(self.run, lambda arrays: sum(array.size for array in arrays), budget)
+        self(*blueprint.example)  # a GPU that lacks one of its kernels fails now, and not on every file
 
     def __call__(self, *arrays: np.ndarray) -> list[np.ndarray]:
         return self.batcher(arrays)
 
     def run(self, calls: Sequence[Sequence[np.ndarray]]) -> list[list[np.ndarray]]:
-        import torch
-
         edges = np.cumsum([len(arrays[0]) for arrays in calls])
         if self.by_rows and self.stream:  # cuDNN plans anew for every batch size, so keep to a few
             calls = [*calls, [np.zeros((-edges[-1] % ROW_STEP, *array.shape[1:]), array.dtype) for array in calls[0]]]
-        with torch.inference_mode(), torch.cuda.stream(self.stream):
-            inputs = [upload(pad(arrays), self.device) for arrays in zip(*calls, strict=True)]
-            outputs = self.forward(None, *self.tensors, *inputs, *self.weights)
-            on_host = [output.cpu().numpy() for output in outputs]
+        with gpu.running(self.stream):
+            inputs = [gpu.upload(pad(arrays), self.device) for arrays in zip(*calls, strict=True)]
+            on_host = [output.cpu().numpy() for output in self.program([*inputs, *self.weights])]
         return [list(parts) for parts in zip(*(np.split(output, edges)[:-1] for output in on_host), strict=True)]
-
-
-def own_stream(device: Any) -> Any:
-    """A new CUDA stream that sees all weights copied so far; None on other devices."""
-    import torch
-
-    if device.type != "cuda":
-        return None
-    torch.backends.cuda.enable_cudnn_sdp(False)  # it plans anew for every length, which made all 3 times slower
-    torch.cuda.synchronize(device)
-    return torch.cuda.Stream(device)
-
-
-def upload(array: np.ndarray, device: Any) -> Any:
-    import torch
-
-    tensor = torch.from_numpy(array)
-    return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)

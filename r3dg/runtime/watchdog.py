@@ -11,7 +11,7 @@ from typing import Literal
 
 _lock = Lock()
 _open: Counter[str] = Counter()
-_patience_seconds = 0.0  # 0 outside workers, which are the only processes that may be ended
+_patience_seconds = 0.0  # 0 in the user's own process, which must never be ended
 _fed = 0.0
 _sink = -1
 
@@ -28,8 +28,8 @@ def feed() -> None:
 
 
 @contextmanager
-def during(state: Literal["work", "download"]) -> Iterator[None]:
-    """The clock runs during work, but not during a download or conversion, which may take any time."""
+def during(state: Literal["work", "wait"]) -> Iterator[None]:
+    """The clock runs during work, but not during a wait that may take any time, such as for a download."""
     _change(state, 1)
     try:
         yield
@@ -44,7 +44,7 @@ def _change(state: str, step: int) -> None:
     with _lock:
         _open[state] += step
         _fed = time.monotonic()
-        if _open["work"] and not _open["download"]:
+        if _open["work"] and not _open["wait"]:
             faulthandler.dump_traceback_later(_patience_seconds, exit=True, file=_sink)
         else:
             faulthandler.cancel_dump_traceback_later()

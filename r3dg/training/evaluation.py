@@ -161,6 +161,7 @@ def predict(checkpoint: Checkpoint, samples: Sequence[Sample], compute: Compute)
     """Logits (samples, outputs)."""
     _check(samples, checkpoint.config)
     scorer, logits = Scorer(checkpoint, compute), []
+    scorer.load()
     with progress.bar("Scoring", len(samples)) as bar, ThreadPoolExecutor(compute.lanes) as threads:
         for prediction in threads.map(scorer, samples):
             logits.append(prediction.logits)

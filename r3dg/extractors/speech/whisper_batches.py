@@ -10,11 +10,10 @@ from torch import Tensor
 
 from r3dg.extractors.speech.whisper_backends import Decoded, Vocabulary
 from r3dg.extractors.speech.whisper_network import WhisperNetwork, save_weights
-from r3dg.runtime import hub
+from r3dg.runtime import gpu, hub
 from r3dg.runtime.batching import Batcher
 from r3dg.runtime.compute import Compute
 from r3dg.runtime.conversions import converted
-from r3dg.runtime.network import own_stream, upload
 
 LARGEST_BATCH = 128  # windows, for Whisper base
 BASE_SIZE = 512 * 6  # its width times its decoder's layers, which a window's memory grows with
@@ -32,7 +31,7 @@ class TorchBackend:
         folder = converted("whisper-weights", hub.identity(reference), partial(save_weights, reference))
         self.network, self.vocabulary = WhisperNetwork.load(folder, self.device, self.dtype), vocabulary
         self.suppressed = torch.tensor(vocabulary.suppressed, device=self.device)
-        self.streams = own_stream(self.device), own_stream(self.device)
+        self.streams = gpu.own_stream(self.device), gpu.own_stream(self.device)
         size = max(1, self.network.config["d_model"] * self.network.config["decoder_layers"] / BASE_SIZE)
         self.encode = Batcher(self._encode, lambda _: size, LARGEST_BATCH * compute.memory_share())
         self.decoder = Batcher(self._decode, lambda _: size, LARGEST_BATCH * compute.memory_share())
@@ -46,8 +45,8 @@ class TorchBackend:
     def _encode(self, mels: Sequence[np.ndarray]) -> list[Any]:
         """Each window's states, and its languages' chances, which cost one more step."""
         network = self.network
-        with torch.inference_mode(), torch.cuda.stream(self.streams[0]):
-            states = network.encode(upload(np.stack(mels), self.device).to(self.dtype))
+        with gpu.running(self.streams[0]):
+            states = network.encode(gpu.upload(np.stack(mels), self.device).to(self.dtype))
             start = torch.full((len(mels), 1), self.vocabulary.start, device=self.device)
             logits = network.logits(network.decode(start, network.listened(states), [])[:, 0])
             chances = logits[:, list(self.vocabulary.languages.values())].softmax(dim=-1).cpu()
@@ -62,7 +61,7 @@ class TorchBackend:
     def _greedily(self, calls: Sequence[Call]) -> list[Decoded]:
         states, prompts, limits = zip(*calls, strict=True)
         network, end = self.network, self.vocabulary.end
-        with torch.inference_mode(), torch.cuda.stream(self.streams[1]):
+        with gpu.running(self.streams[1]):
             sound, memory, written = network.listened(torch.stack(states)), list[Any](), []
             room = torch.tensor(limits, device=self.device)
             total, live = torch.zeros(len(calls), device=self.device), room > 0

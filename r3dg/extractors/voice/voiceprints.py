@@ -9,25 +9,20 @@ from numpy.lib.stride_tricks import sliding_window_view
 from r3dg.errors import ModelError
 from r3dg.extractors.timing import SAMPLE_RATE
 from r3dg.extractors.voice.clustering import unit
-from r3dg.runtime import hub
+from r3dg.runtime.downloads import HubFile
 from r3dg.runtime.network import onnx_session
 
-HUB_FILE = (
+VOICE_MODEL = HubFile(
     "csukuangfj/speaker-embedding-models",
     "3dspeaker_speech_campplus_sv_zh_en_16k-common_advanced.onnx",
     "0743f301363dec56491a490f6d6cbc9d67f9a3bf",
 )
-ASK_AGAIN_SECONDS = 24 * 3600
 WIDTH = 192
 BANDS, LOWEST_HZ = 80, 20
 FRAME_SAMPLES, HOP_SAMPLES, FFT_SAMPLES = 400, 160, 512
 PRE_EMPHASIS, WINDOW_POWER = 0.97, 0.85
 LEAST_SAMPLES = SAMPLE_RATE // 2  # a shorter piece is repeated
 LEVEL = 0.1  # every piece gets this deviation, so that a quiet one stays above the filterbank's floor
-
-
-def find_voice_model(*, retry: bool = False) -> Path | None:
-    return hub.single_file(*HUB_FILE, ask_again_seconds=0 if retry else ASK_AGAIN_SECONDS)
 
 
 class VoicePrinter:

@@ -67,7 +67,8 @@ class Wav2Vec2:
         example = _front_inputs(np.zeros(STEP_SAMPLES, np.float32))
         blueprint = network.Blueprint("wav2vec2-front", identity, front, example, [()] * 3, CUDA_SECONDS * SAMPLE_RATE)
         self.front = network.load(blueprint, compute)
-        example = [np.zeros((1, 99, facts["channels"]), np.float32), np.array([99])]
+        front_output = np.float16 if compute.dtype == "float16" else np.float32
+        example = [np.zeros((1, 99, facts["channels"]), front_output), np.array([99])]
         budget = CUDA_SECONDS * STEP_RATE * facts["channels"]
         blueprint = network.Blueprint("wav2vec2", (identity, layers, letters), encoder, example, [(1,), ()], budget)
         self.encoder = network.load(blueprint, compute)

@@ -1,7 +1,7 @@
 """Spreads a batch's files over workers, here or on a cluster, and returns their outcomes in order.
 
 A worker is a process with one copy of the models. Its threads take windows from whichever files it has open, so a
-long video fills it as a folder does. With a GPU, workers only decode, and this process runs the networks for them.
+long video fills it as a folder does. With a GPU, workers only decode, and its owner runs the networks for them.
 """
 
 import math
@@ -11,18 +11,17 @@ from dataclasses import replace
 from functools import partial
 from queue import SimpleQueue
 from threading import Lock, RLock, Semaphore
-from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 from r3dg.errors import InternalError
-from r3dg.pipeline.consumer import Consumer, failed
+from r3dg.pipeline.consumer import Consumer, crashed
+from r3dg.pipeline.executors.owner import Owner
 from r3dg.pipeline.jobs import Job, Outcome
 from r3dg.pipeline.options import Options
-from r3dg.runtime import progress, watchdog
+from r3dg.runtime import gpu, progress, watchdog
 from r3dg.runtime.child import Child, Died
+from r3dg.runtime.compute import Compute
 from r3dg.runtime.threads import Threads
-
-if TYPE_CHECKING:
-    from r3dg.runtime.owner import Owner
 
 C = TypeVar("C", bound=Consumer)
 PROCESS_THREADS = 8  # more would wait for Python's lock
@@ -39,45 +38,70 @@ class Remote(Protocol):
     def close(self) -> None: ...
 
 
-class Worker:
-    def __init__(self, remote: Remote, files: int) -> None:
-        self.remote, self.files = remote, files
-        self.room, self.door = Semaphore(files), Lock()
+class Gate:
+    """Admits the files that one crash would take down together: up to `places` at once, or one alone."""
 
-    def work(self, job: Job) -> Outcome:
-        """If the process dies, each file that it had open is tried alone, to learn which it was."""
-        for alone in [False] + [True] * LONE_TRIES:
-            try:
-                with self._entered(self.files if alone else 1):
-                    return self.remote.call("work", job.absolute())
-            except Died as death:
-                cause = f"The worker process crashed or hung ({death}). If memory was not short, report this."
-        return Outcome(failed(job, InternalError(cause)))
+    def __init__(self, places: int) -> None:
+        self.places, self.free, self.entering = places, Semaphore(places), Lock()
 
     @contextmanager
-    def _entered(self, places: int) -> Iterator[None]:
-        with self.door:
-            for _ in range(places):
-                self.room.acquire()
+    def entered(self, *, alone: bool) -> Iterator[None]:
+        count = self.places if alone else 1
+        with self.entering:
+            for _ in range(count):
+                self.free.acquire()
         try:
             yield
         finally:
-            self.room.release(places)
+            self.free.release(count)
+
+
+class Worker:
+    def __init__(self, remote: Remote, files: int, gate: Gate | None = None, owner: Owner | None = None) -> None:
+        self.remote, self.files, self.gate, self.owner = remote, files, gate or Gate(files), owner
+
+    def work(self, job: Job) -> Outcome:
+        """If its process or the GPU's dies, each file that was open is tried alone, to learn which it was."""
+        for alone in [False] + [True] * LONE_TRIES:
+            try:
+                with self.gate.entered(alone=alone):
+                    if self.owner and (problem := self.owner.start()):
+                        raise InternalError(f"The GPU stopped working: {problem}. The same command resumes.")
+                    return self.remote.call("work", job.absolute())
+            except Died as death:
+                failure = crashed(job, death)
+        return Outcome(failure)
 
 
 class Pool(Generic[C]):
-    """`local` answers for files that are already done, so a finished batch starts no worker."""
+    """`local` answers for files that are already done, so a finished batch starts no worker and no GPU."""
 
     def __init__(self, make: Callable[[Options], C], options: Options, ray_address: str | None) -> None:
         self.make, self.options, self.ray_address = make, options, ray_address
-        self.local = make(replace(options, device="cpu") if ray_address else options)
         self.lock, self.batches = RLock(), 0
         self.workers: list[Worker] = []
-        self.owner: Owner | None = None
         self.places: SimpleQueue[Worker] = SimpleQueue()  # each worker, once for each file that it can still take
+        self._compute_on("cpu" if ray_address else options.device)
+
+    def _compute_on(self, device: str) -> None:
+        compute = Compute.wanted(device, self.options.precision, self.options.workers)
+        options = replace(self.options, compute=compute)
+        self.owner = Owner(partial(_watched, self.make, HANG_SECONDS, options)) if compute.batched else None
+        self.local = self.make(replace(options, owner=self.owner.line) if self.owner else options)
+
+    def start_gpu(self) -> None:
+        """Before any work that needs a network. If the GPU cannot start, `local` is replaced."""
+        with self.lock:
+            if self.owner and (problem := self.owner.start()):
+                device = self.options.device
+                self.close()
+                self._compute_on("cpu" if device == "auto" else device)  # a named GPU is tried again at the next call
+                gpu.give_up(device, problem)
 
     def outcomes(self, jobs: Sequence[Job]) -> Generator[Outcome, None, None]:
         """Several batches may be under way at once."""
+        if self.owner and not all(map(self.local.finished, jobs)):
+            self.start_gpu()
         with self.lock:
             if not self.workers:
                 self._hire(len(jobs))
@@ -118,24 +142,22 @@ class Pool(Generic[C]):
                 Worker(actor, _open_files(own.workers or 1, batched=own.device != "cpu")) for actor, own in hired
             ]
         else:
-            compute = self.local.compute
-            count = min(jobs, math.ceil(compute.workers / (DECODING_THREADS if compute.batched else PROCESS_THREADS)))
-            compute = replace(compute, workers=math.ceil(compute.workers / count))
-            options = replace(self.options, device=compute.device, workers=compute.workers)
-            if compute.batched:
-                from r3dg.runtime.owner import Owner
-
-                self.owner = Owner(self.local.network)
-                options = replace(options, owner=(self.owner.line, compute))
-            make, files = (
-                partial(_watched, self.make, HANG_SECONDS, options),
-                _open_files(compute.workers, batched=compute.batched),
-            )
-            self.workers = [Worker(Child(make, {"OPENBLAS_NUM_THREADS": "1"}), files) for _ in range(count)]
+            self.workers = self._processes(jobs)
         self.places = SimpleQueue()
         for _ in range(self.workers[0].files):
             for worker in self.workers:
                 self.places.put(worker)
+
+    def _processes(self, jobs: int) -> list[Worker]:
+        compute = self.local.compute
+        count = min(jobs, math.ceil(compute.workers / (DECODING_THREADS if compute.batched else PROCESS_THREADS)))
+        compute = replace(compute, workers=math.ceil(compute.workers / count))
+        files = _open_files(compute.workers, batched=compute.batched)
+        self.local.extractors.yunet_file()  # the voice model is asked for with the first job that needs it
+        make = partial(_watched, self.make, HANG_SECONDS, replace(self.local.options, compute=compute, ask_hub=False))
+        shared_gate = Gate(count * files) if self.owner else None
+        children = [Child(make, {"OPENBLAS_NUM_THREADS": "1"}) for _ in range(count)]
+        return [Worker(child, files, shared_gate, self.owner) for child in children]
 
     def rest(self, own_batches: int = 0) -> None:
         """Ends the workers, unless another batch needs them. The next batch starts new ones."""
@@ -143,9 +165,14 @@ class Pool(Generic[C]):
             if self.batches <= own_batches:
                 for worker in self.workers:
                     worker.remote.close()
-                if self.owner:
-                    self.owner.close()
-                self.workers, self.owner = [], None
+                self.workers = []
+
+    def close(self) -> None:
+        """Also ends the GPU's process, for good."""
+        with self.lock:
+            self.rest(own_batches=self.batches)
+            if self.owner:
+                self.owner.close()
 
 
 def _open_files(threads: int, *, batched: bool) -> int:
