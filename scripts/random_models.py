@@ -8,7 +8,7 @@ import torch
 import transformers
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
-from r3dg.extractors.speech.whisper_backends import Vocabulary
+from r3dg.extractors.speech.whisper_vocabulary import Vocabulary
 from r3dg.models.checkpoint import Checkpoint
 from r3dg.models.config import ModelConfig
 from r3dg.models.trainable import Trainable
@@ -25,6 +25,7 @@ WHISPER_VOCABULARY = Vocabulary(
     tasks={"translate": 50358, "transcribe": 50359},
     suppressed=list(range(50258, 51865)),
     mel_bands=80,
+    english_only=False,
     translates=True,
     decoder_layers=6,
     head_shape=[8, 64],

@@ -77,8 +77,21 @@ def test_bytes_a_file_object_and_standard_input(pipeline, clip, clean):
         assert list(pipeline.run(source)) == [replace(clean, video="memory")]
     printed = subprocess.check_output([*COMMAND, "run", "-", "--format", "json"], input=clip.read_bytes())
     assert [(row["video"], row["score"]) for row in json.loads(printed)] == [("stdin", clean.score)]
-    with pytest.raises(r3dg.MediaError, match=r"^memory is damaged"):
+    with pytest.raises(r3dg.MediaError, match=r"^The recording in memory is damaged"):
         pipeline.run(b"Dear diary" * 99)
+    assert pipeline.run([clip, b""]).failures[0].error.startswith("Recording 2 in memory is empty.")
+
+
+def test_input_from_memory_leaves_nothing_on_disk_unless_the_cache_is_asked_for(tmp_path, monkeypatch, clip, speech):
+    monkeypatch.setattr("r3dg.runtime.files.SETTLED_SECONDS", 0)
+    monkeypatch.setenv("R3DG_CACHE_DIR", str(tmp_path))
+    with r3dg.Pipeline() as pipeline:
+        for inputs in (clip.read_bytes(), (speech, 16000), [io.BytesIO(clip.read_bytes()), (speech, 16000)]):
+            assert letters(pipeline.run(inputs)[0].text) == letters(GOOD)
+    subprocess.run([*COMMAND, "run", "-"], input=clip.read_bytes(), check=True)
+    assert list(tmp_path.iterdir()) == []
+    subprocess.run([*COMMAND, "run", "-", "--cache"], input=clip.read_bytes(), check=True)
+    assert r3dg.run(clip.read_bytes(), cache=True).recordings[0].cached
 
 
 def test_samples_with_their_rate(pipeline, speech):

@@ -38,7 +38,8 @@ def test_the_box_is_on_the_face(clean):
     assert np.diff([frame.time for frame in clean.face_frames]) == pytest.approx(0.2)
 
 
-def test_opencvs_detector_agrees(data, clip, clean):
+def test_opencvs_detector_agrees(monkeypatch, data, clip, clean):
+    monkeypatch.delattr(cv2.utils, "logging", raising=False)  # as before OpenCV 4.13
     (row,) = r3dg.run(clip, face_detector=data / "models" / "face_detection_yunet_2023mar.onnx")
     np.testing.assert_allclose(row.face_box, clean.face_box, atol=6)
     with pytest.raises(r3dg.ModelError, match="not YuNet"):

@@ -12,8 +12,8 @@ from torch.utils._pytree import tree_leaves
 
 from r3dg.extractors.face.encoder import FaceEncoder
 from r3dg.extractors.mel import log_mel
-from r3dg.extractors.speech.whisper_backends import Vocabulary
 from r3dg.extractors.speech.whisper_batches import TorchBackend
+from r3dg.extractors.speech.whisper_vocabulary import Vocabulary
 from r3dg.extractors.voice.wav2vec2 import Wav2Vec2
 from r3dg.models.checkpoint import WEIGHTS_DIR, Checkpoint
 from r3dg.models.config import ModelConfig, TrainConfig

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import r3dg
 from r3dg.models.checkpoint import Checkpoint
-from r3dg.runtime.outputs import check_outputs
+from r3dg.runtime.outputs import check_outputs, writing
 
 SUFFIXES = ["srt", "vtt", "csv", "json", "html", "parquet", "TextGrid", "txt"]
 
@@ -116,3 +116,21 @@ def test_elan_gets_the_videos_plain_name(tmp_path):
     link = ElementTree.parse(tmp_path / "out.eaf").find(".//MEDIA_DESCRIPTOR")
     assert link.get("MEDIA_URL") == f"file://{tmp_path}/my clip é.mp4"
     assert link.get("RELATIVE_MEDIA_URL") == "./my clip é.mp4"
+
+
+@pytest.mark.parametrize("suffix", [*SUFFIXES, "xlsx"])
+@pytest.mark.parametrize(("mode", "edited"), [(0o600, True), (0o600, False), (0o664, True)])
+def test_an_output_is_as_private_as_the_file_before_it(tmp_path, suffix, mode, edited):
+    results("a.mp4").save(path := tmp_path / f"rows.{suffix}")
+    if edited:
+        path.write_text("my own work")
+    path.chmod(mode)
+    results("a.mp4", text="Another.").save(path)
+    assert [file.stat().st_mode & 0o777 for file in tmp_path.iterdir()] == [mode] * (1 + edited)
+
+
+def test_a_private_output_is_private_while_it_is_written(tmp_path):
+    (path := tmp_path / "rows.csv").touch(mode=0o600)
+    with writing(path) as scratch:
+        scratch.write_text("secret")
+        assert scratch.stat().st_mode & 0o777 == 0o600

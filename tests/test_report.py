@@ -1,4 +1,4 @@
-"""The HTML report in a real browser."""
+"""The pages in a real browser, worked by clicks and key presses alone. `fill` and its like would send none."""
 
 import shutil
 from dataclasses import replace
@@ -63,6 +63,21 @@ def position(page):
     return page.evaluate("video.currentTime")
 
 
+def type_over(page, field, text):
+    field.click()
+    expect(field).to_be_focused()
+    page.keyboard.press("ControlOrMeta+a")
+    page.keyboard.press("Backspace")
+    page.keyboard.type(text)
+    expect(field).to_have_value(text)
+
+
+def choose(page, menu, entry):
+    page.get_by_label(menu).click()
+    page.keyboard.type(entry)
+    page.keyboard.press("Enter")
+
+
 def downloaded(page, button, path):
     with page.expect_download() as download:
         page.get_by_role("button", name=button).click()
@@ -82,10 +97,12 @@ def test_clicks_and_keys_seek_to_the_starts_of_lines(visit, recording):
 
 def test_the_transcript_and_the_outline_follow_playback(visit, recording):
     page, row = visit(recording), recording.utterances[1]
+    page.get_by_text(recording.utterances[0].text).click()
     position(page)
-    page.evaluate(f"video.muted = true; video.currentTime = {row.start - 0.6}; video.play()")
-    expect(page.locator("[aria-current]")).to_contain_text(row.text)
-    page.evaluate("video.pause()")
+    page.keyboard.press("Space")
+    expect(page.locator("[aria-current]")).to_contain_text(row.text, timeout=20_000)
+    page.keyboard.press("Space")
+    assert page.evaluate("video.paused")
     face, video = (page.locator(name).bounding_box() for name in ("#face", "#video"))
     scale = min(video["width"] / 640, video["height"] / 480)
     assert (face["x"] - video["x"] - video["width"] / 2) / scale + 320 == pytest.approx(row.face_box.x, abs=12)
@@ -110,26 +127,49 @@ def test_finding_filtering_and_sorting(visit, recording):
     page.keyboard.press("Enter")
     expect(page.locator("#rows .text")).to_have_text([texts[1]])
     assert position(page) == pytest.approx(recording.utterances[1].start, abs=0.01)
-    page.locator("#search").clear()
-    page.get_by_label("Order").select_option(label="Lowest sentiment first")
+    type_over(page, page.locator("#search"), "")
+    choose(page, "Order", "Lowest sentiment first")
     expect(page.locator("#rows .text")).to_have_text(
         [row.text for row in sorted(recording.utterances, key=lambda row: row.score)]
     )
-    page.get_by_label("Show").select_option(label="sentiment: negative")
+    choose(page, "Show", "sentiment: negative")
     expect(page.locator("#rows .text")).to_have_text([texts[1]])
+
+
+def test_the_mouse_selects_a_quote_and_takes_the_keys_back_from_the_search(visit, recording):
+    page, rows = visit(recording), recording.utterances
+    page.get_by_text(rows[1].text).click(click_count=3)
+    assert page.evaluate("getSelection().toString()").strip() == rows[1].text
+    page.locator("#search").click()
+    page.get_by_text(rows[2].text).click()
+    page.keyboard.press("ArrowDown")
+    assert position(page) == pytest.approx(rows[3].start, abs=0.01)
+
+
+def test_a_line_is_corrected_with_the_mouse(visit, recording):
+    page, line = visit(recording), recording.utterances[2].text
+    page.get_by_text(line).click()
+    page.locator("[aria-current]").get_by_role("button", name="Edit").click()
+    type_over(page, page.locator(".editor input"), "Usher")
+    page.get_by_label("Text", exact=True).click()
+    page.keyboard.press("End")
+    page.keyboard.type(" Be seated.")
+    page.get_by_role("button", name="Keep").click()
+    expect(page.locator("#rows .text").nth(2)).to_have_text(f"{line} Be seated.")
+    expect(page.locator("#rows .speaker")).to_have_text(["S1", "S1", "Usher", "S1"])
 
 
 def test_edits_survive_a_reload_and_run_again(visit, recording, tmp_path):
     page, rows = visit(recording), recording.utterances
     page.get_by_text(rows[0].text).click()
     page.keyboard.press("e")
-    page.get_by_label("Text", exact=True).fill('=This "film" is dreadful, and the music is awful.')
+    type_over(page, page.get_by_label("Text", exact=True), '=This "film" is dreadful, and the music is awful.')
     page.keyboard.press("Enter")
     page.keyboard.press("End")
     page.keyboard.press("e")
-    page.locator(".editor input").fill(HOSTILE)
+    type_over(page, page.locator(".editor input"), HOSTILE)
     page.keyboard.press("Enter")
-    page.get_by_label("Rename S1").fill("Critic")
+    type_over(page, page.get_by_label("Rename S1"), "Critic")
     page.keyboard.press("Enter")
     page.reload()
     again = r3dg.run(
@@ -150,7 +190,9 @@ def test_5000_hostile_utterances_without_their_video(visit, recording):
     expect(page.locator("[aria-current]")).to_be_in_viewport()
     assert page.evaluate("[...document.querySelectorAll('*')].filter((element) => element.tabIndex >= 0).length") < 15
     assert page.title() == "gone\ufffd.mp4"
-    page.locator("#pick").set_input_files(EXAMPLE)
+    with page.expect_file_chooser() as chooser:
+        page.get_by_text("Choose the file…").click()
+    chooser.value.set_files(EXAMPLE)
     expect(page.locator("#problem")).to_be_hidden()
 
 
@@ -160,7 +202,7 @@ def test_reading_is_not_interrupted_and_print_has_every_line(visit, recording):
     )
     page = visit(replace(recording, utterances=rows))
     position(page)
-    page.evaluate("video.muted = true; video.play()")
+    page.keyboard.press("Space")
     page.locator("#rows").hover()
     page.mouse.wheel(0, 100_000)
     page.wait_for_function("() => video.currentTime > 1")
@@ -237,8 +279,7 @@ def test_labelling_by_keyboard_beside_a_second_sheet(page, tmp_path, cli, clip):
         expect(page.locator(".utterance")).to_have_text(f"=Line {number}")
         page.keyboard.press(str(label + 4))
     page.keyboard.press("x")
-    page.get_by_label("Your name").fill("first")
-    page.keyboard.press("Enter")
+    type_over(page, page.get_by_label("Your name"), "Max 1")  # its last two keys would give labels
     expect(page.locator("#summary")).to_contain_text("20 of 20")
 
     others = [max(label - 1, -3) for label in labels]
@@ -249,5 +290,5 @@ def test_labelling_by_keyboard_beside_a_second_sheet(page, tmp_path, cli, clip):
     r3dg.read_sheet(dataset, [downloaded(page, "Save sheet", tmp_path / "saved.csv"), tmp_path / "second.csv"])
     assert r3dg.Dataset(dataset).column("label") == [*np.mean([labels, others], axis=0), None]
     found = r3dg.agreement(dataset)
-    assert (found.annotators, found.rejected) == ({"first": 20, "second": 19}, 1)
+    assert (found.annotators, found.rejected) == ({"Max 1": 20, "second": 19}, 1)
     assert found.alpha == pytest.approx(krippendorff.alpha([labels, others]))

@@ -111,3 +111,9 @@ def test_checkpoints_conversions_are_counted_and_pruned(tmp_path, monkeypatch, o
 def test_a_whisper_that_cannot_translate_refuses_to(speech):
     with pytest.raises(r3dg.UsageError, match="not trained to translate"):
         Whisper(hub.pin("openai/whisper-tiny.en"), Compute("cpu", "int8"))(speech, 1.5, Request(translate=True))
+
+
+def test_other_users_can_read_what_one_has_converted(own_models_dir):
+    folder = conversions.converted("weights", 0, lambda folder: (folder / "own").touch(mode=0o600), in_process=True)
+    (ordinary := own_models_dir / "ordinary").touch()
+    assert {file.stat().st_mode for file in folder.iterdir()} == {ordinary.stat().st_mode}

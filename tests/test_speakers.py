@@ -7,6 +7,7 @@ import torchaudio
 from conftest import BAD, GOOD, LIGHT, letters, stages_run
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from safetensors.numpy import load_file
 
 import r3dg
 from benchmarks.common import sound_of
@@ -20,26 +21,24 @@ from scripts.synthetic import MAN, RATE, call, music, silence, speak, write
 LINES = (
     "Tell me about the new bicycle.",
     "The chain broke and it was awful",
-    "That sounds bad. Did you call the shop?",
+    "That sounds bad. Did you call the company?",
     "Nobody helped me at all.",
 )
 ROWS = [
     ("S1", LINES[0]),
     ("S2", LINES[1]),
     ("S1", "That sounds bad."),
-    ("S1", "Did you call the shop?"),
+    ("S1", "Did you call the company?"),
     ("S2", LINES[3]),
 ]
 
 
 def said(rows):
-    return [(row.speaker, len(row.words), letters(row.words[0].word)) for row in rows]
+    return [(row.speaker, letters(row.text)) for row in rows]
 
 
 def expected(names=None, rows=ROWS):
-    return [
-        ((names or {}).get(speaker, speaker), len(text.split()), letters(text.split()[0])) for speaker, text in rows
-    ]
+    return [((names or {}).get(speaker, speaker), letters(text)) for speaker, text in rows]
 
 
 def wav(path, sound):
@@ -102,11 +101,19 @@ def test_voices_cut_the_rows_and_get_their_names(tmp_path, talk, voice_model):
 
 
 def test_a_dataset_gets_speakers_but_no_voiceprints_and_keeps_a_recording_whole(tmp_path, talk, by_pitch):
-    dataset = r3dg.Dataset(r3dg.extract(talk, tmp_path / "set", audio_layer=LIGHT["audio_layer"], **by_pitch).folder)
+    options = by_pitch | {"cache_dir": tmp_path / "cache"}
+    r3dg.run(talk, **options)  # the stand-in lives in this process, so a worker gets its prints from the cache
+    dataset = r3dg.Dataset(r3dg.extract(talk, tmp_path / "set", audio_layer=LIGHT["audio_layer"], **options).folder)
     assert {(row["speaker"], row["speaker_given"], row["mode"]) for row in dataset.rows} == {
         (f"{talk}/S{n}", False, "train") for n in (1, 2)
     }
-    assert all(voiceprints.WIDTH not in array.shape for row in dataset.rows for array in dataset.tensors(row).values())
+
+    def holds_a_voiceprint(folder):
+        arrays = [array for file in folder.rglob("*.safetensors") for array in load_file(file).values()]
+        assert arrays
+        return any(array.shape[1:] == (voiceprints.WIDTH,) for array in arrays)
+
+    assert (holds_a_voiceprint(tmp_path / "cache"), holds_a_voiceprint(tmp_path / "set")) == (True, False)
 
 
 def test_recordings_of_a_known_person_stay_together_while_that_leaves_enough():

@@ -10,7 +10,9 @@ import r3dg
 from benchmarks.common import sound_of, word_error_rate
 from r3dg.extractors.speech.sentences import MAX_SECONDS
 from r3dg.extractors.speech.whisper import Whisper
+from r3dg.extractors.speech.words import Transcript
 from r3dg.extractors.timing import Window
+from r3dg.formats.corpora import read_corpus
 from r3dg.pipeline.words import _without_scraps
 from scripts.synthetic import RATE, music, silence, speak, write
 
@@ -179,14 +181,44 @@ def test_mandarin(data, pipeline, wav):
     path = data / "media" / "zh_aishell_BAC009S0724W0121.wav"
     (row,) = pipeline.run(path)
     assert (row.language, row.score, row.flags[-1]) == ("zh", None, "unsupported_language")
-    assert "州市" in row.text
+    spoken, simplified = path.with_suffix(".txt").read_text("utf-8").strip(), str.maketrans("廣產協會", "广产协会")
+    assert word_error_rate([" ".join(spoken)], [" ".join(letters(row.text).translate(simplified))]) < 45  # by character
     assert len(row.words) == len(letters(row.text))
     assert pipeline.run(path, transcript=path.with_suffix(".txt"))[0].score is None
 
     row = r3dg.run(path, translate=True)[0]
     assert (row.language, row.flags[0], row.text.isascii()) == ("zh", "translated", True)
-    assert -3 <= row.score <= 3
     assert [r.language for r in pipeline.run(wav(sound_of(path), silence(3), speak(BAD)))] == ["zh", "en"]
+
+
+@pytest.mark.parametrize(("translation", "label"), [(GOOD, "positive"), (BAD, "negative")])
+def test_a_translation_decides_the_score(monkeypatch, wav, translation, label):
+    monkeypatch.setattr(Whisper, "__call__", lambda *_: Transcript(translation, "de", flags=("translated",)))
+    (row,) = r3dg.run(wav(speak("Guten Morgen, meine Damen und Herren.")), translate=True, cache=False)
+    assert (row.text, row.language, row.label) == (translation, "de", label)
+
+
+def test_the_emotion_model_names_what_the_words_say(wav):
+    said = {
+        "I am so happy, this is the best day of my life!": "happy",
+        "I hate you, get out of my house right now!": "anger",
+        "I miss her so much, and I feel so lonely and sad.": "sad",
+        "The meeting is in the second room on the left.": "neutral",
+    }
+    with r3dg.Pipeline("emotion") as pipeline:
+        assert {text: pipeline.run(wav(speak(text)), segment="whole")[0].label for text in said} == said
+
+
+def test_the_emotion_model_names_what_unseen_actors_show(data):
+    """Their words say nothing. It gets four in five right, and chance is one in seven."""
+    entries = [entry for entry in read_corpus(data / "ravdess-clips" / "label.csv") if entry.mode == "valid"]
+    entries = [entry for entry in entries if entry.label in ("happy", "sad", "angry", "disgust")][::3]
+    rows = r3dg.run([entry.path for entry in entries], "emotion", segment="whole", speakers=1)
+    assert len({entry.label for entry in entries}) == 4
+    assert (
+        np.mean([row.label == entry.label.replace("angry", "anger") for row, entry in zip(rows, entries, strict=True)])
+        >= 0.65
+    )
 
 
 def test_an_interrupted_file_resumes(tmp_path, wav, monkeypatch):

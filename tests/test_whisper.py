@@ -1,18 +1,24 @@
 """Whisper's two engines, and the guards around them."""
 
+import json
+import shutil
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import transformers
 from conftest import BAD, GOOD, letters
 
+import r3dg
 from r3dg.extractors.mel import log_mel
 from r3dg.extractors.speech.whisper import Whisper, choose_language, without_repeats
 from r3dg.extractors.speech.whisper_backends import Decoded
 from r3dg.extractors.speech.whisper_batches import Call, TorchBackend
-from r3dg.extractors.speech.words import Request
+from r3dg.extractors.speech.whisper_vocabulary import Vocabulary
+from r3dg.extractors.speech.words import Request, Transcript
 from r3dg.runtime import hub
 from r3dg.runtime.compute import Compute
-from scripts.synthetic import speak
+from scripts.synthetic import RATE, speak
 
 TINY, FLOAT = hub.pin("openai/whisper-tiny"), Compute("cpu", "float32")
 
@@ -49,6 +55,62 @@ def test_loops_and_inventions_are_removed(monkeypatch, speech, decoded, text, fl
     monkeypatch.setattr(whisper.backend, "decode", lambda *_: decoded)
     transcript = whisper(speech, 1.5, Request("en"))
     assert (transcript.text, transcript.flags) == (text, flags)
+
+
+@pytest.mark.parametrize(
+    ("language", "sentence"),
+    [
+        ("te", "ఈ సినిమా చాలా బాగుంది, కానీ ముగింపు నాకు అస్సలు నచ్చలేదు."),
+        ("bn", "না না না না, ছবিটা খুব ভালো ছিল কিন্তু শেষটা আমার পছন্দ হয়নি।"),
+        ("ka", "ფილმი ძალიან კარგი იყო, მაგრამ დასასრული არ მომეწონა."),
+    ],
+)
+def test_a_script_that_takes_many_tokens_is_no_loop(monkeypatch, language, sentence):
+    whisper = Whisper(TINY, Compute("cpu", "int8"))
+    tokens = whisper.tokenizer().encode(f" {sentence}", add_special_tokens=False).ids
+    sound = np.resize(speak(GOOD), len(tokens) * RATE // 36)
+    for written, flags in ((tokens, ()), (tokens[:12] * 99, ("transcript_doubtful",))):
+        monkeypatch.setattr(whisper.backend, "decode", lambda *a, written=written: Decoded(written[: a[2]], -0.1, 0))
+        transcript = whisper(sound, len(sound) / RATE, Request(language))
+        assert (transcript.text == sentence, transcript.flags) == (not flags, flags)
+
+
+def tuned_copy(tmp_path, generation, **config):
+    """Whisper tiny, with the files that a fine-tuning script left."""
+    folder = shutil.copytree(
+        hub.fetch(TINY), tmp_path / "tuned", ignore=shutil.ignore_patterns("generation_config.json")
+    )
+    if generation is not None:
+        (folder / "generation_config.json").write_text(json.dumps(generation))
+    (folder / "config.json").write_text(json.dumps(json.loads((folder / "config.json").read_bytes()) | config))
+    return str(folder)
+
+
+@pytest.mark.parametrize("generation", [None, {}, {"eos_token_id": [50257], "suppress_tokens": None}])
+def test_a_tuned_whispers_ids_come_from_its_tokenizer(tmp_path, generation):
+    stated = json.loads((hub.fetch(TINY) / "generation_config.json").read_bytes())
+    vocabulary, _ = Vocabulary.load(tuned_copy(tmp_path, generation, suppress_tokens=None))
+    assert (vocabulary.start, vocabulary.end, vocabulary.no_timestamps, vocabulary.tasks) == tuple(
+        stated[name] for name in ("decoder_start_token_id", "eos_token_id", "no_timestamps_token_id", "task_to_id")
+    )
+    assert {f"<|{code}|>": token for code, token in vocabulary.languages.items()} == stated["lang_to_id"]
+    whisper = Whisper(TINY, Compute("cpu", "int8"))  # the same weights, already converted
+    whisper.vocabulary, whisper.backend.suppressed = vocabulary, np.array(vocabulary.suppressed)
+    assert letters(whisper(speak(GOOD), 1.5, Request()).text) == letters(GOOD)
+
+
+@pytest.mark.parametrize(("stated", "english_only"), [("<|en|>", True), (None, True), ("german", False)])
+def test_a_distilled_whisper_knows_only_english_unless_it_names_another_language(tmp_path, stated, english_only):
+    vocabulary, _ = Vocabulary.load(tuned_copy(tmp_path, {"language": stated}, decoder_layers=2))
+    assert (vocabulary.english_only, vocabulary.translates, len(vocabulary.languages)) == (english_only, False, 99)
+
+
+def test_a_distilled_whisper_leaves_other_languages_to_base(speech):
+    whisper, german = Whisper(TINY, Compute("cpu", "int8")), Transcript("Guten Tag.", "de")
+    whisper.vocabulary, whisper.multilingual = replace(whisper.vocabulary, english_only=True), lambda: lambda *_: german
+    assert whisper(speech, 1.5, Request()) == german
+    with pytest.raises(r3dg.UsageError, match="knows only English"):
+        whisper(speech, 1.5, Request("de"))
 
 
 def test_only_long_repeats_count_as_loops():

@@ -10,10 +10,10 @@ from r3dg.runtime.settings import Settings, as_typed, option_name, setting
 # Raise one when its stage's results change. A change in what features mean is a new setting instead.
 STAGE_VERSIONS = {
     "speech": 2,
-    "transcript": 2,
+    "transcript": 3,
     "letters": 2,
-    "audio": 1,
-    "tracks": 1,
+    "audio": 2,
+    "tracks": 2,
     "faces": 1,
     "mouths": 1,
     "feeds": 1,
@@ -21,7 +21,8 @@ STAGE_VERSIONS = {
     "utterances": 5,
     "scores": 3,
 }
-FEATURE_STAGES = ("audio", "tracks", "faces")  # those whose results a model has learned from
+# The stages that a model learns from, each with its oldest version whose results serve as well as today's.
+OLDEST_FITTING_VERSIONS = {"audio": 1, "tracks": 1, "faces": 1}
 
 WHISPER_SIZES = ("tiny", "base", "small", "medium")
 WHISPER_NAMES = {
@@ -74,7 +75,11 @@ class Recipe(Settings):
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any], owner: object) -> "Recipe":
-        changed = [stage for stage in FEATURE_STAGES if stored["versions"][stage] != STAGE_VERSIONS[stage]]
+        changed = [
+            stage
+            for stage, oldest in OLDEST_FITTING_VERSIONS.items()
+            if not oldest <= stored["versions"][stage] <= STAGE_VERSIONS[stage]
+        ]
         if changed:
             progress.log.warning("%s was made with another version of: %s. Today's is used.", owner, ", ".join(changed))
         return cls(audio_span="window").updated(stored)  # format 1 knew no other span

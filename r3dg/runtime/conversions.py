@@ -98,6 +98,8 @@ def _convert(name: str, folder: Path, convert: Callable[[Path], None]) -> None:
         convert(scratch)
         seal = {file.name: [_sampled(file), content_digest(file)] for file in scratch.iterdir()}
         (scratch / SEAL).write_text(json.dumps(seal))
+        for name in seal:  # safetensors writes for its user alone, and other users may share the folder
+            shutil.copymode(scratch / SEAL, scratch / name)
 
 
 def _sampled(file: Path) -> int:

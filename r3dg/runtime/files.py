@@ -34,18 +34,28 @@ def replacing(target: Path, *, durable: bool = True) -> Iterator[Path]:
     target.parent.mkdir(parents=True, exist_ok=True)
     scratch = target.with_name(f".{secrets.token_hex(8)}{PARTIAL_SUFFIX}")
     try:
+        if target.is_file():  # so that what replaces a private file is never open to others
+            scratch.touch(mode=0o600)
         yield scratch
         if durable:
             for written in scratch.iterdir() if scratch.is_dir() else [scratch]:
                 with written.open("r+b") as file:
                     os.fsync(file.fileno())
         if target.is_file():
-            shutil.copymode(target, scratch)
+            copy_access(target, scratch)
         scratch.replace(target)
     finally:
         if scratch.is_dir():
             shutil.rmtree(scratch)
         scratch.unlink(missing_ok=True)
+
+
+def copy_access(source: Path, target: Path) -> None:
+    """The same people may read both: a file's mode means little without its group."""
+    if target.stat().st_gid != (group := source.stat().st_gid):
+        with suppress(PermissionError):  # the user has left that group
+            os.chown(target, -1, group)
+    shutil.copymode(source, target)
 
 
 def digest(*parts: object) -> str:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from r3dg.errors import UsageError
 from r3dg.runtime import progress
-from r3dg.runtime.files import content_digest, digest, is_stream, read_note, replacing, write_note
+from r3dg.runtime.files import content_digest, copy_access, digest, is_stream, read_note, replacing, write_note
 from r3dg.runtime.folders import state_dir
 
 MAX_NAME_BYTES = 255
@@ -66,6 +66,7 @@ def writing(target: Path) -> Iterator[Path]:
         written = content_digest(scratch)
         if real.exists() and content_digest(real) not in (written, read_note(receipt)):
             kept = next(name for name in _spare_names(real) if not os.path.lexists(name))
+            copy_access(real, scratch)
             real.rename(kept)
             progress.log.error("%s held work that is not this program's, so it is kept as %s.", target, kept.name)
     write_note(receipt, written)

@@ -11,7 +11,8 @@ from r3dg.errors import UsageError
 from r3dg.extractors.mel import MEL_RATE, log_mel
 from r3dg.extractors.speech.levels import quietest_middle
 from r3dg.extractors.speech.terms import candidates, with_terms
-from r3dg.extractors.speech.whisper_backends import Backend, Decoded, OnnxBackend, Vocabulary
+from r3dg.extractors.speech.whisper_backends import Backend, Decoded, OnnxBackend
+from r3dg.extractors.speech.whisper_vocabulary import Vocabulary
 from r3dg.extractors.speech.words import Request, Transcript, join_words
 from r3dg.extractors.timing import SAMPLE_RATE, runs
 from r3dg.runtime import hub
@@ -22,7 +23,9 @@ MULTILINGUAL = "openai/whisper-base"  # tells the language for a Whisper that kn
 FULL_SECONDS = 30
 SHORTEST_SECONDS, SILENCE_SECONDS = 10, 2  # a cut window's least length, and the silence that it keeps
 MAX_TOKENS, SPARE_TOKENS, MAX_HINT_TOKENS = 220, 12, 100
-TOKENS_PER_SECOND = 10  # in English; other scripts take up to twice as many
+# More text than this is a loop. Telugu, Bengali and Georgian are spelt in bytes, at up to 36 tokens a second.
+ENGLISH_TOKENS_PER_SECOND, OTHER_TOKENS_PER_SECOND = 10, 50
+LOOP_TOKENS, DOUBLED_TOKENS = 16, 10  # in English: the least that counts as a loop, and as a sentence said twice
 MIN_SPLIT_SECONDS = 4
 SURE_SECONDS, TRIAL_TOKENS = 5, 24  # with less speech, a foreign language is checked on this many tokens
 
@@ -42,13 +45,8 @@ class Whisper:
             self.backend = OnnxBackend(reference, self.vocabulary, compute)
 
     def __call__(self, samples: np.ndarray, voiced_seconds: float, request: Request) -> Transcript:
-        if request.language and request.language not in (self.vocabulary.languages or ["en"]):
-            raise UsageError(
-                f"This Whisper does not know the language {request.language!r}. Use a code such as en or zh."
-            )
-        if request.translate and not self.vocabulary.translates:
-            raise UsageError("This Whisper was not trained to translate. With --translate, use base, medium or large.")
-        if not (request.language or self.vocabulary.languages):  # it would invent English for any other language
+        self._check(request)
+        if self.vocabulary.english_only and not request.language:  # it would invent English for any other language
             heard = self.multilingual()(samples, voiced_seconds, replace(request, words=False))
             if heard.language != "en":
                 return self.multilingual()(samples, voiced_seconds, request)
@@ -64,7 +62,7 @@ class Whisper:
             return heard
         translated = request.translate and heard.language != "en"
         prompt = self._prompt(heard.language, "translate" if translated else "transcribe")
-        rate = TOKENS_PER_SECOND * (1 if heard.language == "en" else 2)
+        rate = ENGLISH_TOKENS_PER_SECOND if heard.language == "en" else OTHER_TOKENS_PER_SECOND
         text, looped = self._text(samples, encoded, prompt, rate, cut=cut)
         if request.vocabulary and (terms := candidates(text, request.vocabulary)):
             hint = self.tokenizer().encode(f" {', '.join(terms)}.", add_special_tokens=False).ids[:MAX_HINT_TOKENS]
@@ -74,6 +72,17 @@ class Whisper:
             text = with_terms(text, self.vocabulary.text(prompted.tokens), terms)
         raised = {"translated": translated, "transcript_doubtful": looped}
         return replace(heard, text=text, flags=(*heard.flags, *(flag for flag, holds in raised.items() if holds)))
+
+    def _check(self, request: Request) -> None:
+        is_foreign = request.language and request.language != "en"
+        if is_foreign and self.vocabulary.english_only:
+            raise UsageError(f"This Whisper knows only English. With --language {request.language}, use base or small.")
+        if is_foreign and request.language not in self.vocabulary.languages:
+            raise UsageError(
+                f"This Whisper does not know the language {request.language!r}. Use a code such as en or zh."
+            )
+        if request.translate and not self.vocabulary.translates:
+            raise UsageError("This Whisper was not trained to translate. With --translate, use base, medium or large.")
 
     def _prompt(self, language: str, task: str) -> list[int]:
         ids = self.vocabulary
@@ -101,10 +110,11 @@ class Whisper:
         if is_invented(decoded):
             return "", False
         tokens = decoded.tokens
-        once = without_repeats(tokens, times=4, length=16)
+        scale = _tokens_per_english_token(tokens, self.vocabulary.text(tokens))
+        once = without_repeats(tokens, times=4, length=LOOP_TOKENS * scale)
         looped = len(once) < len(tokens) or len(tokens) >= limit
         # In a cut window Whisper sometimes says a sentence twice. A real repetition survives in the full one.
-        if cut and (looped or len(without_repeats(tokens, times=2, length=10)) < len(tokens)):
+        if cut and (looped or len(without_repeats(tokens, times=2, length=DOUBLED_TOKENS * scale)) < len(tokens)):
             return self._text(samples, self._encode(samples, cut=False), prompt, rate, cut=False)
         if looped and seconds > MIN_SPLIT_SECONDS:
             halves = [
@@ -118,6 +128,11 @@ class Whisper:
 
 def _limit(samples: np.ndarray, tokens_per_second: int) -> int:
     return min(MAX_TOKENS, SPARE_TOKENS + round(tokens_per_second * len(samples) / SAMPLE_RATE))
+
+
+def _tokens_per_english_token(tokens: list[int], text: str) -> int:
+    """How finely this text is spelt. An English token is at least two characters, on average."""
+    return max(1, 2 * len(tokens) // max(len(text), 1))
 
 
 def cut_seconds(samples: np.ndarray) -> int:

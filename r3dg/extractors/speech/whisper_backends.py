@@ -1,76 +1,13 @@
 """Whisper's network, greedily decoded: what a backend does, and the CPU's, which takes one window at a time."""
 
-import json
-from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from tokenizers import Tokenizer, decoders
 
-from r3dg.errors import ModelError
+from r3dg.extractors.speech.whisper_vocabulary import Vocabulary
 from r3dg.runtime import hub, network
 from r3dg.runtime.compute import Compute
-from r3dg.runtime.conversions import converted
-
-STEERING = "generation_config.json"
-
-
-@dataclass(frozen=True)
-class Vocabulary:
-    """The token ids that steer decoding, and the sizes that it needs."""
-
-    start: int
-    end: int
-    no_speech: int
-    no_timestamps: int  # it and every id above `end` are never written
-    languages: dict[str, int]  # empty for an English-only model
-    tasks: dict[str, int]
-    suppressed: list[int]
-    mel_bands: int
-    translates: bool
-    decoder_layers: int
-    head_shape: list[int]  # their number, and the width of one
-    pieces: list[str]  # of each id below `end`. The whole tokenizer would take 0.1 s to load
-
-    def text(self, tokens: list[int]) -> str:
-        return decoders.ByteLevel().decode([self.pieces[token] for token in tokens])
-
-    @property
-    def earlier_text(self) -> int:
-        """Opens a prompt of what was said before."""
-        return self.no_speech - 1
-
-    @classmethod
-    def load(cls, reference: str) -> tuple["Vocabulary", Path]:
-        """Also returns the tokenizer's file."""
-        folder = converted("whisper-facts", hub.identity(reference), partial(_save_vocabulary, reference))
-        return cls(**json.loads((folder / "vocabulary.json").read_text())), folder / "tokenizer.json"
-
-
-def _save_vocabulary(reference: str, folder: Path) -> None:
-    config, steering = hub.config(reference), hub.fetch(reference, [STEERING]) / STEERING
-    if config.model_type != "whisper" or not steering.exists():
-        raise ModelError(f"{reference} is not a Whisper model in transformers' format. Change --whisper.")
-    hub.save_tokenizer(reference, folder / "tokenizer.json")
-    ids, tokenizer = json.loads(steering.read_text()), Tokenizer.from_file(str(folder / "tokenizer.json"))
-    vocabulary = Vocabulary(
-        start=ids["decoder_start_token_id"],
-        end=ids["eos_token_id"],
-        no_speech=ids["no_timestamps_token_id"] - 1,
-        no_timestamps=ids["no_timestamps_token_id"],
-        languages={name.strip("<|>"): token for name, token in ids.get("lang_to_id", {}).items()},
-        tasks=ids.get("task_to_id", {}),
-        suppressed=sorted({*ids["suppress_tokens"], *range(ids["eos_token_id"] + 1, config.vocab_size)}),
-        mel_bands=config.num_mel_bins,
-        # Turbo and the distilled models, whose decoders were cut down, were trained to transcribe only.
-        translates="lang_to_id" in ids and config.decoder_layers >= config.encoder_layers,
-        decoder_layers=config.decoder_layers,
-        head_shape=[config.decoder_attention_heads, config.d_model // config.decoder_attention_heads],
-        pieces=[tokenizer.id_to_token(token) or "" for token in range(ids["eos_token_id"])],
-    )
-    (folder / "vocabulary.json").write_text(json.dumps(vars(vocabulary)))
 
 
 class Decoded(NamedTuple):

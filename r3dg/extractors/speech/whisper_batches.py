@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from r3dg.extractors.speech.whisper_backends import Decoded, Vocabulary
+from r3dg.extractors.speech.whisper_backends import Decoded
 from r3dg.extractors.speech.whisper_network import WhisperNetwork, save_weights
+from r3dg.extractors.speech.whisper_vocabulary import Vocabulary
 from r3dg.runtime import gpu, hub
 from r3dg.runtime.batching import Batcher
 from r3dg.runtime.compute import Compute

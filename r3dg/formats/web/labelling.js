@@ -59,7 +59,9 @@ annotator.onchange = () => {
   work.keep(state);
   start();
 };
-annotator.onkeydown = ({ key }) => key === "Enter" && list.focus();
+annotator.addEventListener("keydown", ({ key }) => {
+  if (key === "Enter") list.focus();
+});
 
 lines.content = (row) => [
   make("div", { className: "meta" }, make("span", { className: "time" }, clock(row.start)), make("span", { className: "soft" }, data.media[row.media].name)),

@@ -109,4 +109,6 @@ byId("search").onkeydown = (event) => {
 };
 byId("follow").onclick = () => lines.follow(true);
 for (const gesture of ["wheel", "touchmove"]) addEventListener(gesture, () => lines.follow(false), { passive: true });
-list.onpointerdown = ({ target }) => target === list && lines.follow(false); // its scroll bar
+list.addEventListener("pointerdown", ({ target }) => {
+  if (target === list) lines.follow(false); // its scroll bar
+});

@@ -86,7 +86,9 @@ video.onerror = () => {
   else if (format) player.explain(`This browser cannot play ${name}, which is ${format}. A copy as MP4 will play. The rest of the page works.`);
   else player.explain(`${name} has moved since this page was made. The rest of the page works.`);
 };
-video.ondurationchange = () => player.isBeyond && player.seek(player.time, player.stopAt);
+video.ondurationchange = () => {
+  if (player.isBeyond) player.seek(player.time, player.stopAt);
+};
 video.onplay = whilePlaying;
 video.ontimeupdate = video.onseeked = followPlayback;
 
