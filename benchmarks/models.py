@@ -1,8 +1,9 @@
 """The bundled models from raw files, on speakers and corpora that they did not train on; and sarcasm by folds.
 
-usage: python -m benchmarks.models DATA [--only text natural acted conditions sarcasm precision]
+usage: python -m benchmarks.models DATA [--only text natural acted conditions sarcasm precision half]
 """
 
+import os
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -12,11 +13,12 @@ import torch
 from sklearn.metrics import roc_auc_score
 
 import r3dg
-from benchmarks.common import frames_of, mosi, run_parts, share, show, sound_of, word_error_rate
+from benchmarks.common import clips_of, frames_of, mosi, run_parts, share, show, sound_of, word_error_rate
 from r3dg.extractors import degrade
 from r3dg.models.checkpoint import Checkpoint
 from r3dg.models.config import STREAMS
 from r3dg.models.samples import Sample
+from r3dg.runtime import gpu
 from r3dg.runtime.compute import Compute
 from r3dg.training.evaluation import Evaluation, predict
 from r3dg.training.plan import Plan
@@ -25,6 +27,7 @@ from r3dg.training.targets import Labels
 from scripts.corpora import clips, extracted
 from scripts.synthetic import RATE, silence, write
 
+EXAMPLE = Path(__file__).parents[1] / "examples" / "clip.mp4"
 SENTIMENT = "non0_acc2", "mae", "corr"
 UNPLEASANT = ["anger", "disgust", "fear", "sad"]
 ENGLISH, FOREIGN = ("cremad", "tess"), ("emovo", "urdu")
@@ -202,5 +205,18 @@ def precision(data: Path, work: Path) -> None:
         print(f"{stream} features: mean cosine {np.mean(cosines):.4f}")
 
 
+def half(data: Path, _work: Path) -> None:
+    """The GPU's path in half precision against float32, on rows with equal words."""
+    if gpu.absence():
+        os.environ["R3DG_BATCHED"] = "half"
+    for name, videos in (("the example", [EXAMPLE]), ("30 MOSI clips", clips_of(data))):
+        rounded, exact = (
+            r3dg.run(videos, segment="whole" if len(videos) > 1 else "auto", speakers=1, cache=False, **options)
+            for options in ({"device": "cuda"}, {"device": "cpu", "precision": "float32"})
+        )
+        gaps = [abs(a.score - b.score) for a, b in zip(rounded, exact, strict=True) if a.text == b.text]
+        print(f"{name}: {len(gaps)} of {len(exact)} rows have equal words, and differ by at most {max(gaps):.3f}")
+
+
 if __name__ == "__main__":
-    run_parts(__doc__, text, natural, acted, conditions, sarcasm, precision)
+    run_parts(__doc__, text, natural, acted, conditions, sarcasm, precision, half)

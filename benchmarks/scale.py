@@ -1,6 +1,6 @@
 """Long videos, use from a program, large folders, and being killed midway.
 
-usage: python -m benchmarks.scale DATA [--only long_video embedded many_clips kills]
+usage: python -m benchmarks.scale DATA [--only long_video embedded many_clips kills conversion]
 """
 
 import shutil
@@ -19,9 +19,18 @@ import psutil
 import r3dg
 from benchmarks.common import COMMAND, cost, joined_video, mosi, repeat, run_parts, share
 from r3dg.extractors.voice.voiceprints import VOICE_MODEL
+from r3dg.pipeline.recipe import Recipe
+from r3dg.runtime import hub
 from scripts.synthetic import RATE, speak, talking, write
 
 KILLS, CALLS, LOOPS = 20, 200, 300
+CONVERSION = """
+import sys
+from r3dg.extractors.speech.whisper import Whisper
+from r3dg.pipeline.recipe import Recipe
+from r3dg.runtime.compute import Compute
+Whisper(Recipe(whisper=sys.argv[1]).pinned().whisper, Compute.choose("cpu"))
+"""
 SERIAL_SHARE = """
 import os, sys, time
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
@@ -115,5 +124,14 @@ def kills(data: Path, work: Path) -> None:
     print(f"{equal} of {KILLS} killed runs ended equal; {redone} of {kept} finished files were done again")
 
 
+def conversion(data: Path, work: Path) -> None:
+    """The peak memory of converting and loading a larger Whisper."""
+    for size, float32_gigabytes in (("small", 0.967), ("turbo", 3.236)):
+        hub.fetch(Recipe(whisper=size).pinned().whisper)
+        with TemporaryDirectory(dir=work) as models:
+            spent = cost("env", f"R3DG_MODELS_DIR={models}", sys.executable, "-c", CONVERSION, size)
+        print(f"{size}: {spent.gigabytes:.1f} GB, {spent.gigabytes / float32_gigabytes:.1f} times its weights")
+
+
 if __name__ == "__main__":
-    run_parts(__doc__, long_video, embedded, many_clips, kills)
+    run_parts(__doc__, long_video, embedded, many_clips, kills, conversion)

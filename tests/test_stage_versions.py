@@ -29,7 +29,7 @@ MARK = (255, 0, 255)
 
 
 def scene(path):
-    """Someone talks. A second face rises in front of their chest, and later a third appears beside them."""
+    """Someone talks. A still face rises in front of their chest, and later another appears beside them."""
     with av.open(EXAMPLE) as source:
         step = round(source.streams.video[0].average_rate / FPS)
         pictures = [frame.to_ndarray(format="rgb24") for frame in islice(source.decode(video=0), 0, None, step)]
@@ -39,7 +39,7 @@ def scene(path):
             face = frames[number, top : top + SIDE, left : left + SIDE]
             face[:] = MARK
             face[8:-8, 8:-8] = cv2.resize(
-                pictures[number - first_second * FPS][100:380, 180:460], (SIDE - 16, SIDE - 16)
+                pictures[0 if first_second else number][100:380, 180:460], (SIDE - 16, SIDE - 16)
             )
     sound = sound_of(EXAMPLE)[: SECONDS * RATE]
     return write(path, list(frames), sound, audio_codec="pcm_s16le", codec="ffv1")
@@ -59,6 +59,8 @@ def mean_bands(samples):
 
 def outline(array):
     """Its shape, its size, and a few sums with random signs, which any real change moves and rounding does not."""
+    if not array.size:
+        return [str(array.shape)]
     values = np.nan_to_num(array.astype(float)).ravel()
     size = max(np.square(values).mean() ** 0.5, 1e-6)
     parts = np.array_split(values * np.random.default_rng(0).choice([-1, 1], len(values)), min(len(values), 6))
@@ -94,7 +96,7 @@ def results(tmp_path, monkeypatch):
     monkeypatch.setattr("r3dg.pipeline.extractors.VoicePrinter", lambda _: mean_bands)
     video = scene(tmp_path / "scene.mkv")
     options = {"device": "cpu", "precision": "float32", "workers": 1, "cache_dir": tmp_path, "voice_model": video}
-    rows = r3dg.run(video, **options)
+    rows = r3dg.run(video, speakers=2, **options)
     rows = [*rows, *r3dg.run(ROOT / "examples" / "interviews" / "second.m4a", **options)]  # two channels
     made["utterances"] = flat([[r.start, r.end, r.text, r.speaker, r.face_track, r.flags] for r in rows])
     made["scores"] = flat([row.score for row in rows])

@@ -132,6 +132,7 @@ def attempt(call: Callable[[], object]) -> object:
 
 def serve() -> None:
     """The child's end. It ends when the parent does, however that went."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Windows has no sessions to keep Ctrl-C away
     requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # on Windows, a wait on standard input deadlocks native imports
     os.dup2(2, 1)  # whatever a library prints stays out of the answers

@@ -23,6 +23,7 @@ OF_A_CHECKPOINT = re.compile(r"(text|r3dg)-[0-9a-f]{32}")
 CHECKPOINTS_SHARE = 0.25  # of the cache's cap
 SAMPLE_BYTES, SAMPLE_GAP_BYTES = 256, 2**20
 IDLE_SECONDS = 10
+LARGE_BYTES = 256e6  # of a converted model
 
 
 class Converter:
@@ -46,6 +47,8 @@ class Converter:
             self.idle = Timer(IDLE_SECONDS, self.child.close)
             self.idle.daemon = True
             self.idle.start()
+        if _size(folder) > LARGE_BYTES:  # the exporter never lets go of a model, so the next would lie beside it
+            self.child.close()
 
 
 class _Helper:
@@ -136,4 +139,8 @@ def of_checkpoints() -> Iterator[tuple[float, int, Path]]:
     for folder in models_dir().glob("*"):
         if OF_A_CHECKPOINT.fullmatch(folder.name) and not (folder.is_symlink() or (folder / LASTING).exists()):
             with suppress(OSError):
-                yield folder.stat().st_mtime, sum(file.stat().st_size for file in folder.iterdir()), folder
+                yield folder.stat().st_mtime, _size(folder), folder
+
+
+def _size(folder: Path) -> int:
+    return sum(file.stat().st_size for file in folder.iterdir())

@@ -1,9 +1,10 @@
 """A blueprint's module to a file that runs without its classes: ONNX, or a program of PyTorch's operators."""
 
+import gc
 import logging
 import warnings
-from collections.abc import Iterator
-from contextlib import chdir, contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 import onnx
 import onnxscript.optimizer
 import torch
+from onnxscript import ir
 from torch import Tensor
 
 from r3dg.errors import ModelError
@@ -81,17 +83,26 @@ def to_onnx(blueprint: Blueprint, path: Path, *, quantize: bool) -> None:
         assert program is not None
         # Only a constant matrix can be quantized, so fold the transposes of large weights too.
         onnxscript.optimizer.optimize(program.model, input_size_limit=NO_LIMIT, output_size_limit=NO_LIMIT)
-        model = program.model_proto
+        model = program.model
         del program
+        gc.collect()  # frees the weights that the graph does not use, such as Whisper's other half
         if quantize and blueprint.typical:
-            model = by_ranges(model, blueprint.typical())
+            model = ir.from_proto(by_ranges(ir.to_proto(model), blueprint.typical()))
+        elif quantize and blueprint.block:
+            model = ir.from_proto(by_blocks(ir.to_proto(model), blueprint.block))
         elif quantize:
-            model = by_blocks(model, blueprint.block) if blueprint.block else by_rows(model)
-        for entry in [entry for entry in model.graph.input if entry.name in own]:  # as constants, they cost no time
-            model.graph.input.remove(entry)
-        model.graph.initializer.extend(_unfilled(name, array.shape) for name, array in own.items())
-        with chdir(path.parent):  # onnx refuses a location that exists in the working folder
-            onnx.save(model, path, save_as_external_data=True, location="weights")
+            by_rows(model)
+        ir.save(model, path, external_data="weights")
+    _leave_unfilled(path, own)
+
+
+def _leave_unfilled(path: Path, weights: Mapping[str, np.ndarray]) -> None:
+    """Turns these inputs into constants that are given at loading, since as constants they cost no time."""
+    model = onnx.load(path, load_external_data=False)
+    for entry in [entry for entry in model.graph.input if entry.name in weights]:
+        model.graph.input.remove(entry)
+    model.graph.initializer.extend(_unfilled(name, array.shape) for name, array in weights.items())
+    path.write_bytes(model.SerializeToString())
 
 
 def _unfilled(name: str, shape: tuple[int, ...]) -> onnx.TensorProto:

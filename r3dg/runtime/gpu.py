@@ -31,7 +31,7 @@ def problem(device: str) -> str | None:
     import torch
 
     if not torch.backends.cuda.is_built():
-        return f"PyTorch {torch.__version__} was built without CUDA, and the README says how to install one with it"
+        return f"PyTorch {torch.__version__} was built without CUDA, and docs/install.md says how to get one with it"
     try:
         with warnings.catch_warnings(action="ignore"):  # they repeat the cause, at length
             torch.cuda.init()

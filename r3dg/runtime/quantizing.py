@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnxscript import ir
 
 SMALLEST_WIDTH = 64  # a narrower input gains nothing
 
@@ -38,39 +38,40 @@ def by_ranges(model: onnx.ModelProto, typical: np.ndarray) -> onnx.ModelProto:
         return onnx.load(path)
 
 
-def by_rows(model: onnx.ModelProto) -> onnx.ModelProto:
-    """With a scale for each step and for each output channel, which is twice as fast."""
+def by_rows(model: ir.Model) -> None:
+    """With a scale for each step and for each output channel, which is twice as fast.
+
+    It works in place, one matrix at a time, so the largest Whisper is never copied.
+    """
     graph = model.graph
-    constants, nodes, sized = {tensor.name: tensor for tensor in graph.initializer}, [], set()
-    graph.initializer.extend(
-        [
-            numpy_helper.from_array(np.array([-1]), "last_axis"),
-            numpy_helper.from_array(np.array(1e-6, np.float32), "tiny"),
-        ]
-    )
-    for node in graph.node:
-        weight = constants.get(node.input[1]) if node.op_type == "MatMul" else None
-        if weight is None or len(weight.dims) != 2 or weight.dims[0] < SMALLEST_WIDTH:
-            nodes.append(node)
+    graph.opset_imports["com.microsoft"] = 1
+
+    def constant(name: str, array: np.ndarray) -> ir.Value:
+        graph.register_initializer(value := ir.Value(name=name, const_value=ir.tensor(array, name=name)))
+        return value
+
+    def before(node: ir.Node, operator: str, *inputs: ir.Value, domain: str = "") -> ir.Value:
+        graph.insert_before(node, added := ir.node(operator, inputs, domain=domain))
+        return added.outputs[0]
+
+    last_axis, tiny = constant("last_axis", np.array([-1])), constant("tiny", np.array(1e-6, np.float32))
+    evened: dict[ir.Value, tuple[ir.Value, ir.Value]] = {}
+    for node in [node for node in graph if node.op_type == "MatMul"]:
+        (x, weight), (product,) = node.inputs, node.outputs
+        if weight.const_value is None or len(weight.shape) != 2 or weight.shape[0] < SMALLEST_WIDTH:
             continue
-        matrix, x, y = numpy_helper.to_array(weight), node.input[0], node.output[0]
+        matrix = weight.const_value.numpy()
         scales = np.abs(matrix).max(axis=0) / 127 + 1e-12
-        graph.initializer.append(numpy_helper.from_array(np.round(matrix / scales).astype(np.int8), f"{y}.weights"))
-        graph.initializer.append(numpy_helper.from_array(scales.astype(np.float32), f"{y}.scales"))
-        if x not in sized:  # the kernel takes one scale for all steps, so they are brought to one size first
-            sized.add(x)
-            nodes += [
-                helper.make_node("ReduceMax", [x, "last_axis"], [f"{x}.highest"]),
-                helper.make_node("ReduceMin", [x, "last_axis"], [f"{x}.lowest"]),
-                helper.make_node("Neg", [f"{x}.lowest"], [f"{x}.deepest"]),
-                helper.make_node("Max", [f"{x}.highest", f"{x}.deepest", "tiny"], [f"{x}.size"]),
-                helper.make_node("Div", [x, f"{x}.size"], [f"{x}.even"]),
-            ]
-        inputs = [f"{x}.even", f"{y}.weights", f"{y}.scales"]
-        nodes.append(helper.make_node("DynamicQuantizeMatMul", inputs, [f"{y}.even_out"], domain="com.microsoft"))
-        nodes.append(helper.make_node("Mul", [f"{y}.even_out", f"{x}.size"], [y]))
-    used = {name for node in nodes for name in node.input}
-    kept = [tensor for tensor in graph.initializer if tensor.name in used]
-    new = helper.make_graph(nodes, graph.name, graph.input, graph.output, kept)
-    imports = [*model.opset_import, helper.make_opsetid("com.microsoft", 1)]
-    return helper.make_model(new, opset_imports=imports, ir_version=model.ir_version)
+        rounded = constant(f"{product.name}.weights", np.round(matrix / scales).astype(np.int8))
+        if x not in evened:  # the kernel takes one scale for all steps, so they are brought to one size first
+            highest, lowest = before(node, "ReduceMax", x, last_axis), before(node, "ReduceMin", x, last_axis)
+            size = before(node, "Max", highest, before(node, "Neg", lowest), tiny)
+            evened[x] = before(node, "Div", x, size), size
+        even, size = evened[x]
+        inputs = even, rounded, constant(f"{product.name}.scales", scales.astype(np.float32))
+        restored = before(node, "Mul", before(node, "DynamicQuantizeMatMul", *inputs, domain="com.microsoft"), size)
+        restored.type, restored.shape = product.type, product.shape
+        product.replace_all_uses_with(restored, replace_graph_outputs=True)
+        graph.remove(node, safe=True)
+        if not weight.uses():
+            graph.initializers.pop(weight.name, None)
