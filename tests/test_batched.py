@@ -74,13 +74,23 @@ class FailsToExport(Scoring):
         raise RuntimeError("cuDNN error: CUDNN_STATUS_NOT_INITIALIZED")
 
 
+class CannotWriteItsExport(Scoring):
+    def load_networks(self):
+        raise PermissionError(13, "Permission denied")
+
+
 class CrashesAtTheStart(Scoring):
     def load_networks(self):
         os.abort()
 
 
 @pytest.mark.parametrize(
-    ("consumer", "cause"), [(FailsToExport, "CUDNN_STATUS_NOT_INITIALIZED"), (CrashesAtTheStart, "SIGABRT")]
+    ("consumer", "cause"),
+    [
+        (FailsToExport, "CUDNN_STATUS_NOT_INITIALIZED"),
+        (CannotWriteItsExport, "Permission denied"),
+        (CrashesAtTheStart, "SIGABRT"),
+    ],
 )
 def test_if_the_networks_cannot_start_auto_takes_the_cpu_and_cuda_gives_the_cause(
     monkeypatch, caplog, clip, bad_clip, consumer, cause
@@ -91,7 +101,8 @@ def test_if_the_networks_cannot_start_auto_takes_the_cpu_and_cuda_gives_the_caus
     monkeypatch.setenv("R3DG_BATCHED", "half")
     assert list(r3dg.run([clip, bad_clip], cache=False)) == expected
     assert list(r3dg.run(clip, cache=False)) == expected[:1]
-    assert caplog.text.count("The GPU cannot be used") == caplog.text.count(cause) == 1
+    assert caplog.text.count("the GPU cannot start") == caplog.text.count(cause) == 1
+    assert r3dg.run(clip).recordings[0].cached  # by the CPU, above
     with pytest.raises(r3dg.UsageError, match=f"--device cuda: .*{cause}"):
         r3dg.run(clip, device="cuda", cache=False)
 
@@ -109,7 +120,7 @@ def test_a_driver_that_does_not_work(tmp_path, clip):
 
     auto, named, hidden = run(), run("--device", "cuda"), run(CUDA_VISIBLE_DEVICES="")
     (notice,) = auto.stderr.splitlines()
-    cause = notice.removeprefix("The GPU cannot be used, so the CPU is: ").partition(". ")[0]
+    cause = notice.removeprefix("Using the CPU, because the GPU cannot start: ").partition(". ")[0]
     assert ("driver" in cause or "without CUDA" in cause, "positive" in auto.stdout) == (True, True)
     assert (named.returncode, named.stderr) == (2, f"Error: --device cuda: {cause}. Use --device cpu to go without.\n")
     assert (hidden.stdout, hidden.stderr) == (auto.stdout, "")

@@ -132,7 +132,7 @@ def test_wav2vec2(tmp_path, request, family):
 
 def test_the_face_encoder(in_batches):
     encoder = FaceEncoder(str(WEIGHTS_DIR / "face.safetensors"), GPU)
-    assert places(encoder.network) == {("cuda", torch.float16)}
+    assert places(encoder.network) == {("cuda", torch.float32)}
     for count in (1, 129):
         assert encoder(np.zeros((count, 96, 96), np.uint8)).shape == (count, 512)
 
@@ -152,10 +152,8 @@ def test_whispers_loop(in_batches):
 def test_the_bundled_scorers(in_batches):
     for name, outputs in (("sentiment", 1), ("emotion", 7)):
         scorer = Scorer(Checkpoint.open(name), GPU)
-        assert (places(scorer.text()), {w.dtype for w in scorer.r3dg().weights}) == (
-            {("cuda", torch.float16)},
-            {torch.float32},
-        )
+        assert places(scorer.text()) == {("cuda", torch.float32)}
+        assert {(weight.device.type, weight.dtype) for weight in scorer.r3dg().weights} == {("cuda", torch.float32)}
         for steps in (1, 60):
             sample = Sample("good " * steps, np.ones((steps, 768), np.float16), np.ones((steps - 1, 512), np.float16))
             assert scorer(sample).logits.shape == (outputs,)

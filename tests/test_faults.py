@@ -50,9 +50,9 @@ class Faulty(Scoring):
 
     def events(self, job):
         with self.analysed(job, ""):
-            owner = self.options.owner
-            assert bool(owner) == ("R3DG_BATCHED" in os.environ)
-            owner.call("network", job.path.stem) if owner else self.batcher(job.path.stem)
+            socket = self.options.gpu_socket
+            assert bool(socket) == ("R3DG_BATCHED" in os.environ)
+            socket.call("network", job.path.stem) if socket else self.batcher(job.path.stem)
         yield r3dg.Recording(job.video)
 
 
@@ -101,7 +101,7 @@ def test_a_pipeline_outlives_its_gpus_process(files, owner, caplog):
         with pytest.raises(r3dg.InternalError, match="crashed or hung"):
             pipeline.run(files("crash"))
         assert failed(pipeline.run(files("after"))) == []
-    assert "GPU cannot be used" not in caplog.text
+    assert "GPU cannot start" not in caplog.text
 
 
 def test_a_fault_of_ours_is_told_once_and_blames_no_file(cli, files, device):

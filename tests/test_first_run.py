@@ -143,3 +143,8 @@ def test_a_mirror_that_lacks_a_file_is_asked_once_a_day(user, stand_in, optional
     assert (user(sys.executable, "-c", FIND).stdout, stand_in.asked) == ("False False\n", [])
     tomorrow = "import time; now = time.time(); time.time = lambda: now + 24 * 3600; "
     assert user(sys.executable, "-c", tomorrow + FIND).stdout == "True True\n"
+
+
+def test_a_models_folder_that_cannot_be_written_uses_the_hubs_own_copy(user, optional_files):
+    (models := user.home / "models").mkdir(mode=0o555)
+    assert user(sys.executable, "-c", FIND, R3DG_MODELS_DIR=str(models)).stdout == "True True\n"

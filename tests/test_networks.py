@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 import torch
 
-from r3dg.errors import ModelError
 from r3dg.extractors.face.encoder import FaceEncoder
 from r3dg.extractors.face.resnet import FaceNetwork
 from r3dg.extractors.voice import wav2vec2
@@ -81,7 +80,7 @@ def test_a_program_in_the_models_folder_can_only_do_arithmetic(tmp_path, functio
     assert sorted(file.name for file in tmp_path.iterdir()) == ["program.json", "tensors.safetensors"]
     steps = tmp_path / "program.json"
     steps.write_text(steps.read_text().replace("aten.mul.Tensor", function))
-    with pytest.raises(ModelError, match=f"calls {function}"):
+    with pytest.raises(ValueError, match=f"calls {function}"):
         Program(tmp_path, "cpu")
 
 

@@ -134,3 +134,18 @@ def test_a_private_output_is_private_while_it_is_written(tmp_path):
     with writing(path) as scratch:
         scratch.write_text("secret")
         assert scratch.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_group_that_cannot_be_kept_gets_no_rights(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise OSError(22, "Invalid argument")  # as in a container that does not know the group
+
+    if not (others := [1] if os.geteuid() == 0 else list(set(os.getgroups()) - {os.getegid()})):
+        pytest.skip("needs a second group")
+    (path := tmp_path / "rows.csv").touch(mode=0o640)
+    os.chown(path, -1, others[0])
+    results("a.mp4").save(path)
+    assert (path.stat().st_gid, path.stat().st_mode & 0o777) == (others[0], 0o640)
+    monkeypatch.setattr(os, "chown", refuse)
+    results("a.mp4", text="Another.").save(path)
+    assert path.stat().st_mode & 0o777 == 0o600

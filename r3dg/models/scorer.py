@@ -16,7 +16,7 @@ from r3dg.runtime import hub, network
 from r3dg.runtime.compute import Compute
 from r3dg.runtime.lazy import Once
 
-CUDA_TOKENS, CUDA_VALUES = 30_000, 30_000_000  # in a batch
+CUDA_TOKENS, CUDA_VALUES = 15_000, 30_000_000  # in a batch
 
 
 @dataclass(frozen=True)
@@ -81,6 +81,7 @@ def _text_blueprint(checkpoint: Checkpoint) -> network.Blueprint:
     example = [np.full((1, 7), 5), np.ones((1, 7), int), np.zeros((1, 7), int)]
     return network.Blueprint(
         *("text", identity, checkpoint.text_encoder, example, [(1,)] * 3, CUDA_TOKENS),
+        exact_on_gpu=True,  # its output ranks the windows, where one changed choice can move a score by 0.1
         block=32,  # short blocks halve what rounding does to a score, for 2 ms an utterance
         lasting=checkpoint.bundled,
         own_weights=adapter,

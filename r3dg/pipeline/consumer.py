@@ -38,7 +38,7 @@ class Consumer(ABC):
         self.recipe, self.options = recipe, options
         self.compute = options.compute or Compute.choose(options.device, options.precision, options.workers)
         self.extractors = Extractors(recipe, options, self.compute)
-        self.cache = Cache(options.cache_dir, enabled=options.cache is not False)
+        self.cache = Cache(options.cache_dir, enabled=options.cache is None or bool(options.cache))
         self.threads = Threads(self.compute.lanes, ahead=min(self.compute.lanes + 1, MAX_AHEAD))
         self.said_no_voices = False
 
@@ -77,12 +77,14 @@ class Consumer(ABC):
         except MediaError as error:
             return Outcome(failed(job, error))
 
-    def work(self, job: Job) -> Outcome:
+    def work(self, job: Job, gpu_address: str = "") -> Outcome:
         """Does a job. What would not stop other jobs is reported, and not raised."""
+        if self.options.gpu_socket:
+            self.options.gpu_socket.address = gpu_address  # the owner may have been started again
         try:
             if earlier := self.recall(job):
                 return earlier
-            if self.compute.batched and not self.options.owner:  # a cluster's worker owns its GPU
+            if self.compute.batched and not self.options.gpu_socket:  # a cluster's worker owns its GPU
                 self.load_networks()
             with watchdog.during("work"):
                 return self.consume(job)

@@ -39,7 +39,7 @@ class Extractors:
 
         def network(name: str, load: Callable[[], Any]) -> Once[Any]:
             """With a GPU, it is a call to the process that owns it."""
-            networks[name] = Once(lambda: partial(options.owner.call, name) if options.owner else load())
+            networks[name] = Once(lambda: partial(options.gpu_socket.call, name) if options.gpu_socket else load())
             return networks[name]
 
         self.networks = networks

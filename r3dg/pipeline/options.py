@@ -12,10 +12,10 @@ from r3dg.runtime.compute import Compute, Precision
 from r3dg.runtime.settings import option_name
 
 if TYPE_CHECKING:
-    from r3dg.runtime.owner import Line
+    from r3dg.runtime.gpu_socket import GpuSocket
 
 SegmentMode = Literal["auto", "whole"]
-POOLS_OWN = {"compute", "owner", "ask_hub"}
+POOLS_OWN = {"compute", "gpu_socket", "ask_hub"}
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Options:
 
     # Set by the pool, for the processes that it starts.
     compute: Compute | None = None  # in place of device, precision and workers
-    owner: "Line | None" = None  # to the process that runs the networks, if another does
+    gpu_socket: "GpuSocket | None" = None  # to the process that runs the networks, if another does
     ask_hub: bool = True  # False once the pool has asked for the optional files, so that all use the same
 
     def __post_init__(self) -> None:

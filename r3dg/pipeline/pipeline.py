@@ -25,7 +25,7 @@ from r3dg.records import Recording, Utterance
 from r3dg.runtime.child import Died
 
 _pools: "weakref.WeakSet[Pool[Scoring]]" = weakref.WeakSet()
-_latest: list[tuple[object, "Pipeline"]] = []  # the pipeline that `run` used, after its signature at the time
+_latest: list[tuple[object, "Pipeline"]] = []  # the signature that `run` last asked for, and its pipeline
 
 
 class Pipeline:
@@ -99,10 +99,11 @@ class Pipeline:
             with closing(pool.outcomes(jobs)) as outcomes:
                 for outcome in outcomes:
                     yield from outcome.recording.events()
-        elif earlier := pool.local.finished(jobs[0]):
+            return
+        pool.start_gpu(jobs)
+        if earlier := pool.local.finished(jobs[0]):
             yield from earlier.recording.events()
         else:
-            pool.start_gpu()
             try:
                 for event in pool.local.events(jobs[0]):
                     if isinstance(event, Recording):

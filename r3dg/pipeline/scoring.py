@@ -42,13 +42,13 @@ class Scoring(Consumer):
         self._load_scorers()
 
     def _load_scorers(self) -> None:
-        if not self.options.owner:
+        if not self.options.gpu_socket:
             for scorer in self.scorers().values():
                 scorer.load()
 
     def _scored(self, features: Features, context: Sample | None) -> Utterance:
-        if self.options.owner:
-            return self.options.owner.call("scores", features, context)
+        if self.options.gpu_socket:
+            return self.options.gpu_socket.call("scores", features, context)
         from r3dg.pipeline.verdict import scored
 
         return scored(features, context, self.scorers(), details=self.details)

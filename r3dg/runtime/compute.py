@@ -25,7 +25,7 @@ class Compute:
     batched: bool = False  # networks run in PyTorch, and calls that wait together form batches
 
     @classmethod
-    def wanted(cls, device: str = "auto", precision: Precision = "auto", workers: int | None = None) -> "Compute":
+    def planned(cls, device: str = "auto", precision: Precision = "auto", workers: int | None = None) -> "Compute":
         """The choice, provided that a GPU turns out to work. It does not touch the GPU."""
         if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", device):
             raise UsageError(f"Unknown device {device!r}: use auto, cpu, cuda or cuda:N.")
@@ -38,7 +38,7 @@ class Compute:
             return cls("cpu", "float16" if rehearsal == "half" and not is_exact else "float32", workers, batched=True)
         if absence := gpu.absence():
             if device != "auto":
-                gpu.give_up(device, absence)
+                gpu.fall_back_or_raise(device, absence)
             return on_cpu
         index = int(device.partition(":")[2] or 0)
         return cls(f"cuda:{index}", "float32" if is_exact else "float16", workers, batched=True)
@@ -46,10 +46,10 @@ class Compute:
     @classmethod
     def choose(cls, device: str = "auto", precision: Precision = "auto", workers: int | None = None) -> "Compute":
         """For networks that run in this process. It tries the GPU, and under "auto" takes the CPU if that fails."""
-        compute = cls.wanted(device, precision, workers)
+        compute = cls.planned(device, precision, workers)
         if compute.cuda and (problem := gpu.problem(compute.device)):
-            gpu.give_up(device, problem)
-            return cls.wanted("cpu", precision, workers)
+            gpu.fall_back_or_raise(device, problem)
+            return cls.planned("cpu", precision, workers)
         return compute
 
     @property

@@ -55,13 +55,13 @@ def _explained(error: BaseException, failure: str) -> ModelError:
     if status == 401:
         return ModelError(f"{failure}: the hub refused your token. Unset HF_TOKEN, or {LOG_IN}.")
     if status in (403, 404):
-        return NotServed(f"{failure}: the hub does not serve it (HTTP {status}). Check its name, or give a local copy.")
+        return NotServed(f"{failure}: the hub does not serve it (HTTP {status}). Check its name, and any mirror.")
     if status == 429 or status >= 500:
         return ModelError(f"{failure}: the hub is busy (HTTP {status}). Try again in a few minutes.")
     cause = first_line(error).partition(". ")[0]
     if isinstance(error, OSError) and error.filename:
         return ModelError(f"{failure}: {cause} at {error.filename}. Set HF_HOME to a folder that you can write to.")
-    return ModelError(f"{failure}: {cause}. Check the connection and the free space, or give a local copy.")
+    return ModelError(f"{failure}: {cause}. Check the connection and the free space.")
 
 
 def check_download(file: Path) -> None:
@@ -94,8 +94,11 @@ class HubFile:
             with downloading(self.repository, f"{self.name} of {self.repository}", patience_seconds):
                 download = Path(hf_hub_download(self.repository, self.name, revision=self.revision))
             check_download(download)
-            with replacing(self.path) as scratch:
-                scratch.write_bytes(download.read_bytes())
+            try:
+                with replacing(self.path) as scratch:
+                    scratch.write_bytes(download.read_bytes())
+            except OSError:  # the models folder may be read-only
+                return download
         return self.path
 
     def if_served(self, *, ask_hub: bool = True) -> Path | None:

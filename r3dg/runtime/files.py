@@ -5,6 +5,7 @@ import json
 import os
 import secrets
 import shutil
+import stat
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -51,11 +52,14 @@ def replacing(target: Path, *, durable: bool = True) -> Iterator[Path]:
 
 
 def copy_access(source: Path, target: Path) -> None:
-    """The same people may read both: a file's mode means little without its group."""
-    if target.stat().st_gid != (group := source.stat().st_gid):
-        with suppress(PermissionError):  # the user has left that group
+    """Lets the same people read `target` as `source`, and never more."""
+    mode, group = stat.S_IMODE(source.stat().st_mode), source.stat().st_gid
+    if target.stat().st_gid != group:
+        try:
             os.chown(target, -1, group)
-    shutil.copymode(source, target)
+        except OSError:  # it stays in another group, which gets no rights
+            mode &= ~stat.S_IRWXG
+    target.chmod(mode)
 
 
 def digest(*parts: object) -> str:
@@ -70,8 +74,8 @@ def content_digest(path: Path) -> str:
 
 def stamp(path: Path) -> tuple[str, int, int, int]:
     """What changes when a file is rewritten or replaced, read without opening it."""
-    stat = path.stat()
-    return str(path.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+    status = path.stat()
+    return str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def is_settled(path: Path) -> bool:

@@ -1,6 +1,7 @@
 """Whether a GPU can be used and why not, and how a network runs on one."""
 
 import ctypes
+import gc
 import os
 import re
 import sys
@@ -31,7 +32,8 @@ def problem(device: str) -> str | None:
     import torch
 
     if not torch.backends.cuda.is_built():
-        return f"PyTorch {torch.__version__} was built without CUDA, and docs/install.md says how to get one with it"
+        remedy = "uv pip install --reinstall torch torchvision --torch-backend auto"
+        return f"PyTorch {torch.__version__} was built without CUDA (to get it: {remedy})"
     try:
         with warnings.catch_warnings(action="ignore"):  # they repeat the cause, at length
             torch.cuda.init()
@@ -40,7 +42,7 @@ def problem(device: str) -> str | None:
             if too_old := _too_old(device):
                 return too_old
             torch.ones(1, device=device).item()
-    except RuntimeError as error:  # an old driver, a GPU that is full or taken, or an earlier kernel's fault
+    except Exception as error:  # an old driver, a GPU that is full or taken, or an earlier kernel's fault
         return first_line(error).partition(". ")[0]
     return None
 
@@ -55,11 +57,11 @@ def _too_old(device: str) -> str | None:
     return f"{torch.cuda.get_device_name(device)} (capability {major}.{minor}) is older than this PyTorch supports"
 
 
-def give_up(asked_for: str, cause: str) -> None:
+def fall_back_or_raise(asked_for: str, cause: str) -> None:
     """Under `--device auto`, says why the CPU is used. A GPU that the user named is an error."""
     if asked_for != "auto":
         raise UsageError(f"--device {asked_for}: {cause}. Use --device cpu to go without.")
-    progress.log.warning("The GPU cannot be used, so the CPU is: %s. --device cpu skips this try.", cause)
+    progress.log.warning("Using the CPU, because the GPU cannot start: %s. --device cpu skips this check.", cause)
 
 
 def own_stream(device: Any) -> Any:
@@ -69,6 +71,7 @@ def own_stream(device: Any) -> Any:
     if device.type != "cuda":
         return None
     torch.backends.cuda.enable_cudnn_sdp(False)  # it plans anew for every length, which made all 3 times slower
+    torch.backends.cudnn.allow_tf32 = False  # or a convolution in float32 would round as halves do
     torch.cuda.synchronize(device)
     return torch.cuda.Stream(device)
 
@@ -82,6 +85,13 @@ def running(stream: Any) -> Iterator[None]:
 
     with torch.inference_mode(), torch.cuda.stream(stream) if stream else TensorCores():
         yield
+
+
+def free_unused_memory() -> None:
+    import torch
+
+    gc.collect()
+    torch.cuda.empty_cache()
 
 
 def upload(array: np.ndarray, device: Any) -> Any:

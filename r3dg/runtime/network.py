@@ -34,6 +34,7 @@ class Blueprint:
     free_axes: Sequence[tuple[int, ...]]  # of each input
     budget: float = 0  # input values in the largest batch on CUDA
     exact: bool = False  # keep float32 whatever the precision
+    exact_on_gpu: bool = False  # keep float32 there, but take 8 bits on the CPU
     block: int | None = None  # 8-bit values that share a scale, if one for each step is too coarse
     typical: Callable[[], np.ndarray] | None = None  # of a convolutional network: inputs that set its 8-bit ranges
     lasting: bool = True  # False lets the cache prune its export
@@ -80,6 +81,7 @@ def _export_program(blueprint: Blueprint, device: str, dtype: str, folder: Path)
     from r3dg.runtime.exporting import to_program
 
     to_program(blueprint, folder, device, dtype)
+    gpu.free_unused_memory()  # the exported module's, or batches would be sized as if the GPU were fuller
 
 
 class OnnxNetwork:
@@ -117,7 +119,8 @@ class TorchNetwork:
 
         from r3dg.runtime.programs import Program
 
-        self.device, dtype = torch.device(compute.device), "float32" if blueprint.exact else compute.dtype
+        self.device = torch.device(compute.device)
+        dtype = "float32" if blueprint.exact or blueprint.exact_on_gpu else compute.dtype
         convert = partial(_export_program, blueprint, compute.device, dtype)
         parts = "program", blueprint.key, compute.device, dtype, torch.__version__
         folder = converted(blueprint.name, parts, convert, lasting=blueprint.lasting, in_process=True)

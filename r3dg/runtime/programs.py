@@ -15,8 +15,6 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from r3dg.errors import ModelError
-
 STEPS_FILE, TENSORS_FILE = "program.json", "tensors.safetensors"
 # What an exported graph calls, beside ATen's operators, to work out and check its sizes.
 SIZE_FUNCTIONS: dict[str, Callable[..., Any]] = {
@@ -99,7 +97,7 @@ def _function(name: str) -> Callable[..., Any]:
     operation, _, overload = qualified.partition(".")
     found = getattr(getattr(torch.ops.aten, operation, None), overload, None) if library == "aten" else None
     if not isinstance(found, torch._ops.OpOverload) or any(one.name == "filename" for one in found._schema.arguments):
-        raise ModelError(f"A network calls {name}, which is not one of PyTorch's own operators. Use --device cpu.")
+        raise ValueError(f"a network calls {name}, which is not known to be arithmetic")
     return found
 
 

@@ -30,7 +30,7 @@ def find_yunet(*, ask_hub: bool = True) -> Path | None:
     try:
         return YUNET.fetch()
     except ModelError as error:
-        raise ModelError(f"{error} --face-detector takes the file.") from error
+        raise ModelError(f"{error} If you have the file, name it with --face-detector.") from error
 
 
 def load_detector(yunet: Path | None) -> Detector:

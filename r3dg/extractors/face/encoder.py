@@ -11,7 +11,7 @@ from r3dg.runtime.compute import Compute
 
 CROP = 96  # pixels a side
 FEATURES = 512
-CPU_BATCH, CUDA_BATCH = 8, 1024
+CPU_BATCH, CUDA_BATCH = 8, 512
 
 
 class FaceEncoder:
@@ -20,7 +20,11 @@ class FaceEncoder:
     def __init__(self, weights: str, compute: Compute) -> None:
         example, build = [np.zeros((CPU_BATCH, CROP, CROP), np.uint8)], partial(_network, weights)
         identity, budget = hub.identity(weights), CUDA_BATCH * CROP**2
-        blueprint = network.Blueprint("face", identity, build, example, [(0,)], budget, typical=_blots)
+        blueprint = network.Blueprint(
+            *("face", identity, build, example, [(0,)], budget),
+            exact_on_gpu=True,  # neighbouring frames are so alike that half precision changes how R3DG ranks them
+            typical=_blots,
+        )
         self.network = network.load(blueprint, compute)
 
     def __call__(self, crops: np.ndarray) -> np.ndarray:

@@ -110,7 +110,7 @@ class Whisper:
         if is_invented(decoded):
             return "", False
         tokens = decoded.tokens
-        scale = _tokens_per_english_token(tokens, self.vocabulary.text(tokens))
+        scale = _spelling_scale(tokens, self.vocabulary.text(tokens))
         once = without_repeats(tokens, times=4, length=LOOP_TOKENS * scale)
         looped = len(once) < len(tokens) or len(tokens) >= limit
         # In a cut window Whisper sometimes says a sentence twice. A real repetition survives in the full one.
@@ -130,9 +130,10 @@ def _limit(samples: np.ndarray, tokens_per_second: int) -> int:
     return min(MAX_TOKENS, SPARE_TOKENS + round(tokens_per_second * len(samples) / SAMPLE_RATE))
 
 
-def _tokens_per_english_token(tokens: list[int], text: str) -> int:
-    """How finely this text is spelt. An English token is at least two characters, on average."""
-    return max(1, 2 * len(tokens) // max(len(text), 1))
+def _spelling_scale(tokens: list[int], text: str) -> int:
+    """How many times as many tokens this text takes as English would, which has at most half a token a character."""
+    tokens_per_character = len(tokens) / max(len(text), 1)
+    return max(1, int(tokens_per_character / 0.5))
 
 
 def cut_seconds(samples: np.ndarray) -> int:

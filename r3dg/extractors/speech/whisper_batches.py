@@ -17,6 +17,7 @@ from r3dg.runtime.compute import Compute
 from r3dg.runtime.conversions import converted
 
 LARGEST_BATCH = 128  # windows, for Whisper base
+WINDOW_COLUMNS = 3000
 BASE_SIZE = 512 * 6  # its width times its decoder's layers, which a window's memory grows with
 
 
@@ -36,6 +37,8 @@ class TorchBackend:
         size = max(1, self.network.config["d_model"] * self.network.config["decoder_layers"] / BASE_SIZE)
         self.encode = Batcher(self._encode, lambda _: size, LARGEST_BATCH * compute.memory_share())
         self.decoder = Batcher(self._decode, lambda _: size, LARGEST_BATCH * compute.memory_share())
+        silence = np.zeros((vocabulary.mel_bands, WINDOW_COLUMNS), np.float32)
+        self.decode(self.encode(silence), [vocabulary.start], 1)  # a GPU that cannot run it fails now
 
     def languages(self, encoded: Any) -> dict[str, float]:
         return dict(zip(self.vocabulary.languages, encoded[1], strict=True))

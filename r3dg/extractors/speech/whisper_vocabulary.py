@@ -89,7 +89,7 @@ def _save_vocabulary(reference: str, folder: Path) -> None:
 
 def _generation_settings(reference: str) -> dict[str, Any]:
     """Models from before there was a generation config keep these in their config."""
-    model = hub.fetch(reference, ["generation_config.json"])
+    model = hub.fetch(reference, ["config.json"])
     file = model / "generation_config.json"
     return json.loads((file if file.exists() else model / "config.json").read_bytes())
 

@@ -97,7 +97,8 @@ def actors(address: str, make: Callable[[Options], Consumer], options: Options) 
     else:
         cpus, gpus = max(1, int(min(options.workers or CORES_PER_ACTOR, *(node["CPU"] for node in nodes)))), 0
         count = sum(int(node["CPU"] // cpus) for node in nodes)
-    options = replace(options, device="cuda" if gpus else "cpu", workers=cpus)
+    on_a_gpu = "auto" if options.device == "auto" else "cuda"  # Ray shows each actor its own as the first
+    options = replace(options, device=on_a_gpu if gpus else "cpu", workers=cpus)
     launched = [Actor(ray, partial(make, options), cpus, gpus) for _ in range(count)]
     return [(actor, options) for actor in _started(ray, launched)]
 

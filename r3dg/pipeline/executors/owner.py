@@ -10,20 +10,20 @@ from collections.abc import Callable
 from functools import partial
 from threading import RLock
 
-from r3dg.errors import R3DGError, fault_of, first_line
+from r3dg.errors import ModelError, R3DGError, UsageError, fault_of, first_line
 from r3dg.pipeline.consumer import Consumer
 from r3dg.runtime import gpu, progress, watchdog
 from r3dg.runtime.child import Child, Died
+from r3dg.runtime.gpu_socket import GpuSocket
 from r3dg.runtime.lazy import Once
-from r3dg.runtime.owner import Line
 
 
 class Owner:
     """`make` builds the consumer whose networks it runs."""
 
     def __init__(self, make: Callable[[], Consumer]) -> None:
-        self.line = Line()
-        self.child = Child(partial(_Host, make, self.line), {"PYTHONWARNINGS": "ignore"})
+        self.socket = GpuSocket()
+        self.child = Child(partial(_Host, make, self.socket), {"PYTHONWARNINGS": "ignore"})
         self.lock, self.is_running = RLock(), False
 
     def start(self) -> str | None:
@@ -31,39 +31,46 @@ class Owner:
         with self.lock:
             was_running, self.is_running = self.is_running, False
             try:
-                problem = self.child.call("start")
+                problem, address = self.child.call("start")
             except Died as death:
                 if was_running:  # it died of an earlier call
                     return self.start()
                 return f"its process died ({death})"
+            if address != self.socket.address:
+                self.socket.remove()
+                self.socket.address = address
             self.is_running = problem is None
             return problem
 
     def close(self) -> None:
         self.child.close()
-        self.line.remove()
+        self.socket.remove()
 
 
 class _Host:
     """The owner's end."""
 
-    def __init__(self, make: Callable[[], Consumer], line: Line) -> None:
-        self.consumer, self.line = make(), line
-        self.start = Once(self._start)
+    def __init__(self, make: Callable[[], Consumer], socket: GpuSocket) -> None:
+        self.consumer, self.socket = make(), socket
+        self.problem = Once(self._start)
+
+    def start(self) -> tuple[str | None, str]:
+        """What keeps the GPU from working, if anything, and the address at which it takes calls."""
+        return self.problem(), self.socket.address
 
     def _start(self) -> str | None:
         """Loads and tries every network, so that a GPU which cannot run one is known before any work is done."""
-        if problem := self._gpu_problem():
-            return problem
         try:
             with watchdog.during("work"):
+                if problem := self._gpu_problem():
+                    return problem
                 self.consumer.load_networks()
-        except (R3DGError, OSError):  # the CPU would meet these too
+            self.socket.listen(self._run)
+        except (ModelError, UsageError):  # a model that cannot be had, or does not fit, is no fault of the GPU
             raise
         except Exception as error:
             progress.log.debug("%s", traceback.format_exc())
-            return f"a network failed to start ({type(error).__name__}: {first_line(error)})"
-        self.line.listen(self._run)
+            return f"{type(error).__name__}: {first_line(error)}"
         return None
 
     def _run(self, network: str, arguments: tuple[object, ...]) -> object:

@@ -65,12 +65,18 @@ class Worker:
         for alone in [False] + [True] * LONE_TRIES:
             try:
                 with self.gate.entered(alone=alone):
-                    if self.owner and (problem := self.owner.start()):
-                        raise InternalError(f"The GPU stopped working: {problem}. The same command resumes.")
-                    return self.remote.call("work", job.absolute())
+                    return self.remote.call("work", job.absolute(), self._gpu_address())
             except Died as death:
                 failure = crashed(job, death)
         return Outcome(failure)
+
+    def _gpu_address(self) -> str:
+        """Starts the GPU's process again if it has died."""
+        if not self.owner:
+            return ""
+        if problem := self.owner.start():
+            raise InternalError(f"The GPU stopped working: {problem}. The same command resumes.")
+        return self.owner.socket.address
 
 
 class Pool(Generic[C]):
@@ -84,24 +90,25 @@ class Pool(Generic[C]):
         self._compute_on("cpu" if ray_address else options.device)
 
     def _compute_on(self, device: str) -> None:
-        compute = Compute.wanted(device, self.options.precision, self.options.workers)
+        compute = Compute.planned(device, self.options.precision, self.options.workers)
         options = replace(self.options, compute=compute)
         self.owner = Owner(partial(_watched, self.make, HANG_SECONDS, options)) if compute.batched else None
-        self.local = self.make(replace(options, owner=self.owner.line) if self.owner else options)
+        self.local = self.make(replace(options, gpu_socket=self.owner.socket) if self.owner else options)
 
-    def start_gpu(self) -> None:
-        """Before any work that needs a network. If the GPU cannot start, `local` is replaced."""
+    def start_gpu(self, jobs: Sequence[Job]) -> None:
+        """Unless the jobs are all done. If the GPU cannot start, `local` is replaced."""
+        if not self.owner or all(map(self.local.finished, jobs)):
+            return
         with self.lock:
             if self.owner and (problem := self.owner.start()):
                 device = self.options.device
                 self.close()
                 self._compute_on("cpu" if device == "auto" else device)  # a named GPU is tried again at the next call
-                gpu.give_up(device, problem)
+                gpu.fall_back_or_raise(device, problem)
 
     def outcomes(self, jobs: Sequence[Job]) -> Generator[Outcome, None, None]:
         """Several batches may be under way at once."""
-        if self.owner and not all(map(self.local.finished, jobs)):
-            self.start_gpu()
+        self.start_gpu(jobs)
         with self.lock:
             if not self.workers:
                 self._hire(len(jobs))
@@ -153,7 +160,8 @@ class Pool(Generic[C]):
         count = min(jobs, math.ceil(compute.workers / (DECODING_THREADS if compute.batched else PROCESS_THREADS)))
         compute = replace(compute, workers=math.ceil(compute.workers / count))
         files = _open_files(compute.workers, batched=compute.batched)
-        self.local.extractors.yunet_file()  # the voice model is asked for with the first job that needs it
+        # Only this process asks the hub: for YuNet here, and for the voice model when it makes a job's key.
+        self.local.extractors.yunet_file()
         make = partial(_watched, self.make, HANG_SECONDS, replace(self.local.options, compute=compute, ask_hub=False))
         shared_gate = Gate(count * files) if self.owner else None
         children = [Child(make, {"OPENBLAS_NUM_THREADS": "1"}) for _ in range(count)]

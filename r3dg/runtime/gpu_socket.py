@@ -1,11 +1,11 @@
 """Calls to the process that owns the GPU, over a local socket."""
 
+import os
 import secrets
 import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import partial
 from multiprocessing import AuthenticationError
 from multiprocessing.connection import Client, Connection, Listener
@@ -20,48 +20,41 @@ BACKLOG = 256
 _connections = threading.local()  # a call waits for its batch, so each thread needs its own
 
 
-def _new_address() -> str:
-    name = f"r3dg-{secrets.token_hex(8)}"
-    return rf"\\.\pipe\{name}" if sys.platform == "win32" else str(Path(gettempdir(), name))
+class GpuSocket:
+    """An owner that takes a dead one's place has a new address, since Windows may still hold the old one."""
 
-
-@dataclass(frozen=True)
-class Line:
-    """The socket, and the secret that opens it. An owner that takes a dead one's place listens on the same line."""
-
-    address: str = field(default_factory=_new_address)
-    secret: bytes = field(default_factory=secrets.token_bytes, repr=False)
+    def __init__(self) -> None:
+        self.secret, self.address = secrets.token_bytes(), ""
 
     def call(self, network: str, *arguments: object) -> Any:
+        address, own = self.address, vars(_connections)
         try:
             with watchdog.during("wait"):  # a call that stalls ends the owner, by its own watchdog
-                connection = self._connection()
-                connection.send((network, arguments))
-                answer = connection.recv()
+                if address not in own:
+                    own[address] = Client(address, authkey=self.secret)
+                own[address].send((network, arguments))
+                answer = own[address].recv()
         except (OSError, EOFError) as error:
+            own.pop(address, None)
             raise Died("the GPU's process ended") from error
         if isinstance(answer, Exception):
             raise answer
         return answer
 
-    def _connection(self) -> Connection:
-        """This thread's. One with something to read between calls has been closed by its owner's death."""
-        own = vars(_connections)
-        with suppress(KeyError, OSError):
-            if not own[self.address].poll():
-                return own[self.address]
-        own[self.address] = Client(self.address, authkey=self.secret)
-        return own[self.address]
-
     def listen(self, run: Callable[[str, tuple[object, ...]], object]) -> None:
         """The owner's end. From now on, threads in the background answer each call with `run`."""
-        self.remove()
+        name = f"r3dg-{secrets.token_hex(8)}"
+        self.address = rf"\\.\pipe\{name}" if sys.platform == "win32" else str(Path(gettempdir(), name))
         listener = Listener(self.address, backlog=BACKLOG, authkey=self.secret)
+        _allow_many_connections()
 
         def accept() -> None:
-            while True:
-                with suppress(OSError, EOFError, AuthenticationError):  # a worker may die while it connects
-                    threading.Thread(target=answer, args=(listener.accept(),), daemon=True).start()
+            try:
+                while True:
+                    with suppress(ConnectionError, EOFError, AuthenticationError):  # a worker may die as it connects
+                        threading.Thread(target=answer, args=(listener.accept(),), daemon=True).start()
+            finally:
+                os._exit(1)  # callers would wait for ever
 
         def answer(connection: Connection) -> None:
             with suppress(OSError, EOFError), connection:
@@ -72,5 +65,14 @@ class Line:
 
     def remove(self) -> None:
         """Deletes the socket's file, which outlives a process that is killed."""
-        if sys.platform != "win32":
+        if self.address and sys.platform != "win32":
             Path(self.address).unlink(missing_ok=True)
+
+
+def _allow_many_connections() -> None:
+    """The workers of a machine with 128 cores have more threads than the usual limit of 1,024 open files."""
+    if sys.platform == "linux":
+        import resource
+
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
