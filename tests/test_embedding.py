@@ -4,7 +4,9 @@ import gc
 import io
 import json
 import multiprocessing
+import os
 import subprocess
+import sys
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -92,6 +94,16 @@ def test_input_from_memory_leaves_nothing_on_disk_unless_the_cache_is_asked_for(
     assert list(tmp_path.iterdir()) == []
     subprocess.run([*COMMAND, "run", "-", "--cache"], input=clip.read_bytes(), check=True)
     assert r3dg.run(clip.read_bytes(), cache=True).recordings[0].cached
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs files without a name")
+def test_a_killed_run_leaves_no_copy_of_its_standard_input(tmp_path):
+    environment = os.environ | {"TMPDIR": str(tmp_path)}
+    with subprocess.Popen([*COMMAND, "run", "-"], stdin=subprocess.PIPE, env=environment) as process:
+        process.stdin.write(bytes(2**22))  # more than a pipe holds, so it is being copied
+        process.stdin.flush()
+        process.kill()
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_samples_with_their_rate(pipeline, speech):

@@ -92,9 +92,7 @@ def test_a_damaged_download_is_named_and_then_fetched_again(user, tiny):
     (weights,) = (file.resolve() for file in user.home.glob("hf/hub/*/snapshots/*/model.safetensors"))
     weights.chmod(0o600)
     weights.write_bytes(weights.read_bytes()[:-8] + b"damaged!")
-    named = re.search(r"Error: The download (.*) is damaged. Delete it", user(sys.executable, "-c", LOAD, tiny).stderr)
-    assert named[1] == str(weights)
-    weights.unlink()
+    assert "Error: The download of model.safetensors was damaged" in user(sys.executable, "-c", LOAD, tiny).stderr
     assert user(sys.executable, "-c", LOAD, tiny).stdout == "BertModel\n"
 
 
@@ -103,6 +101,7 @@ def test_a_damaged_download_is_named_and_then_fetched_again(user, tiny):
     [
         ("gated", "it is gated. Accept its terms .* log in with `hf auth login`"),
         ("unknown", "the hub has no such model. Check its name or, if it is private, log in"),
+        ("no folder", "it is neither a folder here nor a name on the hub"),
         ("busy", r"the hub is busy \(HTTP 429\). Try again"),
         ("old token", "the hub refused your token"),
         ("offline", "HF_HUB_OFFLINE is set"),
@@ -119,7 +118,7 @@ def test_a_failed_download_gives_its_cause_in_one_line(user, stand_in, tiny, no_
         "no connection": {"HF_ENDPOINT": no_hub},
         "HF_HOME is a file": {"HF_HOME": shutil.copy(ROOT / "LICENSE", user.home)},
     }.get(trouble, {})
-    name = "someone/else" if trouble == "unknown" else tiny
+    name = {"unknown": "someone/else", "no folder": "../missing"}.get(trouble, tiny)
     result = user(*COMMAND, "run", ROOT / "examples" / "clip.mp4", "--whisper", name, **variables)
     assert result.returncode == 1
     assert re.fullmatch(f"Error: Cannot get the model {name}: .*{message}.*\n", result.stderr)

@@ -146,6 +146,15 @@ def test_the_mouse_selects_a_quote_and_takes_the_keys_back_from_the_search(visit
     assert position(page) == pytest.approx(rows[3].start, abs=0.01)
 
 
+def test_the_keys_work_after_a_click_on_the_players_own_button(visit, recording):
+    page = visit(recording)
+    position(page)
+    page.locator("#video").click(position={"x": 24, "y": page.locator("#video").bounding_box()["height"] - 48})
+    page.wait_for_function("() => video.currentTime > 0.1")
+    page.keyboard.press("/")
+    expect(page.locator("#search")).to_be_focused()
+
+
 def test_a_line_is_corrected_with_the_mouse(visit, recording):
     page, line = visit(recording), recording.utterances[2].text
     page.get_by_text(line).click()

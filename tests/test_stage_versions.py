@@ -17,6 +17,8 @@ from conftest import EXAMPLE, ROOT
 import r3dg
 from benchmarks.common import sound_of
 from r3dg.extractors import degrade
+from r3dg.extractors.decode.media import probe
+from r3dg.extractors.decode.sound import read_channels
 from r3dg.extractors.voice import voiceprints
 from r3dg.pipeline.cache import Cache, unpack
 from r3dg.pipeline.recipe import STAGE_VERSIONS, Recipe
@@ -43,6 +45,12 @@ def scene(path):
             )
     sound = sound_of(EXAMPLE)[: SECONDS * RATE]
     return write(path, list(frames), sound, audio_codec="pcm_s16le", codec="ffv1")
+
+
+def two_channels(path):
+    """Without its very end, which FFmpeg's releases trim differently."""
+    sound = np.concatenate(list(read_channels(probe(ROOT / "examples" / "interviews" / "second.m4a")))).T
+    return write(path, None, sound[:, : int(13.3 * RATE)], audio_codec="pcm_s16le", layout="stereo")
 
 
 def marked_faces(bgr):
@@ -97,7 +105,7 @@ def results(tmp_path, monkeypatch):
     video = scene(tmp_path / "scene.mkv")
     options = {"device": "cpu", "precision": "float32", "workers": 1, "cache_dir": tmp_path, "voice_model": video}
     rows = r3dg.run(video, speakers=2, **options)
-    rows = [*rows, *r3dg.run(ROOT / "examples" / "interviews" / "second.m4a", **options)]  # two channels
+    rows = [*rows, *r3dg.run(two_channels(tmp_path / "call.wav"), **options)]
     made["utterances"] = flat([[r.start, r.end, r.text, r.speaker, r.face_track, r.flags] for r in rows])
     made["scores"] = flat([row.score for row in rows])
     monkeypatch.setattr(degrade, "through_opus", lambda samples, _: samples)  # it differs between FFmpeg's releases

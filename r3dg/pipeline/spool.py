@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from numbers import Real
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, TemporaryFile
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from r3dg.errors import UsageError
 Source = str | os.PathLike[str] | bytes | BinaryIO | tuple[Any, int]  # the last is samples and their rate
 Sources = Source | Iterable[Source]
 MAX_CHANNELS = 8
+OPEN_FILES = Path("/proc/self/fd")
 
 
 class Spooled(NamedTuple):
@@ -36,7 +37,7 @@ def as_files(inputs: Sources) -> Iterator[dict[Path, Spooled | None]]:
             if isinstance(source, str | os.PathLike) and os.fspath(source) != "-":
                 files[Path(source)] = None
                 continue
-            path = Path(stack.enter_context(TemporaryDirectory(prefix="r3dg-")), "recording")
+            path = stack.enter_context(_private_file(for_workers=len(sources) > 1))
             with path.open("wb") as file:
                 _write(source, file)
             is_piped = isinstance(source, str | os.PathLike)
@@ -46,6 +47,20 @@ def as_files(inputs: Sources) -> Iterator[dict[Path, Spooled | None]]:
             else:
                 files[path] = Spooled(f"{name}-{number}", f"recording {number} {place}")
         yield files
+
+
+@contextmanager
+def _private_file(*, for_workers: bool) -> Iterator[Path]:
+    """On Linux it can be a file without a name, which not even a killed process leaves behind.
+
+    Other processes cannot always open such a file: not if a server has changed its user.
+    """
+    if OPEN_FILES.is_dir() and not for_workers:
+        with TemporaryFile() as file:
+            yield OPEN_FILES.resolve() / str(file.fileno())
+    else:
+        with TemporaryDirectory(prefix="r3dg-") as folder:
+            yield Path(folder, "recording")
 
 
 def _is_one(inputs: object) -> bool:

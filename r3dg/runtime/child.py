@@ -160,4 +160,6 @@ def serve() -> None:
     with suppress(EOFError, pickle.UnpicklingError):
         while True:
             Thread(target=answer, args=pickle.load(requests)).start()
+    if made and hasattr(made[0], "close"):
+        attempt(made[0].close)
     os._exit(0)

@@ -50,6 +50,8 @@ def _explained(error: BaseException, failure: str) -> ModelError:
         return ModelError(f"{failure}: it is gated. Accept its terms on its page at the hub, and {LOG_IN}.")
     if isinstance(error, errors.RepositoryNotFoundError):
         return ModelError(f"{failure}: the hub has no such model. Check its name or, if it is private, {LOG_IN}.")
+    if isinstance(error, errors.HFValidationError):
+        return ModelError(f"{failure}: it is neither a folder here nor a name on the hub. Check the path.")
     if isinstance(error, errors.OfflineModeIsEnabled):
         return ModelError(f"{failure}: it is not on disk, and HF_HUB_OFFLINE is set. Unset it for one run.")
     if status == 401:
@@ -72,7 +74,12 @@ def check_download(file: Path) -> None:
     blob = file.readlink() if file.is_symlink() else file
     has_checksum = blob.parent.name == "blobs" and re.fullmatch("[0-9a-f]{64}", blob.name)
     if has_checksum and not blob.name.startswith(file_digest(file)):
-        raise ModelError(f"The download {file.resolve()} is damaged. Delete it, and it is fetched again.")
+        damaged = file.resolve()
+        try:
+            damaged.unlink()
+        except OSError as error:
+            raise ModelError(f"The download {damaged} is damaged. Delete it, and it is fetched again.") from error
+        raise ModelError(f"The download of {file.name} was damaged, and has been deleted. Run again to fetch it.")
 
 
 @dataclass(frozen=True)

@@ -48,6 +48,7 @@ class OpenCvDetector:
             try:
                 model = np.fromfile(self.file, np.uint8)  # on Windows, OpenCV cannot open every path
                 self.local.detector = cv2.FaceDetectorYN.create("onnx", model, model[:0], (320, 320), MIN_CONFIDENCE)
+                self.local.detector.detect(np.zeros((320, 320, 3), np.uint8))  # another network fails only here
             except cv2.error as error:
                 raise ModelError(f"{self.file} is not YuNet's ONNX file. Change --face-detector.") from error
         self.local.detector.setInputSize((bgr.shape[1], bgr.shape[0]))

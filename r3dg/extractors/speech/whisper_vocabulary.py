@@ -8,7 +8,7 @@ from typing import Any
 
 from tokenizers import Tokenizer, decoders
 
-from r3dg.errors import ModelError
+from r3dg.errors import ModelError, first_line
 from r3dg.runtime import hub
 from r3dg.runtime.conversions import converted
 
@@ -91,7 +91,10 @@ def _generation_settings(reference: str) -> dict[str, Any]:
     """Models from before there was a generation config keep these in their config."""
     model = hub.fetch(reference, ["config.json"])
     file = model / "generation_config.json"
-    return json.loads((file if file.exists() else model / "config.json").read_bytes())
+    try:
+        return json.loads((file if file.exists() else model / "config.json").read_bytes())
+    except ValueError as error:
+        raise ModelError(f"{file} is not JSON ({first_line(error)}). Mend it, or delete it.") from error
 
 
 def _is_english_distillation(reference: str, config: Any, stated_language: str | None) -> bool:

@@ -112,3 +112,9 @@ for (const gesture of ["wheel", "touchmove"]) addEventListener(gesture, () => li
 list.addEventListener("pointerdown", ({ target }) => {
   if (target === list) lines.follow(false); // its scroll bar
 });
+// The player's own controls would keep the keys to themselves after a click.
+for (const change of ["play", "pause", "seeked"]) {
+  video.addEventListener(change, () => {
+    if (document.activeElement === video && video.matches(":hover")) list.focus({ preventScroll: true });
+  });
+}

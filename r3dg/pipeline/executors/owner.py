@@ -58,6 +58,10 @@ class _Host:
         """What keeps the GPU from working, if anything, and the address at which it takes calls."""
         return self.problem(), self.socket.address
 
+    def close(self) -> None:
+        """Called when the user's process has ended without closing the owner."""
+        self.socket.remove()
+
     def _start(self) -> str | None:
         """Loads and tries every network, so that a GPU which cannot run one is known before any work is done."""
         try:
