@@ -11,7 +11,10 @@ TABLES = {
     "mosi": "mosi-clips/label.csv",
     "ravdess": "ravdess-clips/label.csv",
     "sitcom": "sitcom-clips/labels.csv",
-    **{name: f"voices/{name}/labels.csv" for name in ("cremad", "emodb", "nemo", "readers", "tess", "emovo", "urdu")},
+    **{
+        name: f"voices/{name}/labels.csv"
+        for name in ("cremad", "emodb", "nemo", "readers", "learners", "tess", "emovo", "urdu")
+    },
 }
 EXCERPTS, SHORTEST_SECONDS, LONGEST_SECONDS = 4, 0.3, 3.0  # of each calm clip
 
