@@ -1,6 +1,6 @@
 """Whole runs on a GPU, with real weights and decoding, beside the same machine's CPU and the careful yardstick.
 
-usage: python -m benchmarks.gpu DATA [--minutes 30] [--clips 1500] [--peer careful|SCRIPT]
+usage: python -m benchmarks.gpu DATA [--minutes 30] [--clips 1500] [--without-cpu] [--peer careful|SCRIPT]
 
 With R3DG_BATCHED=half, it runs the GPU's path where there is none.
 """
@@ -52,6 +52,7 @@ def main() -> None:
     arguments.add_argument("--device", default="cuda")
     arguments.add_argument("--minutes", type=float, default=30)
     arguments.add_argument("--clips", type=int, default=1500)
+    arguments.add_argument("--without-cpu", action="store_true")
     arguments.add_argument("--peer", nargs="*", default=["careful"])
     args = arguments.parse_args()
     jobs = {
@@ -61,7 +62,8 @@ def main() -> None:
         ],
         f"{args.clips} clips": many_clips(args.data, args.work / "many", args.clips),
     }
-    devices, run = list(dict.fromkeys([args.device, "cpu"])), [*COMMAND, "run", "--speakers", 1]
+    devices = [args.device] if args.without_cpu or args.device == "cpu" else [args.device, "cpu"]
+    run = [*COMMAND, "run", "--speakers", 1]
     for device in devices:  # converts the models
         cost(*run, "--device", device, "--no-cache", *jobs["one clip"], jobs[f"{args.clips} clips"][0])
     context = cost(sys.executable, "-c", f"import torch; torch.zeros(1, device={args.device!r})")
@@ -82,8 +84,9 @@ def main() -> None:
             for own in rows.values()
         ]
         means = [np.mean([row["score"] for row in own if row["score"] is not None]) for own in rows.values()]
-        differing = word_error_rate(texts[-1], texts[0])
-        print(f"  between them: {differing:.1f}% of words, {means[0] - means[-1]:+.3f} in the mean score")
+        if len(devices) > 1:
+            differing = word_error_rate(texts[1], texts[0])
+            print(f"  between them: {differing:.1f}% of words, {means[0] - means[1]:+.3f} in the mean score")
         for peer in args.peer:
             print(f"  {peer}: {cost(*peer_command(peer, args.data, args.work), *videos).seconds:.1f} s", flush=True)
 
