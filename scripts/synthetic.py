@@ -20,7 +20,7 @@ LIPS = 159, 150  # the point between them
 def _voice(name: str) -> Any:
     import r3dg  # noqa: F401, I001 (switches ONNX Runtime's telemetry off)
     from huggingface_hub import hf_hub_download
-    from piper import PiperVoice
+    from piper_tts import PiperVoice
 
     file = f"en/en_US/{name}/medium/en_US-{name}-medium.onnx"
     return PiperVoice.load(*(hf_hub_download(VOICES, file + suffix) for suffix in ("", ".json")))
@@ -29,7 +29,7 @@ def _voice(name: str) -> Any:
 @cache
 def speak(text: str, voice: str = WOMAN) -> np.ndarray:
     """One of Piper's voices, without its random variation."""
-    from piper import SynthesisConfig
+    from piper_tts import SynthesisConfig
 
     pieces = list(_voice(voice).synthesize(text, SynthesisConfig(noise_scale=0, noise_w_scale=0, volume=0.7)))
     sound = np.concatenate([np.pad(piece.audio_float_array, (0, piece.sample_rate // 5)) for piece in pieces])

@@ -132,9 +132,8 @@ def test_a_changed_setting_repeats_only_its_stages(tmp_path, clip, small):
         ({"audio_model": "prosody", "aligner": "none"}, {"audio"}),
     ]
     for number, (recipe, expected) in enumerate(steps):
-        assert (
-            stages_run(r3dg.extract(clip, tmp_path / str(number), cache_dir=tmp_path / "cache", **recipe)) == expected
-        )
+        extraction = r3dg.extract(clip, tmp_path / str(number), cache_dir=tmp_path / "cache", speakers=1, **recipe)
+        assert stages_run(extraction) == expected
     dataset = r3dg.Dataset(tmp_path / "5")
     features = dataset.tensors(dataset.rows[0])["audio"]
     assert features.shape[1] == 23

@@ -5,6 +5,7 @@ import io
 import json
 import multiprocessing
 import os
+import shutil
 import subprocess
 import sys
 import threading
@@ -14,7 +15,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from conftest import COMMAND, EXAMPLE, GOOD, letters
+from conftest import COMMAND, EXAMPLE, GOOD, ROOT, letters
 
 import r3dg
 from benchmarks.common import repeat
@@ -29,6 +30,16 @@ def test_threads_get_their_own_results(pipeline, clip, bad_clip):
         started = next(first)
         assert list(shared.run([bad_clip, clip])) == expected[3]
         assert [started, *first] == expected[2]
+
+
+def test_a_worker_runs_its_parents_copy_of_the_package(tmp_path):
+    shutil.copytree(ROOT / "r3dg", tmp_path / "r3dg", ignore=shutil.ignore_patterns("weights"))
+    program = (
+        "from functools import partial; from importlib import import_module; from r3dg.runtime.child import Child; "
+        "print(Child(partial(import_module, 'r3dg')).call('__getattribute__', '__file__'))"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
+    assert printed == f"{tmp_path / 'r3dg' / '__init__.py'}\n"
 
 
 def test_rows_are_equal_for_any_number_of_workers(tmp_path):

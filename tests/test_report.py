@@ -252,6 +252,7 @@ def test_a_clock_that_starts_late_stays_in_step(visit, recording, tmp_path, spee
     page.get_by_text(recording.utterances[1].text).click()
     page.wait_for_function("() => video.currentTime > 14")
     position(page)
+    page.evaluate("() => new Promise(painted => requestAnimationFrame(() => requestAnimationFrame(painted)))")
     picture = cv2.imdecode(np.frombuffer(page.locator("#video").screenshot(), np.uint8), cv2.IMREAD_GRAYSCALE)
     assert picture[5, picture.shape[1] // 2 - 60] == pytest.approx(20 * int(recording.utterances[1].start), abs=8)
     expect(page.locator("[aria-current]")).to_contain_text(recording.utterances[1].text)

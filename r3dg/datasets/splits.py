@@ -3,9 +3,8 @@
 import random
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
-T = TypeVar("T")
 SEED = 0
 SHARES = {"train": 0.7, "valid": 0.15, "test": 0.15}
 SPLITS = tuple(SHARES)
@@ -34,7 +33,7 @@ def groups_of(rows: Sequence[Mapping[str, Any]]) -> list[str]:
     return [row["speaker"] if row["speaker_given"] else leader(row["video_id"]) for row in rows]
 
 
-def deal(groups: Sequence[str], shares: Mapping[T, float], known: Mapping[str, T]) -> dict[str, T]:
+def deal[T](groups: Sequence[str], shares: Mapping[T, float], known: Mapping[str, T]) -> dict[str, T]:
     """Each group's part, given every row's group. With enough groups, no part stays empty."""
     sizes, parts = Counter(groups), dict(known)
     filled = {part: sum(size for group, size in sizes.items() if known.get(group) == part) for part in shares}

@@ -3,6 +3,8 @@
 from pathlib import Path
 
 from r3dg.datasets import shards
+from r3dg.errors import ModelError
+from r3dg.extractors.face.detection import NO_DETECTOR
 from r3dg.pipeline.consumer import Consumer, facts_of, recording_of
 from r3dg.pipeline.jobs import Job, Outcome
 from r3dg.pipeline.options import Options
@@ -28,6 +30,8 @@ class Storing(Consumer):
     def consume(self, job: Job) -> Outcome:
         key = self.key(job, content := self.content(job))
         with self.analysed(job, content) as (stages, extracted):
+            if stages.lacks_face_detector:  # the dataset would stay without faces for good
+                raise ModelError(f"Cannot extract faces, because {NO_DETECTOR}")
             rows = shards.write_tensors(self.folder, key, extracted)
         facts = facts_of(stages, len(rows))
         shards.write_index(self.folder, key, facts | {"rows": rows})

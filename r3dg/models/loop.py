@@ -131,12 +131,12 @@ def _fit_scales(model: Trainable, train: Sequence[Sample]) -> dict[str, np.ndarr
     """Sets each new branch's scaler from the training split, and returns each stream's deviation."""
     deviations = {}
     for name in model.config.streams:
-        count, total, squares = 0, 0.0, 0.0
+        count, total, squares = 0, np.zeros(()), np.zeros(())
         for sample in train:
             if (rows := sample.stream(name)) is not None:
                 rows = rows.astype(np.float64)
                 count, total, squares = count + len(rows), total + rows.sum(axis=0), squares + (rows**2).sum(axis=0)
-        mean = np.asarray(total / count)
+        mean = total / count
         deviation = np.sqrt(np.maximum(squares / count - mean**2, 0))
         # A feature that hardly moves in training must not be blown up when it does.
         deviations[name] = np.maximum(deviation, 0.1 * np.median(deviation) + 1e-6).astype(np.float32)

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from r3dg.errors import InternalError, MediaError, Mishap, ModelError, R3DGError, fault_of, first_line
+from r3dg.extractors.face.detection import NO_DETECTOR
 from r3dg.pipeline.cache import Cache
 from r3dg.pipeline.extractors import Extractors
 from r3dg.pipeline.features import Features
@@ -170,6 +171,8 @@ def facts_of(stages: "Stages", utterances: int) -> dict[str, Any]:
     media, notes = stages.media, list(stages.notes)
     if media.partial:
         notes.append(f"It is cut off, so only its first {media.duration:.1f} s were read.")
+    if stages.lacks_face_detector:
+        notes.append(f"Its faces were not read, because {NO_DETECTOR}")
     if media.audio_track is None:
         notes.append("It has no sound.")
     elif not utterances:

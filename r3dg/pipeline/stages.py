@@ -10,7 +10,7 @@ from copy import copy
 from dataclasses import astuple, dataclass, replace
 from threading import Lock
 from time import perf_counter
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -37,7 +37,6 @@ from r3dg.runtime import watchdog
 from r3dg.runtime.compute import Compute
 from r3dg.runtime.files import digest, stamp
 
-T = TypeVar("T")
 PHRASE_SECONDS = 9  # letters need no more around them, and attention grows with the square of the length
 
 
@@ -111,7 +110,7 @@ class Stages:
 
         return self.cache.fetch(key.digest, checked)
 
-    def remembered(self, question: str, answer: Callable[[], T]) -> T:
+    def remembered[T](self, question: str, answer: Callable[[], T]) -> T:
         """A small fact about the recording's tracks or channels."""
         return unpack(self._fetch(self._key("feeds", question), lambda: pack(answer())))
 
@@ -204,6 +203,10 @@ class Stages:
 
     def _tracks_key(self, window: Window) -> Key:
         return self._key("tracks", window.span, self.recipe.face_rate, self.extractors.identities["face_detector"]())
+
+    @property
+    def lacks_face_detector(self) -> bool:
+        return self.media.video_stream is not None and not self.extractors.identities["face_detector"]()
 
     def faces(self, window: Window) -> Faces:
         rate = self.recipe.face_rate

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 
@@ -56,10 +55,9 @@ class Observation:
         return self.excerpt.window
 
 
-Windowed = TypeVar("Windowed", Excerpt, Observation)
-
-
-def with_progress(items: Iterable[Windowed], name: str, duration: float) -> Iterator[Windowed]:
+def with_progress[Windowed: (Excerpt, Observation)](
+    items: Iterable[Windowed], name: str, duration: float
+) -> Iterator[Windowed]:
     reached = 0.0
     with progress.bar(name, duration) as bar:
         for item in items:

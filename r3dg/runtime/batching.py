@@ -3,14 +3,10 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from threading import Lock
-from typing import Generic, TypeVar
 
 import numpy as np
 
 from r3dg.errors import is_out_of_memory
-
-Item = TypeVar("Item")
-Answer = TypeVar("Answer")
 
 
 def pad(arrays: Sequence[np.ndarray]) -> np.ndarray:
@@ -24,7 +20,7 @@ def pad(arrays: Sequence[np.ndarray]) -> np.ndarray:
     return joined
 
 
-class Batcher(Generic[Item, Answer]):
+class Batcher[Item, Answer]:
     """Runs the waiting items of similar size together, as soon as it is free, so a lone caller never waits.
 
     A batch costs its item count times its largest `size`, up to `budget`, which halves when memory runs out.

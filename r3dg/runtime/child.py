@@ -66,8 +66,9 @@ class _Link:
     """One process, and the answers that it still owes."""
 
     def __init__(self, environment: Mapping[str, str]) -> None:
-        root = str(Path(__file__).parents[2])
-        start = f"import sys; sys.path.append({root!r}); from r3dg.runtime.child import serve; serve()"
+        # This copy of the package, whichever other is installed, and nothing else from the folder that holds it.
+        own_copy = f"import sys; sys.path.insert(0, {str(Path(__file__).parents[2])!r}); import r3dg; del sys.path[0]"
+        start = f"{own_copy}; from r3dg.runtime.child import serve; serve()"
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-c", start],
             stdin=subprocess.PIPE,

@@ -2,12 +2,9 @@
 
 from collections.abc import Callable
 from threading import Lock
-from typing import Generic, TypeVar
-
-T = TypeVar("T")
 
 
-class Once(Generic[T]):
+class Once[T]:
     """Calling it gives the value. The first caller makes it, and other threads wait for that."""
 
     def __init__(self, make: Callable[[], T]) -> None:

@@ -3,14 +3,12 @@
 import dataclasses
 import math
 from collections.abc import Mapping
-from typing import Any, Literal, Self, TypeVar, get_args, get_origin
+from typing import Any, Literal, Self, get_args, get_origin
 
 from r3dg.errors import UsageError
 
-T = TypeVar("T")
 
-
-def setting(default: T, help: str, *, low: float = 0, high: float = math.inf) -> T:
+def setting[T](default: T, help: str, *, low: float = 0, high: float = math.inf) -> T:
     """A field that users may set; numbers must lie in low..high."""
     return dataclasses.field(default=default, metadata={"help": help, "low": low, "high": high})
 

@@ -4,10 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any, TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+from typing import Any
 
 
 class Threads:
@@ -20,10 +17,10 @@ class Threads:
         """Runs it behind the next item's work, on the first thread that is free. Nobody hears of its result."""
         self.chores.append(chore)
 
-    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    def map[Item, Result](self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         return (results[0] for _, results in self.side_by_side([function], items))
 
-    def side_by_side(
+    def side_by_side[Item](
         self, functions: list[Callable[[Item], Any]], items: Iterable[Item]
     ) -> Iterator[tuple[Item, list[Any]]]:
         """Each item in order, with what each function made of it."""

@@ -11,7 +11,7 @@ from dataclasses import replace
 from functools import partial
 from queue import SimpleQueue
 from threading import Lock, RLock, Semaphore
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol
 
 from r3dg.errors import InternalError
 from r3dg.pipeline.consumer import Consumer, crashed
@@ -23,7 +23,6 @@ from r3dg.runtime.child import Child, Died
 from r3dg.runtime.compute import Compute
 from r3dg.runtime.threads import Threads
 
-C = TypeVar("C", bound=Consumer)
 PROCESS_THREADS = 8  # more would wait for Python's lock
 DECODING_THREADS, BATCHED_FILES = 4, 32  # a GPU batches across the files that the workers have open
 HANG_SECONDS = 600  # without a finished stage
@@ -79,7 +78,7 @@ class Worker:
         return self.owner.socket.address
 
 
-class Pool(Generic[C]):
+class Pool[C: Consumer]:
     """`local` answers for files that are already done, so a finished batch starts no worker and no GPU."""
 
     def __init__(self, make: Callable[[Options], C], options: Options, ray_address: str | None) -> None:
