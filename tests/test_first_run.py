@@ -87,6 +87,10 @@ def test_the_readmes_command(user, stand_in):
     assert offline.stdout == first.stdout, offline.stderr
 
 
+def test_a_time_limit_of_years_does_not_stop_a_download(user, tiny):
+    assert user(sys.executable, "-c", LOAD, tiny, HF_HUB_ETAG_TIMEOUT="2000000000").stdout == "BertModel\n"
+
+
 def test_a_damaged_download_is_named_and_then_fetched_again(user, tiny):
     assert user(sys.executable, "-c", LOAD, tiny).stdout == "BertModel\n"
     (weights,) = (file.resolve() for file in user.home.glob("hf/hub/*/snapshots/*/model.safetensors"))

@@ -15,6 +15,7 @@ from r3dg.runtime.files import file_digest, read_note, replacing, write_note
 from r3dg.runtime.folders import models_dir
 
 PATIENCE_SECONDS, BRIEF_PATIENCE_SECONDS = 60, 10
+LONGEST_TIMEOUT_SECONDS = 24 * 3600  # some set years for "no limit", on which httpcore2 2.19 overflows
 REFUSAL_SECONDS = 24 * 3600  # for which a run believes that the hub does not serve a file
 LOG_IN = "log in with `hf auth login`"
 
@@ -26,8 +27,9 @@ class NotServed(ModelError):
 @contextmanager
 def downloading(name: str, wanted: str, patience_seconds: float = PATIENCE_SECONDS) -> Iterator[None]:
     """Fails at once if the hub is out of reach, where a download would retry for a minute."""
-    from huggingface_hub import model_info, utils
+    from huggingface_hub import constants, model_info, utils
 
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, LONGEST_TIMEOUT_SECONDS)
     utils.logging.set_verbosity_error()
     if not sys.stderr.isatty() or not progress.log.isEnabledFor(logging.WARNING):
         utils.disable_progress_bars()
