@@ -4,14 +4,14 @@ const video = byId("video");
 const player = {
   media: null,
   time: 0,
-  offset: 0,
+  offset: null, // of the file's clock; null until it is known
   stopAt: Infinity,
   isBeyond: false, // Chromium takes a file whose clock starts late for too short, until it has read further
   onTime: () => {},
 
   open(media) {
     if (media === this.media) return;
-    this.media = media;
+    Object.assign(this, { media, offset: null });
     this.explain(null);
     byId("screen").hidden = false;
     byId("screen").classList.toggle("sound", media.picture === false);
@@ -21,7 +21,7 @@ const player = {
   seek(time, stopAt = Infinity) {
     Object.assign(this, { time, stopAt });
     this.isBeyond = time + this.offset > video.duration;
-    if (video.readyState) video.currentTime = time + this.offset;
+    if (this.offset !== null) video.currentTime = time + this.offset;
     this.onTime(time);
   },
 
@@ -40,7 +40,7 @@ const player = {
 };
 
 function followPlayback() {
-  if (video.readyState && !video.seeking && !(player.isBeyond && video.paused)) {
+  if (player.offset !== null && !video.seeking && !(player.isBeyond && video.paused)) {
     player.time = video.currentTime - player.offset;
     player.isBeyond = false;
     if (player.time >= player.stopAt) {
@@ -70,14 +70,18 @@ function whatIsMissing({ odd, picture, track, tracks, chosen }) {
   return null;
 }
 
-video.onloadedmetadata = () => {
-  // Some browsers count from the file's first frame, and others from its timestamp 0.
+// Some browsers count from the file's first frame, and others from its timestamp 0. A seek to 0 shows which.
+function setClock() {
   const { origin = 0, chosen } = player.media;
-  const keepsTimestamps = Math.max(video.currentTime, video.seekable.length ? video.seekable.start(0) : 0) > origin / 2;
-  player.offset = keepsTimestamps && !chosen ? origin : 0;
+  player.offset = !chosen && video.currentTime > origin / 2 ? origin : 0;
+  player.seek(player.time, player.stopAt);
+}
+
+video.onloadedmetadata = () => {
   byId("screen").classList.toggle("sound", !video.videoWidth);
   player.explain(whatIsMissing(player.media));
-  player.seek(player.time, player.stopAt);
+  if (player.media.origin) video.currentTime = 0;
+  else setClock();
 };
 video.onerror = () => {
   const { name, odd, chosen } = player.media, format = Object.values(odd).join(" with ");
@@ -90,7 +94,8 @@ video.ondurationchange = () => {
   if (player.isBeyond) player.seek(player.time, player.stopAt);
 };
 video.onplay = whilePlaying;
-video.ontimeupdate = video.onseeked = followPlayback;
+video.ontimeupdate = followPlayback;
+video.onseeked = () => (player.offset === null ? setClock() : followPlayback());
 
 byId("pick").onchange = ({ target }) => {
   const { media } = player;
