@@ -18,12 +18,14 @@ LIPS = 159, 150  # the point between them
 
 @cache
 def _voice(name: str) -> Any:
-    import r3dg  # noqa: F401, I001 (switches ONNX Runtime's telemetry off)
+    from r3dg.runtime.downloads import downloading  # noqa: I001 (first, to switch ONNX Runtime's telemetry off)
     from huggingface_hub import hf_hub_download
     from piper_tts import PiperVoice
 
     file = f"en/en_US/{name}/medium/en_US-{name}-medium.onnx"
-    return PiperVoice.load(*(hf_hub_download(VOICES, file + suffix) for suffix in ("", ".json")))
+    with downloading(VOICES, f"the voice {name}"):
+        files = [hf_hub_download(VOICES, file + suffix) for suffix in ("", ".json")]
+    return PiperVoice.load(*files)
 
 
 @cache

@@ -12,11 +12,11 @@ import numpy as np
 import pyarrow.parquet as pq
 import torch
 import torch.nn.functional as F
-from huggingface_hub import hf_hub_download
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from r3dg.extractors.face.resnet import FaceNetwork
+from r3dg.runtime import hub
 
 EXPRESSIONS = ("neutral", "happiness", "surprise", "sadness", "anger", "disgust", "fear", "contempt")
 BATCH = 256
@@ -67,7 +67,7 @@ def main() -> None:
     device = "cuda" if torch.cuda.is_available() else "cpu"
     crops, votes = (tensor.to(device) for tensor in read_split(args.data, "train"))
     valid = [tensor.to(device) for tensor in read_split(args.data, "valid")]
-    start = args.imagenet or Path(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors"))
+    start = args.imagenet or hub.fetch(hub.pin("timm/resnet18.a1_in1k")) / "model.safetensors"
     network, head = FaceNetwork(start, soften=True), nn.Linear(512, len(EXPRESSIONS))
     model = nn.Sequential(network, nn.Dropout(0.2), head).to(device, memory_format=torch.channels_last)
     optimiser = torch.optim.AdamW(model.parameters(), weight_decay=0.05)
