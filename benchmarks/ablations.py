@@ -22,6 +22,7 @@ from r3dg.training.ablation import variants
 from scripts import planted, random_models
 
 SMALL = "--tuning full --width 64 --heads 4 --layers 1 --fusion-width 128 --learning-rate 1e-3 --restyle 0"
+SMALL += " --no-readings"  # the paper has no such heads
 PAPER = ModelConfig(diversity=0)
 RAVDESS_WORDS = "Kids Dogs are talking sitting by the door"
 

@@ -16,7 +16,8 @@ import torch
 import torch.nn.functional as F
 from torch.utils.data import DataLoader
 
-from r3dg.models import layers, loop
+from r3dg.models import layers
+from r3dg.models.losses import targets_of
 from r3dg.models.r3dg import R3DG
 from r3dg.models.samples import Sample, model_inputs
 from r3dg.runtime.compute import Compute
@@ -33,7 +34,7 @@ def plain(plan: Plan) -> float:
 
     def loss(batch: list[Sample]) -> torch.Tensor:
         output = model(*map(torch.from_numpy, model_inputs(batch, config)))
-        targets = loop.targets_of(batch, config.classes)
+        targets = targets_of(batch, config.classes)
         task = F.cross_entropy(output.logits, targets) if config.classes else F.l1_loss(output.logits[:, 0], targets)
         return task + settings.alpha * output.reconstruction.mean()
 

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from r3dg.pipeline.pipeline import Pipeline, run
     from r3dg.pipeline.results import Results
     from r3dg.pipeline.summary import Summary, summary
-    from r3dg.records import Recording, Score, Utterance, Word
+    from r3dg.records import Reading, Recording, Score, Utterance, Word
     from r3dg.training.ablation import ablate
     from r3dg.training.comparison import compare
     from r3dg.training.evaluation import evaluate
@@ -50,14 +50,14 @@ _MODULES = {
     "datasets.build": ("extract",),
     "training.train": ("train",),
     "pipeline.pipeline": ("Pipeline", "run"),
-    "records": ("Recording", "Score", "Utterance", "Word"),
+    "records": ("Reading", "Recording", "Score", "Utterance", "Word"),
     "pipeline.results": ("Results",),
 }
 __all__ = [
-    "DataError", "Dataset", "InternalError", "MediaError", "ModelError", "Pipeline", "R3DGError", "Recording",
-    "Results", "Score", "Summary", "UsageError", "Utterance", "UtteranceDataset", "Word", "ablate", "agreement",
-    "collate", "compare", "evaluate", "export", "extract", "info", "read_sheet", "run", "summary", "train",
-    "write_page", "write_sheet",
+    "DataError", "Dataset", "InternalError", "MediaError", "ModelError", "Pipeline", "R3DGError", "Reading",
+    "Recording", "Results", "Score", "Summary", "UsageError", "Utterance", "UtteranceDataset", "Word", "ablate",
+    "agreement", "collate", "compare", "evaluate", "export", "extract", "info", "read_sheet", "run", "summary",
+    "train", "write_page", "write_sheet",
 ]  # fmt: skip
 
 

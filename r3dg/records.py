@@ -9,9 +9,10 @@ from r3dg.errors import InternalError, MediaError
 
 FLAGS = {
     "no_speech": "No words were heard here.",
+    "no_words": "Words were not asked for, so only the voice and the face are read.",
     "no_audio": "The file has no sound.",
     "outside_recording": "The given times lie past the end of the file.",
-    "unsupported_language": "The model does not know this language. --translate scores a translation.",
+    "unsupported_language": "The model cannot read this language, so only the voice and the face are read.",
     "translated": "The text is Whisper's translation into English.",
     "language_uncertain": "There was too little evidence of the language, so it was assumed.",
     "transcript_doubtful": "Whisper fell into a loop here, and the repeats were removed.",
@@ -25,6 +26,7 @@ FLAGS = {
     "silent_faces": "Faces were visible, but none of them was the speaker's.",
     "speaker_uncertain": "Another face matched the sound nearly as well.",
     "unsure": "The model is not sure of this label.",
+    "mixed_signals": "The words, the voice and the face clearly disagree.",
     "partial_file": "The file is cut off before its end.",
 }
 # The others only describe the recording or the method.
@@ -32,6 +34,19 @@ SERIOUS_FLAGS = (
     *("no_speech", "no_audio", "outside_recording", "unsupported_language", "transcript_doubtful", "words_missing"),
     *("low_alignment", "overlap", "voice_uncertain", "speaker_uncertain", "partial_file"),
 )
+BUNDLED_MODELS = ("sentiment", "emotion", "arousal")
+PARTS = {"text": "words", "audio": "voice", "face": "face"}  # what a row calls each modality
+POLARITIES = ("positive", "neutral", "negative")  # what a score is called: above 0.5, in between, and below -0.5
+AROUSAL_LEVELS = ("animated", "ordinary", "subdued")
+
+
+def language_code(name: str) -> str:
+    """en-GB is en."""
+    return name.lower().replace("_", "-").partition("-")[0]
+
+
+def language_of_text(spoken: str | None, flags: Sequence[str]) -> str | None:
+    return "en" if "translated" in flags else spoken
 
 
 @dataclass(frozen=True)
@@ -99,12 +114,36 @@ class Details:
 
 
 @dataclass(frozen=True)
+class Reading:
+    """What one model makes of the words, the voice or the face alone."""
+
+    score: float
+    label: str | None
+
+
+@dataclass(frozen=True)
 class Score:
     """One model's verdict on an utterance."""
 
     score: float | None = None
     label: str | None = None
     probabilities: dict[str, float] | None = None
+    readings: dict[str, Reading | None] = field(default_factory=lambda: dict.fromkeys(PARTS.values()))
+
+    def as_fields(self) -> dict[str, Any]:
+        """Those that a row repeats of its first model."""
+        return {"score": self.score, "label": self.label, "probabilities": self.probabilities}
+
+    def to_dict(self) -> dict[str, Any]:
+        readings = {part: reading and dict(vars(reading)) for part, reading in self.readings.items()}
+        return self.as_fields() | {"readings": readings}
+
+    @classmethod
+    def from_dict(cls, values: dict[str, Any]) -> "Score":
+        """Results from before version 0.4 have no readings."""
+        stored = dict(values.get("readings") or ())
+        readings = {part: Reading(**stored[part]) if stored.get(part) else None for part in PARTS.values()}
+        return cls(values.get("score"), values.get("label"), values.get("probabilities"), readings)
 
 
 @dataclass(frozen=True, repr=False)
@@ -132,6 +171,11 @@ class Utterance:
     columns: dict[str, str] = field(default_factory=dict)  # the other cells of its row in an input table
 
     @property
+    def readings(self) -> dict[str, Reading | None]:
+        """The first model's."""
+        return next(iter(self.scores.values()), Score()).readings
+
+    @property
     def details(self) -> Details | None:
         """The first model's."""
         return self.details_by_model.get(next(iter(self.scores), ""))
@@ -143,7 +187,7 @@ class Utterance:
         """The output row; `full` adds `face_frames` and the details."""
         row = {name: getattr(self, name) for name in ROW_FIELDS}
         row["words"] = [dict(vars(word)) for word in self.words]
-        row["scores"] = {model: dict(vars(score)) for model, score in self.scores.items()}
+        row["scores"] = {model: score.to_dict() for model, score in self.scores.items()}
         if full:
             row["face_frames"] = self.face_frames
             row["details_by_model"] = {model: vars(details) for model, details in self.details_by_model.items()}
@@ -156,7 +200,7 @@ class Utterance:
             "words": tuple(Word(**word) for word in row["words"]),
             "face_box": row["face_box"] and Box(*row["face_box"]),
             "flags": tuple(row["flags"]),
-            "scores": {model: Score(**score) for model, score in row["scores"].items()},
+            "scores": {model: Score.from_dict(score) for model, score in row["scores"].items()},
             "face_frames": tuple(FaceFrame(time, box and Box(*box)) for time, box in row.get("face_frames", ())),
             "details_by_model": {
                 model: Details(

@@ -3,7 +3,7 @@
 import csv
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from random import Random
 
@@ -16,11 +16,18 @@ TABLES = {
         for name in ("cremad", "emodb", "nemo", "readers", "learners", "tess", "emovo", "urdu")
     },
 }
+WITHOUT_WORDS = "--transcribe", "--whisper", "none", "--aligner", "none", "--speakers", 1  # options of `extract`
 EXCERPTS, SHORTEST_SECONDS, LONGEST_SECONDS = 4, 0.3, 3.0  # of each calm clip
 
 
 def command(*arguments: object) -> None:
     subprocess.run([sys.executable, "-m", "r3dg", *map(str, arguments)], check=True)
+
+
+def train(output: Path, sources: Sequence[object], options: str, init: Path | None = None) -> Path:
+    if not output.exists():
+        command("train", *sources, "-o", output, *options.split(), *(["--init", init] if init else []))
+    return output
 
 
 def read_rows(table: Path) -> list[dict[str, str]]:
@@ -57,11 +64,12 @@ def extracted(rows: list[dict[str, str]], folder: Path, *options: object) -> Pat
 def voices_and_faces(data: Path, work: Path, corpus: str, *, worse: bool = False, short: bool = False) -> Path:
     """Its training and validation clips, without words. MOSI's reviewers stand for ordinary voices and faces."""
     rows = [row for row in clips(data, corpus) if row["mode"] != "test"]
+    if corpus == "cremad" and worse:  # it is most of the work, and has enough of each actor and emotion
+        rows = rows[::3]
     if corpus == "mosi":
         rows = [row | {"label": "neutral"} for row in rows]
     folder = work / "-".join([corpus, *["short"] * short, *["worse"] * worse])
-    options = "--transcribe", "--whisper", "none", "--aligner", "none", "--speakers", 1, "--degrade", int(worse)
-    return extracted(list(_excerpts(rows)) if short else rows, folder, *options)
+    return extracted(list(_excerpts(rows)) if short else rows, folder, *WITHOUT_WORDS, "--degrade", int(worse))
 
 
 def _excerpts(rows: list[dict[str, str]]) -> Iterator[dict[str, str]]:

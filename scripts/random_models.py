@@ -69,7 +69,7 @@ def text(folder: Path, *, small: bool = False, words: str = "") -> str:
 
 def checkpoint(path: Path, config: ModelConfig, recipe: Recipe | None = None) -> Checkpoint:
     torch.manual_seed(0)
-    learner = Trainable(config, Compute("cpu", "float32"), None, ())
+    learner = Trainable(config, Compute("cpu", "float32"))
     for name, parameter in learner.r3dg.named_parameters():  # a fresh model's score hardly depends on its input
         if parameter.ndim == 2 and "encode" not in name:
             torch.nn.init.xavier_uniform_(parameter)

@@ -134,13 +134,16 @@ def letters(text):
 
 def assert_rows_of_the_readme(printed):
     """Its digits and commas may differ on another processor."""
-    row = r"(0:\d\d\.\d) +(0:\d\d\.\d) +([+-]\d\.\d\d) (\w+ +S1: .*)"
-    found, promised = (re.findall(row, text) for text in (printed, (ROOT / "README.md").read_text("utf-8")))
+    lines = (re.findall(r"0:\d\d\.\d .*S1: .*", text) for text in (printed, (ROOT / "README.md").read_text("utf-8")))
+    (found, promised), number = lines, r"[+-]\d\.\d+"
     assert len(promised) == 4
-    assert [(start, end, letters(rest)) for start, end, _, rest in found] == [
-        (start, end, letters(rest)) for start, end, _, rest in promised
-    ]
-    assert [float(row[2]) for row in found] == pytest.approx([float(row[2]) for row in promised], abs=0.07)
+    for own, expected in zip(found, promised, strict=True):
+        assert letters(re.sub(number, "", own)) == letters(re.sub(number, "", expected))
+        (score, *readings), (its_score, *its_readings) = (
+            map(float, re.findall(number, line)) for line in (own, expected)
+        )
+        assert score == pytest.approx(its_score, abs=0.07)
+        assert readings == pytest.approx(its_readings, abs=0.25)  # which are rounded to tenths
 
 
 def assert_ordered(words):

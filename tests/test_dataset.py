@@ -250,3 +250,9 @@ def test_every_format_keeps_opening(version):
     assert scores.tolist() == pytest.approx(expected["scores"], abs=1e-4)
     assert dataset.recipe.audio_span == ("window" if version == 1 else "utterance")
     assert r3dg.agreement(dataset.folder).annotators == ({} if version == 1 else {"first": 4, "second": 4})
+
+
+def test_a_checkpoint_of_format_3_keeps_opening():
+    expected = json.loads((STORED / "expected-3.json").read_text())
+    scores = r3dg.evaluate(STORED / "dataset-2", STORED / "checkpoint-3.safetensors", split="all").predicted
+    assert scores.tolist() == pytest.approx(expected["scores"], abs=1e-4)

@@ -152,11 +152,12 @@ def test_whispers_loop(in_batches):
 def test_the_bundled_scorers(in_batches):
     for name, outputs in (("sentiment", 1), ("emotion", 7)):
         scorer = Scorer(Checkpoint.open(name), GPU)
-        assert places(scorer.text()) == {("cuda", torch.float32)}
+        assert places(scorer.text().encoder) == {("cuda", torch.float32)}
         assert {(weight.device.type, weight.dtype) for weight in scorer.r3dg().weights} == {("cuda", torch.float32)}
         for steps in (1, 60):
             sample = Sample("good " * steps, np.ones((steps, 768), np.float16), np.ones((steps - 1, 512), np.float16))
             assert scorer(sample).logits.shape == (outputs,)
+    assert Scorer(Checkpoint.open("arousal"), GPU)(sample).logits.shape == (1,)
 
 
 @pytest.mark.parametrize(

@@ -144,7 +144,7 @@ def test_dropout_drops_its_share_independently_and_keeps_the_mean(chance):
 def test_a_batch_that_runs_in_parts_keeps_its_order(small):
     torch.manual_seed(0)
     config = ModelConfig(**SMALL | {"text_model": small.text})
-    learner = Trainable(config, Compute("cpu", "float32"), None, ()).eval()
+    learner = Trainable(config, Compute("cpu", "float32")).eval()
     cases = zip(("good", "bad", "film", "play", "the"), (590, 3, 200, 0, 7), strict=True)
     samples = [replace(sample(steps, 4), text=word, text_features=None) for word, steps in cases]
     runs = []

@@ -147,9 +147,7 @@ def test_random_ranking_scores_each_utterance_with_its_own_steady_draw():
 
 def test_fixed_lengths_train_on_plainly_shuffled_batches():
     samples = [Sample("a" * length) for length in range(1, 401)]
-    for by_length in (True, False):
-        spreads = [
-            np.std([len(s.text) for s in batch])
-            for batch in _batches(samples, 20, np.random.default_rng(0), by_length=by_length)
-        ]
-        assert (np.mean(spreads) < 50) == by_length
+    for size in (lambda sample: (0, len(sample.text)), None):
+        batches = _batches(samples, 20, np.random.default_rng(0), size)
+        spreads = [np.std([len(sample.text) for sample in batch]) for batch in batches]
+        assert (np.mean(spreads) < 50) == (size is not None)

@@ -27,6 +27,7 @@ training = options.together(
     click.option("--task", type=click.Choice(["auto", "sentiment", "emotion", "humour"]), help="auto: by the labels."),
     click.option("--preset", type=click.Choice(list(PRESETS)), help="The paper's settings for a corpus."),
     click.option("--init", metavar="MODEL", help="Start from this checkpoint, or from a bundled one."),
+    click.option("--text-from", metavar="MODEL", help="Take the text encoder from this checkpoint instead."),
     options.labels,
     options.compute,
     options.settings_options(TrainConfig),

@@ -6,8 +6,9 @@ from typing import Any
 import click
 
 from r3dg.cli import options, printing
-from r3dg.models.checkpoint import BUNDLED, Checkpoint
+from r3dg.models.checkpoint import Checkpoint
 from r3dg.pipeline.cache import Cache
+from r3dg.records import BUNDLED_MODELS
 
 
 @click.group()
@@ -47,7 +48,9 @@ def clear(cache_dir: Path | None) -> None:
 
 @click.command()
 @click.option("--fetch", is_flag=True, help="Download and prepare the models, so that later runs work offline.")
-@click.option("--model", "models", multiple=True, default=BUNDLED, show_default=True, help="Whose models to check.")
+@click.option(
+    "--model", "models", multiple=True, default=BUNDLED_MODELS, show_default=True, help="Whose models to check."
+)
 @options.compute
 @options.cache_dir
 @options.as_json

@@ -22,7 +22,7 @@ from r3dg.records import Recording, Utterance
     "--model",
     multiple=True,
     default=["sentiment"],
-    help="sentiment (default), emotion or a checkpoint; or several, with commas.",
+    help="sentiment (default), emotion, arousal or a checkpoint; or several, with commas.",
 )
 @click.option(
     "--transcript",

@@ -1,7 +1,9 @@
 """The units of time that all extractors share, and the arithmetic between them."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -61,6 +63,15 @@ class Window(Span):
         span = Span.covering(start, end).within(self)
         speech = [(max(a, span.start), min(b, span.end)) for a, b in self.speech if span.overlaps(a, b)]
         return Window(span.first_sample, span.past_sample, tuple(speech))
+
+    def pauses(self, least_seconds: float) -> list[float]:
+        """The middle of each pause that is at least this long."""
+        return [(end + start) / 2 for (_, end), (start, _) in pairwise(self.speech) if start - end >= least_seconds]
+
+    def divided_at(self, times: Iterable[float]) -> list["Window"]:
+        """Its parts between these times, if they hold any speech."""
+        parts = (self.part(start, end) for start, end in pairwise([self.start, *sorted(times), self.end]))
+        return [part for part in parts if part.speech]
 
     @property
     def voiced_steps(self) -> np.ndarray:

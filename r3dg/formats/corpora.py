@@ -27,6 +27,7 @@ OWN, MMSA, MELD, TEXT = (
     ("text", "label"),
 )
 READ = ("path", "start", "end", "text", "speaker", "context", "context_path")  # the others pass through `run`
+SIDE_TASK = "also_"  # starts the name of a column with further labels
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +46,7 @@ class Entry:
     line: int = 0  # in its table
     columns: Cells = ()  # the table's other cells
     name: str = ""  # what rows call its recording, if not by its path
+    side_labels: dict[str, float | str] | None = None  # from its `also_` columns, if they were asked for
 
     @property
     def text(self) -> str:
@@ -55,7 +57,7 @@ def is_media(path: Path) -> bool:
     return bool(MEDIA_SUFFIX.fullmatch(path.suffix)) and not path.name.startswith(".")
 
 
-def read_corpus(path: Path) -> list[Entry]:
+def read_corpus(path: Path, *, side_tasks: bool = False) -> list[Entry]:
     """Entries in the table's order. Their files need not exist: training on text alone needs none."""
     _media_in.cache_clear()
     if path.suffix.lower() == ".json":
@@ -67,6 +69,7 @@ def read_corpus(path: Path) -> list[Entry]:
     if set(MELD) <= columns:
         return _meld(path, rows)
     entries, seen = [], set()
+    sides = {column: read_labels(rows, column) for column in columns if side_tasks and column.startswith(SIDE_TASK)}
     for number, (row, label) in enumerate(zip(rows, read_labels(rows), strict=True), 1):
         entry = _mmsa(row) if "path" not in columns and set(MMSA) <= columns else _own(row, number)
         if (entry.video_id, entry.clip_id) in seen:
@@ -78,6 +81,8 @@ def read_corpus(path: Path) -> list[Entry]:
         if (votes := row.votes()) and label is None:
             label = max(votes, key=votes.__getitem__)
         entry = replace(entry, label=label, votes=votes, speaker=row["speaker"] or None, mode=row.mode())
+        further = {task: own for task, labels in sides.items() if (own := labels[number - 1]) is not None}
+        entry = replace(entry, side_labels=further or None)
         entries.append(replace(entry, context=context, line=row.line, columns=row.others(READ)))
     return entries
 

@@ -1,6 +1,7 @@
 """Values as people read them, shared by the formats."""
 
 import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from urllib.parse import quote
 
@@ -28,6 +29,21 @@ def verdict(score: Score) -> str:
 
 def verdicts(utterance: Utterance) -> str:
     return ", ".join(map(verdict, scores_of(utterance)))
+
+
+def readings(score: Score, classes: Sequence[str]) -> dict[str, str]:
+    """Each reading that it has, as a class or a number, such as {"words": "+1.9", "face": "-0.2"}."""
+    return {
+        part: printable(reading.label or "") if classes else f"{reading.score:+z.1f}"
+        for part, reading in score.readings.items()
+        if reading
+    }
+
+
+def all_readings(utterance: Utterance, models: Mapping[str, Sequence[str]]) -> str:
+    """Such as "words +1.9 / face -0.2; words happy / face neutral". `models` gives each one's classes."""
+    by_model = (readings(score, models.get(model, ())) for model, score in utterance.scores.items())
+    return "; ".join(" / ".join(f"{part} {shown}" for part, shown in own.items()) for own in by_model if own)
 
 
 def link(target: str | Path, folder: Path) -> str:

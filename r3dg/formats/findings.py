@@ -13,8 +13,7 @@ from r3dg.records import Score, Utterance, is_numbered
 
 LEAST_UNITS = 3  # for an interval
 SCALE_LIMIT = 3.0  # an interval ends with the scale
-NOTHING_SHOWN = "neutral"
-SIDES = ("positive", "neutral", "negative")
+NOTHING_SHOWN = ("neutral", "ordinary")
 DECIMALS = 3
 Line = dict[str, Any]
 
@@ -69,7 +68,7 @@ def figures(shares: Sequence[Share], layout: Layout) -> Line:
             if mean is not None and margin is not None:
                 limit = max(SCALE_LIMIT, *map(abs, values))
                 line |= {f"{model}_low": max(mean - margin, -limit), f"{model}_high": min(mean + margin, limit)}
-        for label in classes or SIDES:
+        for label in layout.labels(model):
             line[f"{model}_{label}"] = by_label[label] / by_label.total() if scored and None not in by_label else None
     return {name: round(value, DECIMALS) if isinstance(value, float) else value for name, value in line.items()}
 
@@ -105,7 +104,9 @@ def strongest(shares: Sequence[Share], layout: Layout, count: int) -> list[tuple
     """For each model, the utterances that show most, with the model's name."""
     quotes = []
     for model in layout.models:
-        scored = [(row, score) for row, _ in shares if (score := _score(row, model)) and score.label != NOTHING_SHOWN]
+        scored = [
+            (row, score) for row, _ in shares if (score := _score(row, model)) and score.label not in NOTHING_SHOWN
+        ]
         scored.sort(key=lambda pair: -abs(pair[1].score or 0))
         quotes += [(model, row) for row, _ in scored[:count]]
     return quotes

@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import product
 from typing import Any
 
-from r3dg.records import ROW_FIELDS, Score, Utterance
+from r3dg.records import AROUSAL_LEVELS, BUNDLED_MODELS, PARTS, POLARITIES, ROW_FIELDS, Score, Utterance
 from r3dg.runtime.files import digest
 
 Provenance = dict[str, Any]  # the version, the models with their digests and classes, and the recipe
@@ -19,14 +20,23 @@ class Layout:
     models: Mapping[str, Sequence[str]] = field(default_factory=dict)  # with their classes; none for a score
     passed: Sequence[str] = ()  # the input table's other columns
     provenance: Provenance = field(default_factory=dict)
+    of_arousal: frozenset[str] = frozenset()  # the models whose scores have arousal's labels
 
     @classmethod
     def of(cls, provenance: Provenance, columns: Iterable[Iterable[str]], rows: Iterable[Utterance] = ()) -> "Layout":
         """Where no provenance names the models, the `rows` show them."""
-        models = {name: facts["classes"] for name, facts in provenance.get("models", {}).items()}
-        for row in () if models else rows:
+        known = provenance.get("models", {})
+        models = {name: facts["classes"] for name, facts in known.items()}
+        of_arousal = {name for name, facts in known.items() if facts.get("score_labels") == "arousal"}
+        for row in () if known else rows:
             models |= {name: models.get(name) or tuple(score.probabilities or ()) for name, score in row.scores.items()}
-        return cls(models, tuple(dict.fromkeys(name for names in columns for name in names)), provenance)
+            of_arousal |= {name for name, score in row.scores.items() if score.label in AROUSAL_LEVELS}
+        passed = tuple(dict.fromkeys(name for names in columns for name in names))
+        return cls(models, passed, provenance, frozenset(of_arousal))
+
+    def labels(self, model: str) -> Sequence[str]:
+        """Its classes, or the names of its scores from the highest down."""
+        return self.models[model] or (AROUSAL_LEVELS if model in self.of_arousal else POLARITIES)
 
     @cached_property
     def made_by(self) -> str:
@@ -48,9 +58,37 @@ class Layout:
         return columns
 
     @cached_property
+    def reading_columns(self) -> dict[str, tuple[str, str]]:
+        """Each with its model, and the part whose score or label it holds. Another model may have its usual name."""
+        taken, columns = {name.lower() for name in self.model_columns}, {}
+        for model, part in product(self.models, PARTS.values()):
+            name = f"{model}_{part}"
+            columns[f"{name}_reading" if name.lower() in taken else name] = model, part
+        return columns
+
+    def own_among(self, titles: Iterable[str]) -> set[str]:
+        """Our columns in a file that is read back, in lower case.
+
+        A model's readings come all three together. In a file from before version 0.4, such a name is the user's.
+        """
+        found = {title.lower() for title in titles}
+        own = {name.lower() for name in (*ROW_FIELDS, *self.model_columns, MADE_BY)}
+        every = replace(self, models=dict.fromkeys(BUNDLED_MODELS, ()) | dict(self.models))
+        for model in every.models:
+            readings = {name.lower() for name, (owner, _) in every.reading_columns.items() if owner == model}
+            if readings <= found:
+                own |= {model.lower(), *readings}
+        return own
+
+    @property
+    def predictions(self) -> list[str]:
+        """The flat columns of all models."""
+        return [*self.model_columns, *self.reading_columns]
+
+    @cached_property
     def passed_columns(self) -> dict[str, str]:
         """Each with its name in the input. One that is ours too, such as `label`, becomes `input_label`."""
-        taken, columns = {name.lower() for name in (*ROW_FIELDS, *self.model_columns, MADE_BY)}, {}
+        taken, columns = {name.lower() for name in (*ROW_FIELDS, *self.predictions, MADE_BY)}, {}
         for title in self.passed:
             name = title
             while name.lower() in taken:
@@ -61,7 +99,7 @@ class Layout:
 
     @property
     def columns(self) -> list[str]:
-        return [*ROW_FIELDS, *self.model_columns, *self.passed_columns, MADE_BY]
+        return [*ROW_FIELDS, *self.predictions, *self.passed_columns, MADE_BY]
 
     def nested(self, row: Utterance) -> dict[str, Any]:
         passed = {name: row.columns.get(title) for name, title in self.passed_columns.items()}
@@ -74,6 +112,9 @@ class Layout:
             score = row.scores.get(model, Score())
             verdict = score.label if self.models[model] else score.score
             values[column] = verdict if name is None else (score.probabilities or {}).get(name)
+        for column, (model, part) in self.reading_columns.items():
+            reading = row.scores.get(model, Score()).readings[part]
+            values[column] = reading and (reading.label if self.models[model] else reading.score)
         return {column: values[column] for column in self.columns}
 
     def cells(self, row: Utterance) -> list[Any]:

@@ -125,7 +125,7 @@ class Output:
             if self.format == "eaf":
                 tiers.write_eaf(recording, layout, file, folder)
             else:
-                tiers.write_textgrid(recording, file)
+                tiers.write_textgrid(recording, layout, file)
             return file.read_text("utf-8")
 
 

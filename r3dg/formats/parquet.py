@@ -48,5 +48,6 @@ def write_parquet(
 
 def write_results(path: Path, rows: Iterable[Utterance], layout: Layout) -> None:
     numbers = [column for column, (model, name) in layout.model_columns.items() if name or not layout.models[model]]
+    numbers += [column for column, (model, _) in layout.reading_columns.items() if not layout.models[model]]
     columns = dict.fromkeys(layout.columns, pa.string()) | ROW_TYPES | dict.fromkeys(numbers, pa.float64())
     write_parquet(path, columns, map(layout.flat, rows), {"r3dg": as_json(layout.provenance)})

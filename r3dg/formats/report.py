@@ -37,6 +37,12 @@ def _fill(body: str, scripts: Sequence[str], title: str, data: object) -> str:
     )
 
 
+def _models(layout: Layout) -> list[dict[str, Any]]:
+    return [
+        {"name": name, "classes": classes, "labels": layout.labels(name)} for name, classes in layout.models.items()
+    ]
+
+
 def page(recording: Recording, layout: Layout, folder: Path, index: Path | None) -> str:
     def shown(row: Utterance) -> dict[str, Any]:
         values = row.to_dict(full=True)
@@ -49,13 +55,13 @@ def page(recording: Recording, layout: Layout, folder: Path, index: Path | None)
         "size": recording.picture_size,
         "notes": recording.notes,
         "index": index and link(index, folder),
-        "models": layout.models,
+        "models": _models(layout),
         "made_by": layout.made_by,
         "flags": FLAGS,
         "serious": SERIOUS_FLAGS,
         "portraits": list(portraits(recording.video, rows).items()),
         "columns": layout.columns,
-        "predictions": ["score", "label", "probabilities", "scores", *layout.model_columns],
+        "predictions": ["score", "label", "probabilities", "scores", *layout.predictions],
         "guard": NEEDS_GUARD.pattern,
         "rows": list(map(shown, rows)),
     }
@@ -102,5 +108,5 @@ def index_row(recording: Recording, layout: Layout, target: Path, folder: Path) 
 
 
 def index(rows: list[dict[str, Any]], layout: Layout) -> str:
-    data = {"recordings": rows, "models": layout.models, "made_by": layout.made_by}
+    data = {"recordings": rows, "models": _models(layout), "made_by": layout.made_by}
     return _fill("index.html", ("common.js", "scores.js", "index.js"), f"{len(rows)} recordings", data)

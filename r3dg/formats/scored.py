@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from r3dg.errors import DataError, first_line
-from r3dg.formats.layout import MADE_BY, Layout
+from r3dg.formats.layout import Layout
 from r3dg.formats.tables import TABLE_SUFFIXES, Cells, Row, read_table, read_text
 from r3dg.records import ROW_FIELDS, Heard, Score, Utterance, Word
 
@@ -35,7 +35,7 @@ def heard(row: Row) -> Heard | None:
 def _scores(row: Row) -> dict[str, Score]:
     """From `scores`; or, in a file of version 0.1 or one without that column, from the plain ones."""
     with suppress(TypeError, AttributeError):
-        return {model: Score(**score) for model, score in _parsed(row["scores"]).items()}
+        return {model: Score.from_dict(score) for model, score in _parsed(row["scores"]).items()}
     probabilities = _parsed(row["probabilities"])
     if "score" in row.cells and not (row["sentiment"] or row["emotion"]):
         score = Score(row.number(row["score"]), row["label"] or None, probabilities)
@@ -50,7 +50,7 @@ def _scores(row: Row) -> dict[str, Score]:
 def passed_on(rows: list[Row]) -> list[Cells]:
     """Each row's cells that are the user's, and no prediction."""
     layout = Layout.of({}, [], (Utterance("", 0, 0, 0, "", None, scores=_scores(row)) for row in rows))
-    ours = {name.lower() for name in (*layout.columns, "sentiment", "emotion")}
+    ours = layout.own_among(rows[0].titles.values()) | {"sentiment", "emotion"}
     ours |= {name for name in rows[0].titles if name.startswith("p_") and not any(row[name] for row in rows)}
     ours = {name for name, title in rows[0].titles.items() if title.lower() in ours or name in ours}
     return [row.others(ours) for row in rows]
@@ -76,7 +76,7 @@ def _from_cells(row: Row, index: int, columns: Cells) -> Utterance:
     scores = _scores(row)
     return Utterance(
         *(row["video"], index, start, end, row["text"], row["language"] or None),
-        **vars(next(iter(scores.values()), Score())),
+        **next(iter(scores.values()), Score()).as_fields(),
         flags=tuple(row["flags"].split()),
         speaker=row["speaker"] or None,
         scores=scores,
@@ -102,6 +102,8 @@ def _from_values(values: dict[str, Any]) -> Utterance:
     only = {name: values[name] for name in ("score", "label", "probabilities")}
     values = {"speaker": None, "scores": {"label" if only["probabilities"] else "score": only}} | values
     row = Utterance.from_dict({name: values[name] for name in ROW_FIELDS})
-    ours = {*Layout.of({}, [], [row]).columns, MADE_BY}
-    row.columns.update({name: value for name, value in values.items() if name not in ours and isinstance(value, str)})
+    ours = Layout.of({}, [], [row]).own_among(values)
+    row.columns.update(
+        {name: cell for name, cell in values.items() if name.lower() not in ours and isinstance(cell, str)}
+    )
     return row

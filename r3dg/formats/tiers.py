@@ -1,11 +1,11 @@
-"""Writes Praat TextGrid and ELAN, with tiers for utterances, words, scores and each speaker; and RTTM."""
+"""Writes Praat TextGrid and ELAN, with tiers for utterances, words, scores, readings and each speaker; and RTTM."""
 
 import mimetypes
 from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import unquote
 
-from r3dg.formats.display import link, verdicts
+from r3dg.formats.display import all_readings, link, verdicts
 from r3dg.formats.layout import MADE_BY, Layout
 from r3dg.records import Recording
 from r3dg.runtime.progress import printable
@@ -14,12 +14,14 @@ Interval = tuple[float, float, str]
 SHORTEST = 0.001  # seconds
 
 
-def _tiers(recording: Recording) -> dict[str, list[Interval]]:
+def _tiers(recording: Recording, layout: Layout) -> dict[str, list[Interval]]:
     rows = recording.utterances
+    readings = ((row.start, row.end, all_readings(row, layout.models)) for row in rows)
     tiers = {
         "utterance": in_sequence((row.start, row.end, row.text) for row in rows),
         "word": in_sequence((word.start, word.end, word.word) for row in rows for word in row.words),
         "score": in_sequence((row.start, row.end, verdicts(row)) for row in rows),
+        "readings": in_sequence(interval for interval in readings if interval[2]),
     }
     for speaker in dict.fromkeys(row.speaker for row in rows):
         own = ((row.start, row.end, row.text) for row in rows if row.speaker == speaker)
@@ -37,10 +39,10 @@ def in_sequence(intervals: Iterable[Interval]) -> list[Interval]:
     return tier
 
 
-def write_textgrid(recording: Recording, path: Path) -> None:
+def write_textgrid(recording: Recording, layout: Layout, path: Path) -> None:
     from praatio import textgrid
 
-    tiers = _tiers(recording)
+    tiers = _tiers(recording, layout)
     end = max([recording.duration, *(tier[-1][1] for tier in tiers.values() if tier)])
     grid = textgrid.Textgrid(0, end)
     for name, tier in tiers.items():
@@ -57,7 +59,7 @@ def write_eaf(recording: Recording, layout: Layout, path: Path, folder: Path) ->
     kind = mimetypes.guess_type(recording.video)[0] or "video/*"
     addresses = Path(recording.video).resolve().as_uri(), link(recording.video, folder)
     document.add_linked_file(*(printable(unquote(address)) for address in addresses), kind)  # ELAN decodes no escapes
-    for name, tier in _tiers(recording).items():
+    for name, tier in _tiers(recording, layout).items():
         document.add_tier(name)
         for start, end, text in tier:
             document.add_annotation(name, round(start * 1000), round(end * 1000), text)

@@ -5,13 +5,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from r3dg.errors import ModelError, first_line
 from r3dg.models.config import ModelConfig
+from r3dg.records import BUNDLED_MODELS
 from r3dg.runtime import hub
 from r3dg.runtime.files import file_digest
 from r3dg.runtime.outputs import writing
@@ -22,9 +23,8 @@ if TYPE_CHECKING:
     from r3dg.models.r3dg import R3DG
     from r3dg.models.text import TextEncoder
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 WEIGHTS_DIR = Path(__file__).absolute().parent / "weights"
-BUNDLED = ("sentiment", "emotion")
 
 
 @dataclass(frozen=True)
@@ -39,9 +39,9 @@ class Checkpoint:
     @classmethod
     def open(cls, model: str | Path) -> "Checkpoint":
         """Reads the header of a bundled model, by name, or of a file."""
-        path = WEIGHTS_DIR / f"{model}.safetensors" if model in BUNDLED else Path(model)
+        path = WEIGHTS_DIR / f"{model}.safetensors" if model in BUNDLED_MODELS else Path(model)
         if not path.is_file():
-            raise ModelError(f"No model {str(model)!r}: use {', '.join(BUNDLED)} or a file that `train` wrote.")
+            raise ModelError(f"No model {str(model)!r}: use {', '.join(BUNDLED_MODELS)} or a file that `train` wrote.")
         digest = file_digest(path)
         try:
             with safe_open(path, "numpy") as file:
@@ -52,6 +52,8 @@ class Checkpoint:
             raise ModelError(f"{path} has format {header['format_version']}, from a newer r3dg-pipeline. Upgrade.")
         place = partial(hub.placed, folder=path.resolve().parent)
         config, recipe = _with_models(header["config"], place), _with_models(header["recipe"] or {}, place)
+        if header["format_version"] < 3:
+            config["readings"] = False
         return cls(
             path.absolute(), ModelConfig(**config), recipe or None, header["training"], digest, header["format_version"]
         )
@@ -104,6 +106,20 @@ class Checkpoint:
         tensors = {name: (value.half() if value.ndim > 1 else value).contiguous() for name, value in weights.items()}
         with writing(self.path) as scratch:
             scratch.write_bytes(save(tensors, {"r3dg": json.dumps(header)}))
+
+
+class Start(NamedTuple):
+    """The checkpoints that a training takes its first weights from."""
+
+    init: Checkpoint | None = None
+    text_from: Checkpoint | None = None  # gives the text encoder, in place of `init`
+
+    @property
+    def text(self) -> Checkpoint | None:
+        return self.text_from or self.init
+
+
+FROM_SCRATCH = Start()
 
 
 def _with_models(settings: dict[str, Any], change: Callable[[str], str]) -> dict[str, Any]:

@@ -13,17 +13,19 @@ import numpy as np
 from r3dg.errors import DataError
 from r3dg.models.config import STREAMS, TrainConfig
 from r3dg.models.samples import Sample
+from r3dg.records import POLARITIES
 
 NEUTRAL = "neutral"
 NEUTRAL_BAND = 0.5  # scores that round to 0
 ABSENT = {"text": 0.0, "audio": 0.15, "face": 0.5}  # the chance that a part does not get this companion
 
 
-def mood(label: float | str | None) -> str:
+def mood(label: float | str | None, names: tuple[str, str, str] = POLARITIES) -> str:
     """A class, or a score's side."""
     if not isinstance(label, float):
         return str(label)
-    return NEUTRAL if abs(label) <= NEUTRAL_BAND else "positive" if label > 0 else "negative"
+    high, middle, low = names
+    return middle if abs(label) <= NEUTRAL_BAND else high if label > 0 else low
 
 
 class Lottery:
@@ -63,7 +65,9 @@ class Composer:
             if name != lead.part and random.random() >= ABSENT[name]:
                 parts[name] = self._companion(name, mood(lead.label), random)
         words, voice, face = (parts.get(name, Sample()) for name in ABSENT)
-        utterance = Sample(words.text, voice.audio, face.face, words.text_features, speaker=voice.speaker)
+        utterance = Sample(
+            words.text, voice.audio, face.face, words.text_features, speaker=voice.speaker, composed_of=parts
+        )
         calm = {name for name in STREAMS if name in parts and mood(parts[name].label) == NEUTRAL}
         trust = {name: 1 - self.settings.doubt if name in STREAMS and calm - {name} else 1.0 for name in parts}
         if isinstance(lead.label, float):

@@ -7,6 +7,7 @@ from r3dg.errors import UsageError
 from r3dg.runtime.settings import Settings, setting
 
 Modality = Literal["text", "audio", "face"]
+MODALITIES: tuple[str, ...] = ("text", "audio", "face")
 STREAMS: tuple[str, ...] = ("audio", "face")
 
 
@@ -42,6 +43,11 @@ class ModelConfig(Settings):
     rank_weights: Literal["learned", "random"] = setting("learned", "'random' is what the authors' code does.")
     diversity: float = setting(0.5, "Penalty on a window that overlaps and resembles a chosen one.")
     fixed_target: bool = setting(True, "Keep reconstruction from moving its target, which it would make constant.")
+    readings: bool = setting(True, "Also learn to read the words, the voice and the face each alone.")
+    caution: float = setting(0.0, "Voice and face are ignored unless they move the words' verdict by more than this.")
+    score_labels: Literal["polarity", "arousal"] = setting(
+        "polarity", "What a score is called: negative, neutral or positive; or subdued, ordinary or animated."
+    )
     standardize: bool = setting(True, "Scale features by the training split's mean and deviation.")
     centre: bool = setting(False, "Subtract each utterance's own mean from its audio and face features.")
     mask_padding: bool = setting(True, "Ignore padding. Without it, sequences have fixed lengths, as in the paper.")
@@ -65,6 +71,16 @@ class ModelConfig(Settings):
         return tuple(name for name in STREAMS if name in self.modalities)
 
     @property
+    def read_alone(self) -> tuple[str, ...]:
+        """The modalities that get a reading. A model's only modality has its score as its reading."""
+        return self.modalities if self.readings or len(self.modalities) == 1 else ()
+
+    @property
+    def reading_heads(self) -> tuple[str, ...]:
+        """The streams that are read by a head of their own."""
+        return self.streams if self.readings and len(self.modalities) > 1 else ()
+
+    @property
     def reads_words(self) -> bool:
         return "text" in self.modalities and self.text_model != "features"
 
@@ -81,11 +97,15 @@ class TrainConfig(Settings):
     )
     loss: Literal["absolute", "squared"] = setting("absolute", "For scores. 'squared' learns the mean, not the median.")
     alpha: float = setting(0.1, "Weight of the reconstruction loss.")
+    reading_weight: float = setting(0.3, "Weight of the loss on each reading.", low=0.01)
     label_smoothing: float = setting(0.0, "Share of each class label that is spread over all classes.", high=1)
     temperature: float = setting(1.0, "Divides a classifier's logits afterwards; above 1, it is less sure.", low=0.1)
     probe: float = setting(1.0, "Weight of a linear head on the text's state, which gets a new encoder learning.")
+    text_dropout: bool = setting(True, "Keep the text encoder's dropout. A few epochs on much text need none.")
     seed: int = setting(0, "Seed of every random choice.")
-    freeze: tuple[Literal["text", "head"], ...] = setting((), "With --init, keep the text encoder or the last fusion.")
+    freeze: tuple[Literal["text", "streams", "head"], ...] = setting(
+        (), "With --init, keep the text encoder, all that reads voice and face, or the last fusion."
+    )
     modality_dropout: float = setting(0.1, "Chance that an utterance loses its audio, or its face.", high=1)
     augment: float = setting(0.0, "Strength of random crops, offsets and noise on audio and face features.")
     timbre: float = setting(0.0, "How far a voice's features may be moved towards another speaker's; 1 is all the way.")
@@ -105,6 +125,7 @@ _PAPER: dict[str, Any] = {
     "tuning": "full",
     "text_pooling": "first",
     "probe": 0.0,
+    "readings": False,
     "text_length": 50,
     "heads": 16,
     "layers": 3,

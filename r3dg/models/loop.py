@@ -3,7 +3,7 @@
 import io
 import math
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,19 +14,21 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from r3dg.errors import ModelError
+from r3dg.errors import ModelError, UsageError
 from r3dg.models.augment import Augment
-from r3dg.models.checkpoint import Checkpoint
+from r3dg.models.checkpoint import FROM_SCRATCH, Start
 from r3dg.models.compose import NEUTRAL, Composer, mood
 from r3dg.models.config import ModelConfig, TrainConfig
+from r3dg.models.losses import reading_loss, side_tasks_of, targets_of, task_loss
 from r3dg.models.samples import Sample
-from r3dg.models.trainable import Trainable, size
+from r3dg.models.trainable import Trainable
 from r3dg.runtime import progress
 from r3dg.runtime.compute import Compute
 from r3dg.runtime.files import replacing
 
 WARM_UP = 0.06  # of all steps
-BATCHES_SORTED_TOGETHER = 30
+BATCHES_SORTED_TOGETHER = 60
+HEADS = ("r3dg.head.", "r3dg.read.")  # the weights that give logits
 BIAS_WEIGHT = 10  # under --anchor, a shift that all utterances share costs this much more than their own shifts
 
 
@@ -45,12 +47,13 @@ def fit(
     settings: TrainConfig,
     compute: Compute,
     *,
-    init: Checkpoint | None = None,
+    start: Start = FROM_SCRATCH,
     state_file: Path | None = None,
 ) -> Trained:
     """`state_file` is rewritten after each epoch; its name must change with the data and the settings."""
     torch.manual_seed(settings.seed)
-    model = Trainable(config, compute, init, settings.freeze)
+    model = Trainable(config, compute, start, settings.freeze, side_tasks_of(train))
+    _check_readings(model, train)
     train, valid = model.with_text_states(train), model.with_text_states(valid)
     compose, valid = Composer(train, settings), _composed_once(valid, train, settings)
     augment = Augment(settings, train, _fit_scales(model, train))
@@ -76,8 +79,10 @@ def fit(
             random = np.random.default_rng([settings.seed, epoch])
             torch.manual_seed(int(random.integers(2**62)))
             model.train()
+            if model.text and not settings.text_dropout:
+                model.text.eval()
             drawn = [compose(sample, random) for sample in _weighted(train, random)]
-            batches = _batches(drawn, settings.batch_size, random, by_length=config.mask_padding)
+            batches = _batches(drawn, settings.batch_size, random, model.size if config.mask_padding else None)
             for step, batch in enumerate(batches, epoch * per_epoch):
                 loss = _loss(model, [augment(sample, random) for sample in batch], settings)
                 _check(loss.item(), f"training loss at step {step + 1}", settings)
@@ -101,9 +106,15 @@ def fit(
                 state = {"parameters": parameters, "optimiser": optimiser.state_dict(), "losses": losses, "best": best}
                 _write_state(state_file, state)
     if config.classes:
-        best |= {name: best[name] / settings.temperature for name in ("r3dg.head.weight", "r3dg.head.bias")}
+        best |= {name: value / settings.temperature for name, value in best.items() if name.startswith(HEADS)}
     model.restore(best)
     return Trained(model, _kept(losses, settings), losses, _constant_loss(train, valid, config.classes))
+
+
+def _check_readings(model: Trainable, train: Sequence[Sample]) -> None:
+    for name in model.config.reading_heads:
+        if f"read.{name}.weight" not in model.inherited and not any(sample.has(name) for sample in train):
+            raise UsageError(f"The data has no {name} to learn a reading from. Add some, or use --no-readings.")
 
 
 def _write_state(path: Path, state: dict[str, Any]) -> None:
@@ -136,6 +147,8 @@ def _fit_scales(model: Trainable, train: Sequence[Sample]) -> dict[str, np.ndarr
             if (rows := sample.stream(name)) is not None:
                 rows = rows.astype(np.float64)
                 count, total, squares = count + len(rows), total + rows.sum(axis=0), squares + (rows**2).sum(axis=0)
+        if not count:  # a frozen branch that this data does not reach
+            continue
         mean = total / count
         deviation = np.sqrt(np.maximum(squares / count - mean**2, 0))
         # A feature that hardly moves in training must not be blown up when it does.
@@ -170,41 +183,29 @@ def _weighted(samples: Sequence[Sample], random: np.random.Generator) -> Sequenc
 
 
 def _batches(
-    samples: Sequence[Sample], batch_size: int, random: np.random.Generator, *, by_length: bool
+    samples: Sequence[Sample],
+    batch_size: int,
+    random: np.random.Generator,
+    size: Callable[[Sample], tuple[int, int]] | None,
 ) -> Iterator[list[Sample]]:
-    """Shuffled batches; `by_length`, of similar lengths, so that little of each is padding."""
+    """Shuffled batches; given a `size`, of similar sizes, so that little of each is padding."""
     order, pool = random.permutation(len(samples)).tolist(), batch_size * BATCHES_SORTED_TOGETHER
-    for start in range(0, len(order) if by_length else 0, pool):
+    if size:
         # The blur keeps a small dataset from forming the same batches in every epoch.
-        blurred = {
-            index: tuple(np.multiply(size(samples[index]), random.uniform(1, 1.3)))
-            for index in order[start : start + pool]
-        }
-        order[start : start + pool] = sorted(blurred, key=blurred.__getitem__)
+        blurred = [tuple(np.multiply(size(sample), random.uniform(1, 1.15))) for sample in samples]
+        for start in range(0, len(order), pool):
+            order[start : start + pool] = sorted(order[start : start + pool], key=blurred.__getitem__)
     for start in random.permutation(range(0, len(order), batch_size)):
         yield [samples[index] for index in order[start : start + batch_size]]
 
 
-def targets_of(samples: Sequence[Sample], classes: tuple[str, ...]) -> Tensor:
-    """Scores (B,), or each class's share (B, classes)."""
-    if not classes:
-        return torch.tensor([sample.label for sample in samples])
-    shares = [sample.shares or {str(sample.label): 1.0} for sample in samples]
-    return torch.tensor([[row.get(name, 0.0) for name in classes] for row in shares])
-
-
 def _loss(model: Trainable, batch: list[Sample], settings: TrainConfig) -> Tensor:
-    (output, probed), classes = model(batch), model.config.classes
-    targets = targets_of(batch, classes).to(model.device)
-
-    def task_loss(logits: Tensor) -> Tensor:
-        if classes:
-            return F.cross_entropy(logits, targets, label_smoothing=settings.label_smoothing)
-        return (F.l1_loss if settings.loss == "absolute" else F.mse_loss)(logits[:, 0], targets.float())
-
-    loss = task_loss(output.logits) + settings.alpha * output.reconstruction.mean()
-    if probed is not None:
-        loss = loss + settings.probe * task_loss(probed)
+    output, text_states = model(batch)
+    loss = task_loss(output.logits, batch, model.config.classes, settings)
+    loss = loss + settings.alpha * output.reconstruction.mean()
+    loss = loss + settings.reading_weight * reading_loss(output.readings, batch, model.config, settings)
+    if model.probes and text_states is not None:
+        loss = loss + settings.probe * model.probes(text_states[:, 0], batch, settings)
     if settings.anchor:
         with torch.no_grad():
             text_only = model([sample.without("audio", "face") for sample in batch])[0].logits

@@ -8,8 +8,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from r3dg.models.config import ModelConfig
+from r3dg.models.config import MODALITIES, ModelConfig
 from r3dg.models.layers import Encode, Fuse, Rank, retrieve
+
+FULL_TRUST = 1.5  # from this many times --caution, a move by the voice and the face counts in full
 
 
 class Output(NamedTuple):
@@ -17,10 +19,20 @@ class Output(NamedTuple):
     reconstruction: Tensor  # (B,), the loss summed over audio and face
     audio_chosen: Tensor  # (B, k, 3): candidate, first step, past-last step; best first
     face_chosen: Tensor
+    readings: Tensor  # (B, 3, outputs): logits of the text, audio and face alone; see `ModelConfig.read_alone`
+
+
+class Condensed(NamedTuple):
+    """What a branch makes of its stream."""
+
+    blend: Tensor  # (B, d), zero where the stream is missing
+    reconstruction: Tensor  # (B,)
+    chosen: Tensor  # (B, k, 3)
+    summary: Tensor  # (B, d): the mean of all candidates, which the words have no say in
 
 
 class Branch(nn.Module):
-    """Audio or face features (B, T, D) to one vector (B, d), zero where the modality is missing."""
+    """Audio or face features (B, T, D) to one vector (B, d)."""
 
     def __init__(self, config: ModelConfig, features: int, k: int) -> None:
         super().__init__()
@@ -29,21 +41,21 @@ class Branch(nn.Module):
         self.rank = Rank(config, k)
         self.reconstruct = nn.Linear(config.width, config.width)
 
-    def forward(self, features: Tensor, lengths: Tensor, query: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+    def forward(self, features: Tensor, lengths: Tensor, query: Tensor | None) -> Condensed:
         present, lengths = lengths > 0, lengths.clamp(min=1)
         if self.training and not present.any():  # a batch of text alone
             nothing = features.new_zeros(len(features), self.config.width)
-            return nothing, nothing[:, 0], lengths.new_zeros(len(features), self.rank.k, 3)
+            return Condensed(nothing, nothing[:, 0], lengths.new_zeros(len(features), self.rank.k, 3), nothing)
         states, whole = self.encode(features, lengths)
         candidates, windows = retrieve(states, lengths, self.config)
-        if query is None:
-            query = (candidates * (windows[..., :1] < lengths[:, None, None])).sum(dim=1)
-        blend, chosen = self.rank(candidates, windows, lengths, query)
+        real = windows[..., :1] < lengths[:, None, None]
+        summary = (candidates * real).sum(dim=1) / real.sum(dim=1)
+        blend, chosen = self.rank(candidates, windows, lengths, summary if query is None else query)
         error = (
             (self.reconstruct(blend) - (whole.detach() if self.config.fixed_target else whole)).square().mean(dim=-1)
         )
         selection = torch.cat([chosen[..., None], windows.gather(1, chosen[..., None].expand(-1, -1, 2))], dim=-1)
-        return blend * present[:, None], error * present, selection
+        return Condensed(blend * present[:, None], error * present, selection, summary)
 
 
 def _initialise(name: str, layer: nn.Linear, *, precomputed_text: bool) -> None:
@@ -74,6 +86,7 @@ class R3DG(nn.Module):
         if len(config.streams) == 2:
             self.fuse_streams = Fuse(config)
         self.head = nn.Linear(d, len(config.classes) or 1)
+        self.read = nn.ModuleDict({name: nn.Linear(d, len(config.classes) or 1) for name in config.reading_heads})
         for name, layer in self.named_modules():
             if isinstance(layer, nn.Linear):
                 _initialise(name, layer, precomputed_text=config.text_model == "features")
@@ -92,18 +105,47 @@ class R3DG(nn.Module):
             query = self.text(text[:, 0]) if self.config.reads_words else self.text(text, text_lengths.clamp(min=1))[1]
 
         blends, selections = [], []
+        readings: dict[str, Tensor] = {}
         reconstruction = torch.zeros_like(text_lengths, dtype=torch.float32)
         for name, features, lengths in (("audio", audio, audio_lengths), ("face", face, face_lengths)):
             selection = torch.zeros_like(lengths)[:, None, None].expand(-1, 1, 3)
             if name in self.config.modalities:
-                blend, error, selection = getattr(self, name)(features, lengths, query)
+                blend, error, selection, summary = getattr(self, name)(features, lengths, query)
                 blends.append(blend)
                 reconstruction = reconstruction + error
+                if name in self.read:
+                    readings[name] = self.read[name](summary).float()
             selections.append(selection)
 
         if len(blends) == 2:
             # Exactly zero without either, so training these branches leaves text-only scores as they were.
             blends = [self.fuse_streams(*blends) * (audio_lengths + face_lengths > 0)[:, None]]
-        if query is not None:
-            blends = [self.fuse_text(query, blends[0] if blends else torch.zeros_like(query))]
-        return Output(self.head(blends[0]).float(), reconstruction, *selections)
+        logits = self.verdict(query, blends[0] if blends else None)
+        if len(self.config.modalities) == 1:
+            readings[self.config.modalities[0]] = logits
+        elif query is not None and (self.config.readings or self.config.caution):
+            readings["text"] = self.verdict(query, None)
+            if not self.training:
+                logits = self.with_caution(logits, readings["text"])
+        every_part = [readings.get(name, torch.zeros_like(logits)) for name in MODALITIES]
+        return Output(logits, reconstruction, selections[0], selections[1], torch.stack(every_part, dim=1))
+
+    def verdict(self, text: Tensor | None, streams: Tensor | None) -> Tensor:
+        """Logits, from the text's vector (B, d), that of voice and face, or both."""
+        if text is None:
+            return self.head(streams).float()
+        return self.head(self.fuse_text(text, torch.zeros_like(text) if streams is None else streams)).float()
+
+    def with_caution(self, fused: Tensor, words: Tensor) -> Tensor:
+        """The words' logits, except where voice and face move them far. Small moves are mostly a person's manner.
+
+        A move is the change of the score, or the share of the probability that goes to other classes.
+        """
+        if not self.config.caution:
+            return fused
+        if self.config.classes:
+            move = (fused.softmax(dim=-1) - words.softmax(dim=-1)).abs().sum(dim=-1, keepdim=True) / 2
+        else:
+            move = (fused - words).abs()
+        trust = ((move / self.config.caution - 1) / (FULL_TRUST - 1)).clamp(0, 1)
+        return words + trust * (fused - words)

@@ -2,36 +2,69 @@
 
 import hashlib
 import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
 from r3dg.models.checkpoint import Checkpoint
-from r3dg.models.config import STREAMS
+from r3dg.models.config import MODALITIES, STREAMS
 from r3dg.models.expressions import with_face_input
 from r3dg.models.samples import Sample, model_inputs
 from r3dg.models.tokens import Tokens
 from r3dg.runtime import hub, network
 from r3dg.runtime.compute import Compute
+from r3dg.runtime.files import digest
 from r3dg.runtime.lazy import Once
 
 CUDA_TOKENS, CUDA_VALUES = 15_000, 30_000_000  # in a batch
+REMEMBERED_TEXTS = 512  # more than are ever being scored at once
 
 
 @dataclass(frozen=True)
 class Prediction:
     logits: np.ndarray  # (classes,), or (1,) for a score
+    readings: dict[str, np.ndarray]  # the same, by each modality that the utterance has and the model can read alone
     chosen: dict[str, np.ndarray]  # by stream: (k, 2) first and past-last rows of the sample, best first
 
 
+class TextNetwork:
+    """A text encoder that remembers its latest states, so that the models which share it encode a text once."""
+
+    def __init__(self, blueprint: network.Blueprint, compute: Compute) -> None:
+        self.encoder = encoder = network.load(blueprint, compute)
+
+        @lru_cache(REMEMBERED_TEXTS)
+        def state(*rows: tuple[int, ...]) -> np.ndarray:
+            return encoder(*(np.array([row]) for row in rows))[0][0]
+
+        self._state = state
+
+    def __call__(self, tokens: Sequence[np.ndarray]) -> np.ndarray:
+        """One text's ids, mask and segments, each (1, L), to its state (1, D)."""
+        return self._state(*(tuple(array[0].tolist()) for array in tokens))
+
+
 class Scorer:
-    def __init__(self, checkpoint: Checkpoint, compute: Compute) -> None:
-        self.checkpoint, self.config = checkpoint, checkpoint.config
+    """Scorers that are given the same `text_networks` load and run an encoder that they have in common only once."""
+
+    def __init__(
+        self, checkpoint: Checkpoint, compute: Compute, text_networks: dict[str, Once[TextNetwork]] | None = None
+    ) -> None:
+        self.checkpoint, self.config, self.compute = checkpoint, checkpoint.config, compute
+        self.text_networks = {} if text_networks is None else text_networks
         config = self.config
         self.tokens = Once(lambda: Tokens(config.text_model, config.text_length, context=config.context))
-        self.text = Once(lambda: network.load(_text_blueprint(checkpoint), compute))
+        self.text = Once(self._text_network)
         self.r3dg = Once(lambda: network.load(_r3dg_blueprint(checkpoint), compute))
+
+    def _text_network(self) -> TextNetwork:
+        blueprint = _text_blueprint(self.checkpoint)
+        key = digest(blueprint.identity, _weights_digest(blueprint.own_weights))
+        return self.text_networks.setdefault(key, Once(partial(TextNetwork, blueprint, self.compute)))()
 
     def load(self) -> None:
         if self.config.reads_words:
@@ -39,22 +72,32 @@ class Scorer:
             self.text()
         self.r3dg()
 
+    def knows(self, language: str | None) -> bool:
+        """A model that reads no text knows every language."""
+        return "text" not in self.config.modalities or self.config.text_language in ("any", language)
+
     def __call__(self, sample: Sample) -> Prediction:
         """An utterance longer than the model was trained on is scored in equal parts, which are averaged."""
         sample = with_face_input(sample, self.config)
         count, logits = self._part_count(sample), []
-        chosen: dict[str, list[np.ndarray]] = {name: [] for name in self.config.streams}
+        readings: dict[str, list[np.ndarray]] = defaultdict(list)
+        chosen: dict[str, list[np.ndarray]] = defaultdict(list)
         for index in range(count):
             part, offsets = _part(sample, index, count)
             if self.config.reads_words:
-                part = replace(part, text_features=self.text()(*self.tokens()([part]))[0][0])
-            scores, _, *selections = self.r3dg()(*model_inputs([part], self.config))
+                part = replace(part, text_features=self.text()(self.tokens()([part])))
+            scores, _, audio_chosen, face_chosen, alone = self.r3dg()(*model_inputs([part], self.config))
             logits.append(scores[0])
-            for name, selection in zip(STREAMS, selections, strict=True):
-                if name in chosen and part.stream(name) is not None:
+            for name in self.config.read_alone:
+                if part.has(name):
+                    readings[name].append(alone[0, MODALITIES.index(name)])
+            for name, selection in zip(STREAMS, (audio_chosen, face_chosen), strict=True):
+                if name in self.config.streams and part.has(name):
                     chosen[name].append(selection[0, :, 1:] + offsets[name])
         return Prediction(
-            np.mean(logits, axis=0), {name: np.concatenate(rows) for name, rows in chosen.items() if rows}
+            np.mean(logits, axis=0),
+            {name: np.mean(own, axis=0) for name, own in readings.items()},
+            {name: np.concatenate(rows) for name, rows in chosen.items()},
         )
 
     def _part_count(self, sample: Sample) -> int:
@@ -69,15 +112,19 @@ class Scorer:
         return math.ceil(max([1, *shares]))
 
 
+def _weights_digest(weights: Mapping[str, np.ndarray]) -> str:
+    whole = hashlib.sha256()
+    for array in weights.values():
+        whole.update(array.data)
+    return whole.hexdigest()
+
+
 def _text_blueprint(checkpoint: Checkpoint) -> network.Blueprint:
-    config, learned, whole = checkpoint.config, checkpoint.arrays("text"), hashlib.sha256()
-    adapter = {}
+    config, exported, adapter = checkpoint.config, checkpoint.arrays("text"), {}
     if config.tuning == "adapter":  # under the names that peft's modules give them
-        adapter = {f"encoder.{name.removesuffix('.weight')}.default.weight": array for name, array in learned.items()}
-    else:
-        for array in learned.values():
-            whole.update(array.data)
-    identity = hub.identity(config.text_model), whole.hexdigest(), config.text_pooling
+        adapter = {f"encoder.{name.removesuffix('.weight')}.default.weight": array for name, array in exported.items()}
+        exported = {}
+    identity = hub.identity(config.text_model), _weights_digest(exported), config.text_pooling
     example = [np.full((1, 7), 5), np.ones((1, 7), int), np.zeros((1, 7), int)]
     return network.Blueprint(
         *("text", identity, checkpoint.text_encoder, example, [(1,)] * 3, CUDA_TOKENS),

@@ -15,7 +15,7 @@ from r3dg.pipeline.speakers import Cast, Names, find_casts
 from r3dg.pipeline.stages import Stages
 from r3dg.pipeline.talkers import Talker, with_talkers
 from r3dg.pipeline.turns import turns
-from r3dg.pipeline.utterances import Segment, in_order, noting_overlap, numbered, sentences
+from r3dg.pipeline.utterances import Segment, in_order, noting_overlap, numbered, phrases, sentences
 from r3dg.pipeline.windows import observe, spoken_windows, windows_with_text, with_progress
 from r3dg.pipeline.words import noting_unheard, with_words
 from r3dg.runtime.threads import Threads
@@ -53,6 +53,8 @@ def analyse(job: Job, stages: Stages, extractors: Extractors, threads: Threads) 
         # 6. Cut the words into utterances: the user's, or at each change of speaker or language, and at sentences.
         if cuts:
             return cuts.segments(windows, cast)
+        if feed.recipe.whisper == "none" and not job.passages:
+            return phrases(windows, cast)
         by_turn = threads.map(partial(turns, cast=cast, stages=feed, listening=listening, alphabet=alphabet), windows)
         return sentences(noting_unheard(chain.from_iterable(by_turn), feed.notes), cast, alphabet)
 
@@ -72,5 +74,5 @@ def _named(pairs: Iterable[tuple[Segment, Talker]], job: Job) -> Iterator[tuple[
     """Where the sound cannot tell who speaks, each face is a speaker."""
     names = Names([*job.given_speakers, *(name for name, _ in job.listening.voice)])
     for segment, talker in pairs:
-        by_face = None if talker.person is None or not segment.words else (segment.feed, talker.person)
+        by_face = None if talker.person is None or not segment.is_spoken else (segment.feed, talker.person)
         yield replace(segment, speaker=names(segment.speaker or by_face)), talker

@@ -39,6 +39,7 @@ def assemble(segment: Segment, talker: Talker, video: str, feeds: Sequence[Stage
     raised = {
         "no_audio": media.audio_track is None,
         "no_speech": bool(segment.within) and not (has_words and any(seen.window.speech for seen in segment.within)),
+        "no_words": recipe.whisper == "none" and not segment.words,
         "times_estimated": any(word.estimated for word in segment.words),
         "partial_file": media.partial,
         "no_video": media.video_stream is None,
@@ -59,7 +60,7 @@ def assemble(segment: Segment, talker: Talker, video: str, feeds: Sequence[Stage
         speaker=segment.speaker if isinstance(segment.speaker, str) else None,
         face_frames=frames,
     )
-    return Features(utterance, tensors)
+    return Features(utterance, tensors, has_voice=segment.is_spoken)
 
 
 def _voice(segment: Segment, start: float, end: float, stages: Stages) -> tuple[np.ndarray, np.ndarray]:

@@ -74,7 +74,7 @@ class GivenCuts:
                 held[seen.window] = seen
             cut, end = self.cuts[index], self.ends[index]
             segment = self._segment(cut, end, [held[window] for window in self.needs[index]])
-            speaker = cut.speaker or (cast.main(cut.start, end) if segment.words else None)
+            speaker = cut.speaker or (cast.main(cut.start, end) if segment.is_spoken else None)
             doubtful = bool(speaker) and not cut.speaker and cast.is_doubtful(speaker, cut.start, end)
             yield replace(segment, index=index, speaker=speaker).flagged("voice_uncertain", doubtful)
             held = {window: seen for window, seen in held.items() if window.end > cut.start}

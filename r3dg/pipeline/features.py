@@ -17,6 +17,7 @@ TENSORS = tuple(f"{stream}{part}" for stream in STREAMS for part in ("", "_mask"
 class Features:
     utterance: Utterance
     tensors: dict[str, np.ndarray]
+    has_voice: bool = True  # False if its audio features are of silence or noise
 
     @property
     def sample(self) -> Sample:

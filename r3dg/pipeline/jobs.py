@@ -8,7 +8,7 @@ from typing import Any
 
 from r3dg.errors import DataError, UsageError
 from r3dg.formats.tables import Cells, read_text
-from r3dg.records import Cut, Passage, Recording
+from r3dg.records import Cut, Passage, Recording, language_code
 
 MAX_SPEAKERS = 50
 
@@ -28,7 +28,7 @@ class Listening:
     def __post_init__(self) -> None:
         voices = self.voice.items() if isinstance(self.voice, Mapping) else self.voice
         tidied: dict[str, Any] = {
-            "language": self.language and self.language.lower().replace("_", "-").partition("-")[0],  # en-GB is en
+            "language": self.language and language_code(self.language),
             "voice": tuple((name.strip(), Path(sample).expanduser().absolute()) for name, sample in voices),
             "only": (self.only,) if isinstance(self.only, str) else tuple(self.only),
             "vocabulary": _terms(self.vocabulary),

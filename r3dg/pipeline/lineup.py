@@ -23,7 +23,7 @@ def open_models(models: Models) -> dict[str, Checkpoint]:
         if checkpoints.setdefault(name, checkpoint).digest != checkpoint.digest:
             raise UsageError(f"Two models are called {name}, so their columns would be too. Rename one's file.")
     if not checkpoints:
-        raise UsageError("There is no model. Name sentiment, emotion or a checkpoint.")
+        raise UsageError("There is no model. Name sentiment, emotion, arousal or a checkpoint.")
     return checkpoints
 
 
@@ -51,6 +51,9 @@ def provenance(checkpoints: Mapping[str, Checkpoint], recipe: Recipe) -> Provena
 
     return {
         "version": __version__,
-        "models": {name: {"digest": one.digest, "classes": one.config.classes} for name, one in checkpoints.items()},
+        "models": {
+            name: {"digest": one.digest, "classes": one.config.classes, "score_labels": one.config.score_labels}
+            for name, one in checkpoints.items()
+        },
         "recipe": recipe.shareable(),
     }

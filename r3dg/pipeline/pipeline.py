@@ -31,7 +31,8 @@ _latest: list[tuple[object, "Pipeline"]] = []  # the signature that `run` last a
 class Pipeline:
     """Keeps its models loaded from call to call. Any number of threads may use it at once, and so may a fork.
 
-    `model` is "sentiment", "emotion", a checkpoint's path or several of these; their recipe decides the features.
+    `model` is "sentiment", "emotion", "arousal", a checkpoint's path or several of these.
+    Their recipe decides the features.
     `details` adds each score with a modality left out, and the selected windows. `settings` are the other options
     of the command `run`, and `cache`.
     """

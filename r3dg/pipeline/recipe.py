@@ -18,8 +18,8 @@ STAGE_VERSIONS = {
     "mouths": 1,
     "feeds": 1,
     "voiceprints": 1,
-    "utterances": 5,
-    "scores": 3,
+    "utterances": 6,
+    "scores": 4,
 }
 # The stages that a model learns from, each with its oldest version whose results serve as well as today's.
 OLDEST_FITTING_VERSIONS = {"audio": 1, "tracks": 1, "faces": 1}

@@ -80,4 +80,4 @@ class Results(Sequence[Utterance]):
     def _repr_html_(self) -> str:
         from r3dg.formats.notebook import table
 
-        return table(self)
+        return table(self, self._layout())

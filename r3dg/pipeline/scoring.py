@@ -123,4 +123,5 @@ def _as_asked(job: Job, recording: Recording) -> Recording:
 def _scorers(checkpoints: Mapping[str, Checkpoint], compute: Compute) -> dict[str, "Scorer"]:
     from r3dg.models.scorer import Scorer
 
-    return {name: Scorer(checkpoint, compute) for name, checkpoint in checkpoints.items()}
+    text_networks: dict[str, Any] = {}
+    return {name: Scorer(checkpoint, compute, text_networks) for name, checkpoint in checkpoints.items()}

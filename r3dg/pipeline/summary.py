@@ -91,6 +91,8 @@ def summary(
     rows = read_results(Path(results)) if isinstance(results, str | os.PathLike) else list(results)
     layout = Layout.of({}, [], rows)
     if not any(score.score is not None for row in rows for score in row.scores.values()):
+        if any(reading for row in rows for reading in row.readings.values()):
+            raise DataError("There are no scores to sum up, since no words were read. `--model arousal` needs none.")
         raise DataError("There are no scores to sum up. If you have corrected the table, `run` it first.")
     if quotes < 0:
         raise UsageError(f"--quotes must be 0 or more, not {quotes}.")

@@ -1,7 +1,7 @@
 """Divides a window into turns: where the speaker changes, and where the language does."""
 
 from dataclasses import replace
-from itertools import groupby, pairwise
+from itertools import groupby
 
 from r3dg.extractors.speech.alignment import Alphabet, clarity
 from r3dg.extractors.speech.words import Request
@@ -58,11 +58,9 @@ def _by_language(
 
 
 def _stretches(window: Window, cast: Cast) -> list[Window]:
-    edges = [(end + start) / 2 for (_, end), (start, _) in pairwise(window.speech) if start - end >= PAUSE_SECONDS]
     if cast.voices and cast.voices.count > 1:
-        edges = cast.voices.changes(window.start, window.end)
-    parts = (window.part(start, end) for start, end in pairwise([window.start, *edges, window.end]))
-    return [part for part in parts if part.speech]
+        return window.divided_at(cast.voices.changes(window.start, window.end))
+    return window.divided_at(window.pauses(PAUSE_SECONDS))
 
 
 def _stands_out(part: Window, seen: Observation, alphabet: Alphabet) -> bool:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from r3dg.extractors.speech.alignment import Alphabet, fits
-from r3dg.extractors.speech.sentences import cut_utterances, is_unfinished
+from r3dg.extractors.speech.sentences import BARE_PAUSE_SECONDS, cut_utterances, is_unfinished
 from r3dg.extractors.speech.words import join_words
 from r3dg.pipeline.speakers import Cast
 from r3dg.pipeline.stages import Stages
@@ -18,6 +18,7 @@ from r3dg.records import Word
 MARGIN_SECONDS = 0.2  # of features before the first word and after the last
 NEAR_SECONDS = 0.5  # speech without words that comes this close may be part of an utterance
 OVERLAP_SECONDS = 0.3
+SHORTEST_PHRASE_SECONDS = 0.2  # less is a scrap that a change of speaker cut off
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,11 @@ class Segment:
             start, end = stretches[0][0] - MARGIN_SECONDS, stretches[-1][1] + MARGIN_SECONDS
         return max(start, self.within[0].window.start), min(end, self.within[-1].window.end)
 
+    @property
+    def is_spoken(self) -> bool:
+        """Whether it has words, or else speech was detected in it."""
+        return bool(self.words) or any(seen.window.part(self.start, self.end).speech for seen in self.within)
+
     def flagged(self, flag: str, holds: bool) -> "Segment":
         return replace(self, flags=(*self.flags, flag)) if holds and flag not in self.flags else self
 
@@ -59,6 +65,21 @@ def sentences(turns: Iterable[Observation], cast: Cast, alphabet: Alphabet | Non
         segment = replace(new_segment(start, end, words, within, alphabet, given=None), speaker=speaker)
         is_found = not any(held[-1].excerpt.given_speakers)
         yield segment.flagged("voice_uncertain", is_found and cast.is_doubtful(speaker, start, end))
+
+
+def phrases(windows: Iterable[Observation], cast: Cast) -> Iterator[Segment]:
+    """Utterances where there are no words to cut by: the speech between pauses and changes of speaker."""
+    for seen in windows:
+        window = seen.window
+        edges = window.pauses(BARE_PAUSE_SECONDS)
+        if cast.voices:
+            edges += cast.voices.changes(window.start, window.end)
+        for part in window.divided_at(edges):
+            start, end = round(part.speech[0][0], 3), round(part.speech[-1][1], 3)
+            if part.voiced_seconds >= SHORTEST_PHRASE_SECONDS:
+                speaker = cast.main(start, end)
+                segment = replace(new_segment(start, end, [], [seen], None, given=None), speaker=speaker)
+                yield segment.flagged("voice_uncertain", cast.is_doubtful(speaker, start, end))
 
 
 def _sentence_words(turns: Iterable[Observation]) -> Iterator[tuple[list[Word], list[Observation]]]:

@@ -1,61 +1,100 @@
-"""Gives an utterance each model's score, label and probabilities, or a flag that says why it has none."""
+"""Gives an utterance each model's score and readings, and the flags that say why one is missing or in doubt."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from r3dg.models.checkpoint import Checkpoint
-from r3dg.models.compose import mood
+from r3dg.models.compose import NEUTRAL, mood
 from r3dg.models.samples import Sample
 from r3dg.models.scorer import Prediction, Scorer
 from r3dg.pipeline.features import Features
-from r3dg.records import Details, Score, Utterance
+from r3dg.records import AROUSAL_LEVELS, PARTS, POLARITIES, Details, Reading, Score, Utterance, language_of_text
 
 SENTIMENT_LIMIT = 3.0
 SURE, SURE_OF_TWO = 0.5, 0.6  # a likeliest class with less is flagged
+CLEAR_SCORE, CLEAR_PROBABILITY = 1.25, 0.7  # a reading that is this strong can contradict another
 DECIMALS = 4
 
 
 def scored(features: Features, context: Sample | None, scorers: Mapping[str, Scorer], *, details: bool) -> Utterance:
     utterance = features.utterance
-    language = "en" if "translated" in utterance.flags else utterance.language
-    scores, looks, flags = dict.fromkeys(scorers, Score()), {}, list(utterance.flags)
+    scores, looks, flags = {}, {}, list(utterance.flags)
     for model, scorer in scorers.items():
         sample = replace(features.sample, context=context if scorer.config.context else None)
-        usable = [name for name in scorer.config.modalities if name == "text" or sample.stream(name) is not None]
-        if not (utterance.words and usable):
-            continue
-        if scorer.config.text_language not in ("any", language):
+        if not features.has_voice:
+            sample = sample.without("audio")
+        if not utterance.words:
+            sample = sample.without("text")
+        elif not scorer.knows(language_of_text(utterance.language, utterance.flags)):
+            sample = sample.without("text")
             flags.append("unsupported_language")
+        usable = [name for name in scorer.config.modalities if sample.has(name)]
+        if not usable:
+            scores[model] = Score()
             continue
+
         prediction = scorer(sample)
-        values = _values(prediction, scorer)
-        scores[model] = _score(values, scorer)
-        if scorer.config.classes and max(values) < (SURE if len(values) > 2 else SURE_OF_TWO):
-            flags.append("unsure")
-        if details:
-            best, left_out = int(np.argmax(values)), usable if len(usable) > 1 else []
-            without: dict[str, float] = {name: _values(scorer(sample.without(name)), scorer)[best] for name in left_out}
-            looks[model] = Details(without, _windows(prediction, features, sample, scorer))
-    first = vars(next(iter(scores.values())))
+        if "text" in scorer.config.modalities and not sample.text:  # its fusion has never been without words
+            scores[model] = Score(readings=_readings(prediction, scorer))
+        else:
+            scores[model] = replace(_score(prediction.logits, scorer), readings=_readings(prediction, scorer))
+            if details:
+                looks[model] = _details(prediction, features, sample, scorer, usable)
+        flags += _doubts(scores[model], scorer)
+    first = next(iter(scores.values())).as_fields()
     return replace(utterance, **first, scores=scores, details_by_model=looks, flags=tuple(dict.fromkeys(flags)))
 
 
-def _score(values: list[float], scorer: Scorer) -> Score:
+def _score(logits: np.ndarray, scorer: Scorer) -> Score:
+    values = _values(logits, scorer)
     if classes := scorer.config.classes:
         return Score(max(values), classes[int(np.argmax(values))], dict(zip(classes, values, strict=True)))
     is_signed = scorer.checkpoint.training["label_range"][0] < 0
-    return Score(values[0], mood(values[0]) if is_signed else None)
+    names = AROUSAL_LEVELS if scorer.config.score_labels == "arousal" else POLARITIES
+    return Score(values[0], mood(values[0], names) if is_signed else None)
 
 
-def _values(prediction: Prediction, scorer: Scorer) -> list[float]:
-    logits = prediction.logits.astype(float)
+def _values(logits: np.ndarray, scorer: Scorer) -> list[float]:
+    logits = logits.astype(float)
     if scorer.config.classes:
         values = np.exp(logits - np.logaddexp.reduce(logits))
     else:
         values = logits.clip(*score_range(scorer.checkpoint))
     return values.round(DECIMALS).tolist()
+
+
+def _readings(prediction: Prediction, scorer: Scorer) -> dict[str, Reading | None]:
+    readings: dict[str, Reading | None] = dict.fromkeys(PARTS.values())
+    for modality, logits in prediction.readings.items():
+        alone = _score(logits, scorer)
+        assert alone.score is not None
+        readings[PARTS[modality]] = Reading(alone.score, alone.label)
+    return readings
+
+
+def _doubts(score: Score, scorer: Scorer) -> list[str]:
+    classes, flags = scorer.config.classes, []
+    if classes and score.score is not None and score.score < (SURE if len(classes) > 2 else SURE_OF_TWO):
+        flags.append("unsure")
+    if disagree(score.readings, CLEAR_PROBABILITY if classes else CLEAR_SCORE):
+        flags.append("mixed_signals")
+    return flags
+
+
+def disagree(readings: Mapping[str, Reading | None], least: float) -> bool:
+    """Whether two parts clearly show different things. A neutral part contradicts nothing."""
+    return len({one.label for one in readings.values() if one and one.label != NEUTRAL and abs(one.score) >= least}) > 1
+
+
+def _details(
+    prediction: Prediction, features: Features, sample: Sample, scorer: Scorer, usable: Sequence[str]
+) -> Details:
+    best = int(np.argmax(prediction.logits))
+    left_out = usable if len(usable) > 1 else []
+    without = {name: _values(scorer(sample.without(name)).logits, scorer)[best] for name in left_out}
+    return Details(without, _windows(prediction, features, sample, scorer))
 
 
 def score_range(checkpoint: Checkpoint) -> tuple[float, float]:

@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from r3dg.models.config import ModelConfig
-from r3dg.models.loop import targets_of
+from r3dg.models.losses import targets_of
 from r3dg.models.samples import Sample
 from r3dg.models.trainable import Trainable
 from r3dg.runtime.compute import Compute
@@ -31,9 +31,7 @@ def baselines(
         encoder = ModelConfig(
             modalities=("text",), text_model=config.text_model, tuning="frozen", context=config.context
         )
-        samples = Trainable(encoder, compute, None, ()).with_text_states(
-            [replace(s, text_features=None) for s in samples]
-        )
+        samples = Trainable(encoder, compute).with_text_states([replace(s, text_features=None) for s in samples])
     targets = [targets_of(part, config.classes).float().reshape(len(part), -1) for part in (train, valid)]
     prior = targets[0].mean(dim=0)
     prior = (prior + 1e-6).log() if config.classes else prior

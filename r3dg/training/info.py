@@ -5,9 +5,10 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from r3dg.models.checkpoint import BUNDLED, Checkpoint
+from r3dg.models.checkpoint import Checkpoint
 from r3dg.models.config import TrainConfig
 from r3dg.pipeline.recipe import Recipe
+from r3dg.records import BUNDLED_MODELS
 from r3dg.runtime import hub
 
 REFERENCES = {
@@ -33,7 +34,7 @@ FAMILIES = ("whisper", "wav2vec2", "hubert", "roberta", "bert")
 
 def info(source: str | Path) -> dict[str, Any]:
     """`source` is a bundled model's name, a checkpoint or a dataset's folder."""
-    is_dataset = source not in BUNDLED and Path(source).is_dir()
+    is_dataset = source not in BUNDLED_MODELS and Path(source).is_dir()
     facts, sentences = _of_dataset(Path(source)) if is_dataset else _of_checkpoint(Checkpoint.open(source))
     methods = " ".join(sentences)
     references = sorted(f"{authors}. {title}." for authors, title in REFERENCES.values() if authors in methods)
@@ -110,10 +111,14 @@ def _of_dataset(folder: Path) -> tuple[dict[str, Any], list[str]]:
     return facts, sentences
 
 
+def _origin(recorded: dict[str, Any] | None) -> str | None:
+    return " ".join(filter(None, [recorded["bundled"], recorded["digest"]])) if recorded else None
+
+
 def _of_checkpoint(checkpoint: Checkpoint) -> tuple[dict[str, Any], list[str]]:
     config, record = checkpoint.config, checkpoint.training
     recipe = checkpoint.recipe and Recipe.from_stored(checkpoint.recipe, checkpoint.path)
-    start = record.get("init") and " ".join(filter(None, [record["init"]["bundled"], record["init"]["digest"]]))
+    start, text_from = _origin(record.get("init")), _origin(record.get("text_from"))
     facts = {
         "kind": "checkpoint",
         "format_version": checkpoint.format_version,
@@ -121,6 +126,7 @@ def _of_checkpoint(checkpoint: Checkpoint) -> tuple[dict[str, Any], list[str]]:
         "digest": checkpoint.digest,
         "predicts": ", ".join(config.classes) or "a score, learned on {:g} to {:g}".format(*record["label_range"]),
         "started_from": start or (None if "init" in record else "not recorded"),
+        **({"text_from": text_from} if text_from else {}),
         "data": record.get("data", "not recorded"),
         "epoch": record["epoch"],
         "validation_loss": round(record["validation_losses"][record["epoch"] - 1], 4),
@@ -137,6 +143,8 @@ def _of_checkpoint(checkpoint: Checkpoint) -> tuple[dict[str, Any], list[str]]:
         adapter = f"with a rank-{config.adapter_rank} LoRA adapter {_cited('lora')}"
         tuning = {"adapter": adapter, "full": "fully fine-tuned", "frozen": "frozen"}[config.tuning]
         sentences.append(f"Text was encoded by {_model(config.text_model)}, {tuning}.")
+    if text_from:
+        sentences.append(f"That encoder was taken from the checkpoint {text_from}.")
     origin = f", starting from the checkpoint {start}," if start else ""
     kept = (
         "the last epoch"

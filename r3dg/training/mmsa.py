@@ -70,7 +70,7 @@ def _read_split(
             rows("vision", index),
             rows("text", index) if text_features else None,
             Sample(str(split["raw_context"][index])) if "raw_context" in split else None,
-            str(classes[int(label)]) if classes is not None and label is not None else label,
+            label=str(classes[int(label)]) if classes is not None and label is not None else label,
         )
         name = str(np.ravel(split["id"][index])[0]) if "id" in split else f"{mode}{index}"
         yield sample, mode, name

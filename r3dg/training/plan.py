@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from r3dg.datasets.splits import deal
 from r3dg.errors import DataError, UsageError
-from r3dg.models.checkpoint import Checkpoint
+from r3dg.models.checkpoint import Checkpoint, Start
 from r3dg.models.config import PRESETS, STREAMS, ModelConfig, TrainConfig
 from r3dg.models.expressions import with_face_input
 from r3dg.models.samples import Sample
@@ -26,7 +26,8 @@ if TYPE_CHECKING:
 Task = Literal["auto", "sentiment", "emotion", "humour"]
 PRESET_TASKS: dict[str | None, Task] = {"cherma": "emotion", "ur-funny": "humour", "mustard": "humour"}
 # A checkpoint's weights mean nothing under other values of these.
-FIXED_BY_INIT = ("text_model", "tuning", "text_pooling", "adapter_rank", "width", "heads", "fusion_width")
+FIXED_BY_ENCODER = ("text_model", "tuning", "text_pooling", "adapter_rank")
+FIXED_BY_INIT = ("width", "heads", "fusion_width")
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Plan:
     data: Labelled
     config: ModelConfig
     settings: TrainConfig
-    init: Checkpoint | None
+    start: Start
 
     @classmethod
     def make(
@@ -46,6 +47,7 @@ class Plan:
         task: Task = "auto",
         preset: str | None = None,
         init: str | Path | None = None,
+        text_from: str | Path | None = None,
         relabel: Mapping[str, str] | None = None,
         label_range: Sequence[float] | None = None,
         words: Inputs = (),
@@ -63,25 +65,25 @@ class Plan:
             check_choice("preset", preset, PRESETS)
         task = PRESET_TASKS.get(preset, task) if task == "auto" else task
         options = ({"context": True} if task == "humour" else {}) | PRESETS.get(preset or "", {}) | options
-        start = Checkpoint.open(init) if init else None
-        config = replace(start.config, modalities=ModelConfig.modalities) if start else ModelConfig()
-        config, settings = config.updated(options), TrainConfig().updated(options)
+        start = Start(*(Checkpoint.open(model) if model else None for model in (init, text_from)))
+        settings = TrainConfig().updated(options)
+        kept = start.init.config if start.init and "streams" in settings.freeze else None
+        config = _inherited_config(start, kept).updated(options)
 
         labels = Labels(relabel or {}, label_range, settings.votes)
         parts = {"text": as_paths(words), "audio": as_paths(voices), "face": as_paths(faces)}
         data = load(datasets, labels, parts=parts, weights=weights, text_features=config.text_model == "features")
         data = _with_face_input(data, config)
-        if data.recipe and not start and "text_model" not in options:
+        if data.recipe and not start.text and "text_model" not in options:
             config = replace(config, text_model=data.recipe.text_model)
-        if data.language and "text_language" not in options:
+        if data.language and "text_language" not in options and not kept:
             config = replace(config, text_language=data.language)
         if config.reads_words:
             config = replace(config, text_model=hub.pin(config.text_model))
-        data, classes = _with_classes(data, task, start)
-        config = _fitted(replace(config, classes=classes), data.split("train") or data.split("all"))
-        if start:
-            _check_init(start, config, data)
-        elif settings.freeze:
+        data, classes = _with_classes(data, task, start.init)
+        config = _fitted(replace(config, classes=classes), data.split("train") or data.split("all"), kept)
+        _check_start(start, config, data)
+        if settings.freeze and not start.text:
             raise UsageError("--freeze needs --init. For a text encoder that never learns, use --tuning frozen.")
         if settings.anchor and (classes or "text" not in config.modalities):
             raise UsageError("--anchor needs a regression model that reads text.")
@@ -106,14 +108,14 @@ class Plan:
                 f"The data has {len(train)} training and {len(valid)} validation rows, and needs both. "
                 "Set the mode column, or add speakers."
             )
-        return fit(train, valid, self.config, self.settings, compute, init=self.init, state_file=state_file)
+        return fit(train, valid, self.config, self.settings, compute, start=self.start, state_file=state_file)
 
     def with_text_states(self, compute: Compute) -> "Plan":
         """Runs a frozen text encoder once, for all the trainings that follow."""
         from r3dg.models.trainable import Trainable
 
         examples = self.data.examples
-        model = Trainable(self.config, compute, self.init, self.settings.freeze)
+        model = Trainable(self.config, compute, self.start, self.settings.freeze)
         samples = model.with_text_states([example.sample for example in examples])
         examples = [replace(example, sample=sample) for example, sample in zip(examples, samples, strict=True)]
         return replace(self, data=replace(self.data, examples=examples))
@@ -124,8 +126,22 @@ class Plan:
         for example in self.data.examples:
             sample = example.sample
             first_values = [steps[0, :8].tolist() for name in STREAMS if (steps := sample.stream(name)) is not None]
-            rows.append((example.mode, sample.text, sample.label, sample.shares, sample.weight, first_values))
-        return digest(self.config, self.settings, self.data.recipe, self.init and self.init.digest, rows)
+            targets = sample.label, sample.shares, sorted(sample.side_labels.items())
+            rows.append((example.mode, sample.text, targets, sample.weight, first_values))
+        starts = [checkpoint and checkpoint.digest for checkpoint in self.start]
+        return digest(self.config, self.settings, self.data.recipe, starts, rows)
+
+
+def _inherited_config(start: Start, kept: ModelConfig | None) -> ModelConfig:
+    """A model may gain modalities, unless its streams are frozen: then it is `kept` as it is."""
+    config = kept or (replace(start.init.config, modalities=ModelConfig.modalities) if start.init else ModelConfig())
+    if not start.text_from:
+        return config
+    encoder = start.text_from.config
+    if not encoder.reads_words:
+        raise UsageError(f"--text-from {start.text_from.path.name}: that model has no text encoder.")
+    names = (*FIXED_BY_ENCODER, "text_language")
+    return config.updated({name: getattr(encoder, name) for name in names})
 
 
 def _with_face_input(data: Labelled, config: ModelConfig) -> Labelled:
@@ -156,23 +172,27 @@ def _with_classes(data: Labelled, task: Task, init: Checkpoint | None) -> tuple[
     return replace(data, examples=examples), classes
 
 
-def _fitted(config: ModelConfig, train: Sequence[Sample]) -> ModelConfig:
-    """With the data's input widths, and without any branch that would stay untrained."""
+def _fitted(config: ModelConfig, train: Sequence[Sample], kept: ModelConfig | None) -> ModelConfig:
+    """With the data's input widths, and without any branch that would stay untrained. Those of `kept` are trained."""
     dims: dict[str, Any] = {}
     for name, field in (("text", "text_features"), ("audio", "audio"), ("face", "face")):
         widths = {rows.shape[1] for sample in train if (rows := sample.stream(field)) is not None}
         if len(widths) > 1:
             raise DataError(f"The {name} features come in widths {sorted(widths)}. Train on data from one recipe.")
-        dims[f"{name}_dim"] = next(iter(widths), 0)
+        dims[f"{name}_dim"] = next(iter(widths), getattr(kept, f"{name}_dim") if kept and name in kept.streams else 0)
     if "text" in config.modalities and not (config.reads_words or dims["text_dim"]):
         raise DataError("--text-model features needs an MMSA pickle with the key 'text'.")
     modalities = tuple(name for name in config.modalities if name == "text" or dims[f"{name}_dim"])
     return replace(config, modalities=modalities, **dims)
 
 
-def _check_init(init: Checkpoint, config: ModelConfig, data: Labelled) -> None:
-    for name in FIXED_BY_INIT:
-        if (own := getattr(config, name)) != (theirs := getattr(init.config, name)):
-            raise UsageError(f"{option_name(name)} {own} conflicts with {init.path.name}, which has {theirs}.")
-    if init.recipe and data.recipe and init.config.streams:
+def _check_start(start: Start, config: ModelConfig, data: Labelled) -> None:
+    for checkpoint, names in ((start.text, FIXED_BY_ENCODER), (start.init, FIXED_BY_INIT)):
+        for name in names:
+            if checkpoint and (own := getattr(config, name)) != (theirs := getattr(checkpoint.config, name)):
+                raise UsageError(
+                    f"{option_name(name)} {own} conflicts with {checkpoint.path.name}, which has {theirs}."
+                )
+    init = start.init
+    if init and init.recipe and data.recipe and init.config.streams:
         Recipe.from_stored(init.recipe, init.path).check_fits(data.recipe, init.path.name)

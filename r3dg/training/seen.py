@@ -17,9 +17,13 @@ def _mark(*parts: object) -> str:
     return digest(*parts)[:MARK_DIGITS]
 
 
-def record_seen(examples: Sequence[Example], inherited: dict[str, Any]) -> dict[str, str]:
-    """Each split's utterances, and the speakers trained on. `inherited` is the record of the model it started from."""
-    marks = {name: set(joined.split()) for name, joined in inherited.get("seen", {}).items() if name != "test"}
+def record_seen(examples: Sequence[Example], inherited: Sequence[dict[str, Any]]) -> dict[str, str]:
+    """Each split's utterances, and the speakers trained on. `inherited` are its starting models' records."""
+    marks: dict[str, set[str]] = {}
+    for record in inherited:
+        for name, joined in record.get("seen", {}).items():
+            if name != "test":
+                marks.setdefault(name, set()).update(joined.split())
     for example in examples:
         marks.setdefault(example.mode, set()).add(_mark(example.identity))
         if example.speaker and example.mode == "train":

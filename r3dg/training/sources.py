@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING
 from r3dg.datasets.splits import fill_modes, groups_of
 from r3dg.errors import DataError, UsageError
 from r3dg.formats.corpora import CORPUS_SUFFIXES, read_corpus
+from r3dg.models.config import MODALITIES
 from r3dg.models.samples import Sample
 from r3dg.pipeline.recipe import Recipe
+from r3dg.records import language_of_text
 from r3dg.runtime.files import content_digest
 from r3dg.training.targets import Labels
 
 if TYPE_CHECKING:
     from r3dg.datasets.store import Dataset
-
-MODALITIES = ("text", "audio", "face")
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ def load(
     weight_of = _checked_weights(weights or {}, [path for path, _ in named])
     examples: list[Example] = []
     described: list[Source] = []
-    recipe, languages, labels = None, Counter[str](), labels or Labels()
+    recipe, languages, labels = None, Counter[str | None](), labels or Labels()
     for path, part in named:
         if path.is_dir():
             from r3dg.datasets.store import Dataset
@@ -80,7 +80,7 @@ def load(
             recipe = recipe or dataset.recipe
             recipe.check_fits(dataset.recipe, f"the dataset before {path}")
             if part in (None, "text"):
-                languages.update("en" if "translated" in row["flags"] else row["language"] for row in dataset.rows)
+                languages.update(language_of_text(row["language"], row["flags"]) for row in dataset.rows)
             found = _from_dataset(dataset)
         elif not path.exists():
             raise DataError(f"{path} does not exist. Check the path.")
@@ -128,13 +128,14 @@ def _from_dataset(dataset: "Dataset") -> Iterator[Example]:
 
 
 def _from_table(path: Path) -> Iterator[Example]:
-    for number, entry in enumerate(read_corpus(path), 1):
+    for number, entry in enumerate(read_corpus(path, side_tasks=True), 1):
         if entry.label is None:
             continue
         if not entry.text:
             raise DataError(f"{path} has labelled rows without text. Run `extract` on it, and use the dataset.")
         context = Sample(entry.context.text) if entry.context else None
         sample = Sample(entry.text, context=context, label=entry.label, shares=entry.votes)
+        sample = replace(sample, side_labels=entry.side_labels or {})
         video = "" if entry.video_id == str(number) else entry.video_id  # without a column, it is the row's number
         group, origin = entry.speaker or entry.video_id, f"{path}, line {entry.line or number}"
         identity = entry.text, video or entry.speaker

@@ -29,8 +29,8 @@ def train(
 ) -> list[Path]:
     """Trains R3DG, and returns the checkpoint's path, or with `folds` one path for each fold.
 
-    `options` are `task`, `preset`, `init`, `relabel`, `label_range`, `words`, `voices`, `faces`, `weights`
-    and the fields of `ModelConfig` and `TrainConfig`.
+    `options` are `task`, `preset`, `init`, `text_from`, `relabel`, `label_range`, `words`, `voices`, `faces`,
+    `weights` and the fields of `ModelConfig` and `TrainConfig`.
     The same call resumes an interrupted run.
     """
     compute, output = Compute.choose(device, precision), Path(output)
@@ -41,7 +41,7 @@ def train(
     paths = (
         [output] if folds is None else [output.with_stem(f"{output.stem}.fold{i + 1}") for i in range(max(folds, 1))]
     )
-    start = [Checkpoint.open(options["init"]).path] if options.get("init") else []
+    start = [Checkpoint.open(options[name]).path for name in ("init", "text_from") if options.get(name)]
     check_outputs(paths, [*as_paths(datasets), *start, *WEIGHTS_DIR.iterdir()])
     whole = Plan.make(as_paths(datasets), **options)
     check_outputs(paths, _model_files(whole))
@@ -55,15 +55,13 @@ def train(
         trained = plan.fit(compute, states[path])
         record = plan.settings.to_dict() | {"epoch": trained.epoch, "validation_losses": trained.losses}
         record["relabel"] = dict(options.get("relabel") or {})
-        record["seen"] = record_seen(plan.data.examples, plan.init.training if plan.init else {})
+        record["seen"] = record_seen(plan.data.examples, [one.training for one in plan.start if one])
         if not plan.config.classes:
-            labels = options.get("label_range") or [float(sample.label or 0) for sample in plan.data.split("train")]
+            labels = options.get("label_range") or _learned_scores(plan)
             record["label_range"] = min(labels), max(labels)
         record["data"] = [vars(source) for source in plan.data.sources]
-        record["init"] = plan.init and {
-            "digest": plan.init.digest,
-            "bundled": plan.init.bundled and plan.init.path.stem,
-        }
+        for name, origin in plan.start._asdict().items():
+            record[name] = origin and {"digest": origin.digest, "bundled": origin.bundled and origin.path.stem}
         record |= {"version": __version__, "constant_loss": trained.constant_loss}
         if folds:
             record["fold"] = index + 1, folds
@@ -80,6 +78,12 @@ def train(
     return paths
 
 
+def _learned_scores(plan: Plan) -> list[float]:
+    if plan.start.init and {"streams", "head"} <= set(plan.settings.freeze):  # so its scale cannot have changed
+        return plan.start.init.training["label_range"]
+    return [float(sample.label or 0) for sample in plan.data.split("train")]
+
+
 def _model_files(plan: Plan) -> list[Path]:
     """The local weights that the new checkpoint will need."""
     references = [plan.config.text_model, *(getattr(plan.data.recipe, name, "") for name in MODEL_FIELDS)]
@@ -89,6 +93,8 @@ def _model_files(plan: Plan) -> list[Path]:
 
 def _recipe(plan: Plan) -> dict[str, Any] | None:
     """A model of words alone can score any recording; one of other tools' features cannot."""
+    if not plan.data.recipe and plan.start.init and "streams" in plan.settings.freeze:
+        return plan.start.init.recipe
     reads_only_words = plan.config.reads_words and not plan.config.streams
     recipe = plan.data.recipe or (Recipe() if reads_only_words else None)
     if recipe and recipe.whisper == "none":  # its voices and faces were taken without words, but scoring needs them

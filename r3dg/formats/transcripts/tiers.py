@@ -11,6 +11,7 @@ from r3dg.formats.transcripts.script import Script, spoken, with_spoken_text
 from r3dg.records import Cut, Passage
 
 OURS = ("utterance", "word", "score")
+READINGS = "readings"  # a tier of ours too, since version 0.4
 OF_WORDS = re.compile(r"(?:(.+?)[ _-]+)?words?", re.IGNORECASE)
 NOT_SPEECH = re.compile(
     r"(.+[ _@-])?(phon\w*|syllables?|notes?|comments?|gloss\w*|translations?|gestures?)", re.IGNORECASE
@@ -74,9 +75,8 @@ def _cuts(tiers: dict[str, list[Interval]]) -> list[Cut]:
 
 def _our_cuts(path: Path, tiers: dict[str, list[Interval]]) -> list[Cut]:
     """Our files have each text twice: in `utterance`, and in its speaker's tier. The one that was edited counts."""
-    by_speaker = _cuts(
-        {name: tier for name, tier in tiers.items() if name not in OURS and not NOT_SPEECH.fullmatch(name)}
-    )
+    others = {name: tier for name, tier in tiers.items() if name not in (*OURS, READINGS)}
+    by_speaker = _cuts({name: tier for name, tier in others.items() if not NOT_SPEECH.fullmatch(name)})
 
     def speaker_of(start: float, end: float) -> str | None:
         shared = {

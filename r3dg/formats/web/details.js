@@ -12,7 +12,9 @@ function modelFacts(row, model) {
   const { score, label, probabilities } = row.scores[model.name], looks = row.details_by_model[model.name], facts = [];
   const value = probabilities ? (chance) => `${label} would have ${percent(chance)}` : (other) => `it would be ${signed(other)}`;
   if (probabilities) facts.push(["Chances", make("div", { className: "swatches" }, ...leadingShares(model, Object.entries(probabilities)))]);
-  else facts.push(["Score", `${signed(score)} ${label ?? ""}`]);
+  else if (score !== null) facts.push(["Score", `${signed(score)} ${label ?? ""}`]);
+  const alone = readings(model, row.scores[model.name]);
+  if (alone.length) facts.push(["Each part alone", make("div", { className: "swatches" }, ...alone)]);
   for (const [part, other] of Object.entries(looks?.without ?? {})) facts.push([`Without the ${PARTS[part]}`, value(other)]);
   for (const [part, spans] of Object.entries(looks?.windows ?? {})) {
     const share = (time) => (time - row.start) / (row.end - row.start);
@@ -29,6 +31,6 @@ function details(row) {
   const hasStrips = Object.values(row.details_by_model).some(({ windows }) => Object.keys(windows).length);
   return make("div", { className: "details" },
     make("ul", {}, ...notes),
-    ...models.filter(({ name }) => (row.scores[name]?.score ?? null) !== null).map((model) => modelFacts(row, model)),
+    ...models.filter(({ name }) => Object.values(row.scores[name]?.readings ?? {}).some(Boolean) || (row.scores[name]?.score ?? null) !== null).map((model) => modelFacts(row, model)),
     hasStrips ? make("small", {}, "A strip runs from this line's start to its end, and is darker where the model kept more. It does not explain the score.") : "");
 }

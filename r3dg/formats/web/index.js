@@ -35,7 +35,7 @@ function meanWithInterval(model, figures) {
   Object.assign(range.style, { left: place(low ?? mean), right: `calc(100% - ${place(high ?? mean)})` });
   point.style.left = place(mean);
   const title = low === null ? "Too few utterances for an interval" : `95% interval: ${signed(low)} to ${signed(high)}`;
-  const label = mean > 0.5 ? "positive" : mean < -0.5 ? "negative" : null;
+  const label = labelOfMean(model, mean);
   return make("span", { className: "mean", title }, verdict(model, { score: mean, label }), make("span", { className: "scale" }, range, point));
 }
 

@@ -1,10 +1,11 @@
 // The report: the list, the timeline and the player, kept in step.
 const opened = new Set();
 const hasProblem = (row) => row.flags.some(isSerious);
+const isMixed = (flag) => flag === "mixed_signals";
 const scoreOf = (row, { name }) => row.scores[name] ?? {};
 
 lines.content = (row) => {
-  const chips = row.flags.filter(isSerious).map((flag) => make("span", { className: "chip warning", title: data.flags[flag] }, flag.replaceAll("_", " ")));
+  const chips = row.flags.filter((flag) => isSerious(flag) || isMixed(flag)).map((flag) => make("span", { className: isMixed(flag) ? "chip" : "chip warning", title: data.flags[flag] }, flag.replaceAll("_", " ")));
   const isStale = row.text !== row.heard;
   if (corrections.isEdited(row)) chips.push(make("span", { className: "chip" }, isStale ? "edited, not yet scored again" : "edited"));
   const tools = { tabIndex: -1, className: "quiet" };
@@ -14,6 +15,7 @@ lines.content = (row) => {
       button("Edit", () => edit(row), tools), button("Details", () => toggleDetails(row), { ...tools, ariaExpanded: opened.has(row) })),
     make("div", { className: "text", dir: "auto" }, row.text),
     make("div", { className: `verdicts ${isStale ? "stale" : ""}` }, ...models.map((model) => verdict(model, scoreOf(row, model)))),
+    make("div", { className: `readings ${isStale ? "stale" : ""}` }, ...readings(models[0], scoreOf(row, models[0]))),
     opened.has(row) ? details(row) : "",
   ];
 };
@@ -80,11 +82,11 @@ player.onTime = (time) => {
 };
 new ResizeObserver(() => outlineFace(lines.current, player.time)).observe(video);
 
-const kinds = [["All lines", () => true], ["Need a look", hasProblem], ["Edited", (row) => corrections.isEdited(row)]];
+const kinds = [["All lines", () => true], ["Need a look", hasProblem], ["Mixed signals", (row) => row.flags.some(isMixed)], ["Edited", (row) => corrections.isEdited(row)]];
 const orders = [["By time", () => 0]];
 for (const model of models) {
   const prefix = models.length > 1 ? `${model.name}: ` : "";
-  for (const label of model.classes.length ? model.classes : ["positive", "neutral", "negative"]) {
+  for (const label of model.labels) {
     kinds.push([prefix + label, (row) => scoreOf(row, model).label === label]);
   }
   const value = (row, missing) => scoreOf(row, model).score ?? missing;

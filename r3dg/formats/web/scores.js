@@ -1,10 +1,11 @@
 // How the models' scores are named and coloured.
-const models = Object.entries(data.models).map(([name, classes]) => ({ name, classes }));
+const models = data.models; // each with its name, its classes if it has any, and its labels
 const EMOTION_COLOURS = { anger: "#d1452e", disgust: "#6f8f1d", fear: "#9260c9", happy: "#e0a800", sad: "#2f7fc1", surprise: "#14a3a0" };
 const OTHER_COLOURS = ["#2f7fc1", "#d55e00", "#009e73", "#cc79a7", "#e0a800", "#9260c9", "#14a3a0", "#6f8f1d"];
 const LIMITS = {
   sentiment: "runs from −3 to +3. It learned English from film reviews and other opinions, and can miss sarcasm.",
   emotion: "gives the likeliest of seven, with its chance. It learned English from a sitcom, and voices and faces from actors. In natural speech it is often wrong.",
+  arousal: "is how animated the voice is, from −3 to +3, with ordinary speech near 0. It learned from actors.",
 };
 
 function classColour({ classes }, label) {
@@ -18,6 +19,10 @@ function swatch(model, label, text = label) {
   return make("span", { className: "swatch" }, dot, text);
 }
 
+// The colour of a score's label: that of the upper side, that of the lower side, or none.
+const sideOf = ({ labels }, label) => ({ [labels[0]]: "positive", [labels[2]]: "negative" })[label];
+const labelOfMean = ({ labels }, mean) => labels[mean > 0.5 ? 0 : mean < -0.5 ? 2 : 1];
+
 function verdict(model, { score = null, label } = {}) {
   if (score === null) return make("span", { className: "soft" }, "no score");
   if (model.classes.length) {
@@ -25,7 +30,13 @@ function verdict(model, { score = null, label } = {}) {
     shown.classList.toggle("soft", score < 0.5);
     return shown;
   }
-  return make("b", { className: ["positive", "negative"].includes(label) ? label : "soft", title: label ?? "" }, signed(score));
+  return make("b", { className: sideOf(model, label) ?? "soft", title: label ?? "" }, signed(score));
+}
+
+// What the words, the voice and the face each say alone.
+function readings(model, { readings: parts = {} } = {}) {
+  const shown = Object.entries(parts).filter(([, reading]) => reading);
+  return shown.map(([part, reading]) => make("span", { className: "reading" }, `${part} `, verdict(model, reading)));
 }
 
 // `shares` are pairs of a class and its share.

@@ -11,7 +11,7 @@ function overall(model, some) {
     return leadingShares(model, model.classes.map((label) => [label, lasting(scored.filter((row) => own(row).label === label)) / total]));
   }
   const mean = scored.reduce((sum, row) => sum + own(row).score * (row.end - row.start), 0) / total;
-  return [make("span", {}, "mean ", verdict(model, { score: mean, label: mean > 0.5 ? "positive" : mean < -0.5 ? "negative" : null }))];
+  return [make("span", {}, "mean ", verdict(model, { score: mean, label: labelOfMean(model, mean) }))];
 }
 
 function svg(tag, attributes) {
@@ -26,7 +26,7 @@ function chart(model, some) {
   const limit = scoredBy(model, rows).reduce((largest, row) => Math.max(largest, Math.abs(row.scores[model.name].score)), 3);
   for (const row of scoredBy(model, some)) {
     const { score, label } = row.scores[model.name];
-    const colour = isClasses ? classColour(model, label) : `var(--${["positive", "negative"].includes(label) ? label : "faint"})`;
+    const colour = isClasses ? classColour(model, label) : `var(--${sideOf(model, label) ?? "faint"})`;
     const [base, top] = isClasses ? [1, -1] : [0, -score / limit];
     paths.set(colour, `${paths.get(colour) ?? ""}M${row.start} ${base}V${top}H${row.end}V${base}Z`);
   }
