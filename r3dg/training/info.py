@@ -29,6 +29,7 @@ REFERENCES = {
         "Training deep networks for facial expression recognition with crowd-sourced label distribution. ICMI",
     ),
 }
+FROZEN_PARTS = {"text": "the text encoder", "streams": "the audio and face branches", "head": "the last fusion"}
 FAMILIES = ("whisper", "wav2vec2", "hubert", "roberta", "bert")
 
 
@@ -155,4 +156,6 @@ def _of_checkpoint(checkpoint: Checkpoint) -> tuple[dict[str, Any], list[str]]:
         f"It was trained{origin} for {record['epochs']} epochs with AdamW (rate {record['learning_rate']:g}, "
         f"batches of {record['batch_size']}, seed {record['seed']}), keeping {kept}."
     )
+    if frozen := [FROZEN_PARTS[name] for name in record.get("freeze", ())]:
+        sentences.append(f"These parts were frozen in that training: {', '.join(frozen)}.")
     return facts, sentences
