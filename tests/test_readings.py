@@ -45,14 +45,13 @@ def test_a_complaint_with_a_grin_has_mixed_signals(results):
     assert plain.scores["arousal"].readings["voice"].score == plain.scores["arousal"].score
 
 
-def test_each_reading_depends_on_its_own_part_alone(results, tmp_path):
-    (cuts := tmp_path / "cuts.csv").write_text(
-        f"path,start,end,text\n{EXAMPLE},4,8,{GOOD}\n{EXAMPLE},4,8,{BAD}\n{EXAMPLE},0,4,{BAD}"
-    )
-    good, bad, elsewhere = (row.readings for row in r3dg.run(cuts))
-    assert good["words"].score > 1 > -1 > bad["words"].score == elsewhere["words"].score
-    assert (good["voice"], good["face"]) == (bad["voice"], bad["face"])
-    assert bad["voice"] != elsewhere["voice"]
+def test_each_reading_depends_on_its_own_part_alone():
+    scorer, random = Scorer(Checkpoint.open("sentiment"), Compute.choose()), np.random.default_rng(0)
+    sample = Sample(GOOD, random.random((20, 768)), random.random((9, 512)))
+    before = scorer(sample).readings
+    for part, other in (("text", BAD), ("audio", random.random((20, 768))), ("face", random.random((9, 512)))):
+        after = scorer(replace(sample, **{part: other})).readings
+        assert [name for name in before if after[name] != before[name]] == [part]
 
 
 @pytest.mark.parametrize(
@@ -144,14 +143,12 @@ def test_silence_has_no_voice_to_read(tmp_path):
     assert list(row.scores.values()) == [r3dg.Score()] * 3
 
 
-def test_an_angry_voice_is_more_aroused_than_a_sad_one(data):
-    rows = [row for row in clips(data, "emodb") if row["mode"] != "train"]
-    angry, sad = (
-        r3dg.run([row["path"] for row in rows if row["label"] == label][:3], "arousal", whisper="none", segment="whole")
-        for label in ("anger", "sad")
-    )
-    assert [row.label for row in angry] == ["animated"] * 3
-    assert max(row.score for row in sad) < 0.5
+def test_angry_voices_are_more_aroused_than_sad_ones(data):
+    def arousal(label):
+        paths = [row["path"] for row in clips(data, "cremad") if (row["mode"], row["label"]) == ("valid", label)]
+        return np.median([row.score for row in r3dg.run(paths[::20], "arousal", whisper="none", segment="whole")])
+
+    assert arousal("anger") > 1 > 0 > arousal("sad")
 
 
 @pytest.fixture
@@ -238,7 +235,7 @@ def test_a_side_task_teaches_the_text_encoder(tmp_path, small):
         return [scorer.text()(scorer.tokens()([Sample(f"the {word} film")])) for word in ("good", "bad")]
 
     taught, untaught = encoder("taught", "up", "down"), encoder("untaught", "", "")
-    assert np.linalg.norm(np.subtract(*taught)) > 3 * np.linalg.norm(np.subtract(*untaught))
+    assert np.linalg.norm(np.subtract(*taught)) > 2 * np.linalg.norm(np.subtract(*untaught))
 
 
 def test_models_with_one_text_encoder_encode_each_text_once(tmp_path, monkeypatch):

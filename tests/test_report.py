@@ -219,6 +219,14 @@ def test_reading_is_not_interrupted_and_print_has_every_line(visit, recording):
     assert page.pdf().count(b"/Type /Page\n") >= 150 * 50 // 1100  # a line is over 50 px high, and a page under 1100
 
 
+def test_lines_show_their_readings_and_can_be_filtered_by_mixed_signals(visit, recording):
+    page, complaint = visit(recording), recording.utterances[1]
+    choose(page, "Show", "Mixed signals")
+    expect(page.locator("#rows .text")).to_have_text([complaint.text])
+    shown = [f"{part} {reading.score:+.2f}".replace("-", "−") for part, reading in complaint.readings.items()]
+    expect(page.locator("#rows .reading")).to_have_text(shown)
+
+
 def test_on_a_phone_the_video_stays_in_view(visit, page, recording):
     page.set_viewport_size({"width": 380, "height": 700})
     visit(replace(recording, utterances=recording.utterances * 10))

@@ -30,7 +30,9 @@ function verdict(model, { score = null, label } = {}) {
     shown.classList.toggle("soft", score < 0.5);
     return shown;
   }
-  return make("b", { className: sideOf(model, label) ?? "soft", title: label ?? "" }, signed(score));
+  const isPolarity = model.labels[0] === "positive"; // whose sign says as much as its label
+  const shown = label && !isPolarity ? `${label} ${signed(score)}` : signed(score);
+  return make("b", { className: sideOf(model, label) ?? "soft", title: label ?? "" }, shown);
 }
 
 // What the words, the voice and the face each say alone.
