@@ -93,7 +93,8 @@ def measure(data: Path, work: Path, mode: str, other_corpora: Sequence[str]) -> 
         acted(corpus, "audio", samples_of(data, work, corpus, mode))
     for part in ("audio", "face"):
         acted("ravdess", part, samples_of(data, work, "ravdess", mode))
-    calm("readers", samples_of(data, work, "readers", mode))
+    for corpus in ("readers", "mosi"):
+        calm(corpus, samples_of(data, work, corpus, mode))
     learners = samples_of(data, work, "learners", mode)
     ages = [int(row["age"]) for row in rows_of(data, "learners", mode)]
     calm("children", [sample for sample, age in zip(learners, ages, strict=True) if age <= OLDEST_CHILD])

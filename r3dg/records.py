@@ -26,7 +26,7 @@ FLAGS = {
     "silent_faces": "Faces were visible, but none of them was the speaker's.",
     "speaker_uncertain": "Another face matched the sound nearly as well.",
     "unsure": "The model is not sure of this label.",
-    "mixed_signals": "The words, the voice and the face clearly disagree.",
+    "mixed_signals": "Two of the words, the voice and the face clearly disagree.",
     "partial_file": "The file is cut off before its end.",
 }
 # The others only describe the recording or the method.

@@ -131,8 +131,18 @@ def test_without_usable_words_the_voice_and_the_face_are_still_read(clip, clean)
         assert row.scores["arousal"].score is not None
 
 
+def test_a_given_text_in_another_script_is_not_scored_as_english(tmp_path):
+    (cuts := tmp_path / "cuts.csv").write_text(
+        f"path,start,end,text\n{EXAMPLE},0,4,这部电影很好\n{EXAMPLE},4,8,Zoë's café is bad.", "utf-8"
+    )
+    foreign, english = r3dg.run(cuts)
+    assert (foreign.score, "unsupported_language" in foreign.flags) == (None, True)
+    assert english.readings["words"].label == "negative"
+
+
 def test_without_words_rows_are_cut_at_pauses(results, tmp_path):
-    rows = r3dg.run(EXAMPLE, "arousal", whisper="none")
+    rows = r3dg.run(EXAMPLE, ["arousal", "emotion"], whisper="none")
+    assert [name for name in rows.summary().rows[0] if name in ("arousal", "emotion")] == ["arousal"]
     np.testing.assert_allclose([(r.start, r.end) for r in rows], [(r.start, r.end) for r in results], atol=0.35)
     rows.save(path := tmp_path / "rows.csv")
     assert [row.speaker for row in [*rows, *r3dg.run(path, "arousal", whisper="none")]] == ["S1"] * 8

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -90,7 +90,9 @@ def summary(
     """
     rows = read_results(Path(results)) if isinstance(results, str | os.PathLike) else list(results)
     layout = Layout.of({}, [], rows)
-    if not any(score.score is not None for row in rows for score in row.scores.values()):
+    scored = {model for row in rows for model, score in row.scores.items() if score.score is not None}
+    layout = replace(layout, models={model: classes for model, classes in layout.models.items() if model in scored})
+    if not scored:
         if any(reading for row in rows for reading in row.readings.values()):
             raise DataError("There are no scores to sum up, since no words were read. `--model arousal` needs none.")
         raise DataError("There are no scores to sum up. If you have corrected the table, `run` it first.")

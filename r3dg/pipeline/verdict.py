@@ -1,5 +1,6 @@
 """Gives an utterance each model's score and readings, and the flags that say why one is missing or in doubt."""
 
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -27,7 +28,7 @@ def scored(features: Features, context: Sample | None, scorers: Mapping[str, Sco
             sample = sample.without("audio")
         if not utterance.words:
             sample = sample.without("text")
-        elif not scorer.knows(language_of_text(utterance.language, utterance.flags)):
+        elif not scorer.knows(_language(utterance)):
             sample = sample.without("text")
             flags.append("unsupported_language")
         usable = [name for name in scorer.config.modalities if sample.has(name)]
@@ -45,6 +46,13 @@ def scored(features: Features, context: Sample | None, scorers: Mapping[str, Sco
         flags += _doubts(scores[model], scorer)
     first = next(iter(scores.values())).as_fields()
     return replace(utterance, **first, scores=scores, details_by_model=looks, flags=tuple(dict.fromkeys(flags)))
+
+
+def _language(utterance: Utterance) -> str | None:
+    """Of its text. A given text takes the language of the speech around it, but another script is never English."""
+    language = language_of_text(utterance.language, utterance.flags)
+    latin = ["LATIN" in unicodedata.name(letter, "") for letter in utterance.text if letter.isalpha()]
+    return None if language == "en" and 2 * sum(latin) < len(latin) else language
 
 
 def _score(logits: np.ndarray, scorer: Scorer) -> Score:

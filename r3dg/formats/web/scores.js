@@ -5,7 +5,7 @@ const OTHER_COLOURS = ["#2f7fc1", "#d55e00", "#009e73", "#cc79a7", "#e0a800", "#
 const LIMITS = {
   sentiment: "runs from −3 to +3. It learned English from film reviews and other opinions, and can miss sarcasm.",
   emotion: "gives the likeliest of seven, with its chance. It learned English from a sitcom, and voices and faces from actors. In natural speech it is often wrong.",
-  arousal: "is how animated the voice is, from −3 to +3, with ordinary speech near 0. It learned from actors.",
+  arousal: "is how animated the voice is, from −3 to +3, with calm reading near 0. It learned from actors, and lively talk often counts as animated.",
 };
 
 function classColour({ classes }, label) {
