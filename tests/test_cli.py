@@ -11,6 +11,7 @@ import torch
 from conftest import COMMAND, EXAMPLE, ROOT
 
 import r3dg
+from r3dg.runtime.compute import has_dot_product
 
 LAYERS = ["cli", "training", "datasets", "pipeline", "formats", "extractors", "models", "runtime", "records", "errors"]
 
@@ -84,7 +85,8 @@ def test_colour_follows_no_color(clean, clip):
 
 def test_doctor_version_and_completion(cli, clean):
     report = json.loads(cli("doctor", "--json", "--model", "sentiment", "--device", "cpu").stdout)
-    assert (report["device"], report["precision"][:4], set(report["models"].values())) == ("cpu", "int8", {"on disk"})
+    assert (report["device"], set(report["models"].values())) == ("cpu", {"on disk"})
+    assert report["precision"] == ("int8" if has_dot_product() else "float32 for text, else int8")
     assert report["converted models"].endswith("all whole")
     assert report["versions"]["r3dg-pipeline"] == r3dg.__version__
     assert r3dg.__version__ in cli("--version").stdout

@@ -54,17 +54,11 @@ class Scorer:
     def __init__(
         self, checkpoint: Checkpoint, compute: Compute, text_networks: dict[str, Once[TextNetwork]] | None = None
     ) -> None:
-        self.checkpoint, self.config, self.compute = checkpoint, checkpoint.config, compute
-        self.text_networks = {} if text_networks is None else text_networks
+        self.checkpoint, self.config = checkpoint, checkpoint.config
         config = self.config
         self.tokens = Once(lambda: Tokens(config.text_model, config.text_length, context=config.context))
-        self.text = Once(self._text_network)
+        self.text = Once(partial(_text_network, checkpoint, compute, {} if text_networks is None else text_networks))
         self.r3dg = Once(lambda: network.load(_r3dg_blueprint(checkpoint), compute))
-
-    def _text_network(self) -> TextNetwork:
-        blueprint = _text_blueprint(self.checkpoint)
-        key = digest(blueprint.identity, _weights_digest(blueprint.own_weights))
-        return self.text_networks.setdefault(key, Once(partial(TextNetwork, blueprint, self.compute)))()
 
     def load(self) -> None:
         if self.config.reads_words:
@@ -110,6 +104,12 @@ class Scorer:
         if config.reads_words:
             shares.append(len(self.tokens().pieces(sample.text)) / self.tokens().room)
         return math.ceil(max([1, *shares]))
+
+
+def _text_network(checkpoint: Checkpoint, compute: Compute, loaded: dict[str, Once[TextNetwork]]) -> TextNetwork:
+    blueprint = _text_blueprint(checkpoint)
+    key = digest(blueprint.identity, _weights_digest(blueprint.own_weights))
+    return loaded.setdefault(key, Once(partial(TextNetwork, blueprint, compute)))()
 
 
 def _weights_digest(weights: Mapping[str, np.ndarray]) -> str:
