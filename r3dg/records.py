@@ -1,6 +1,7 @@
 """What is known of one utterance, and of one recording."""
 
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ FLAGS = {
     "no_audio": "The file has no sound.",
     "outside_recording": "The given times lie past the end of the file.",
     "unsupported_language": "The model cannot read this language, so only the voice and the face are read.",
+    "unchecked_language": "The model reads this language, but nobody has measured how well.",
     "translated": "The text is Whisper's translation into English.",
     "language_uncertain": "There was too little evidence of the language, so it was assumed.",
     "transcript_doubtful": "Whisper fell into a loop here, and the repeats were removed.",
@@ -38,6 +40,8 @@ BUNDLED_MODELS = ("sentiment", "emotion", "arousal")
 PARTS = {"text": "words", "audio": "voice", "face": "face"}  # what a row calls each modality
 POLARITIES = ("positive", "neutral", "negative")  # what a score is called: above 0.5, in between, and below -0.5
 AROUSAL_LEVELS = ("animated", "ordinary", "subdued")
+UNKNOWN_LANGUAGE = "und"  # ISO 639's code for it
+SPOKEN_TEXT = "spoken_text"  # under --translate, the column that keeps the words as they were said
 
 
 def language_code(name: str) -> str:
@@ -45,8 +49,12 @@ def language_code(name: str) -> str:
     return name.lower().replace("_", "-").partition("-")[0]
 
 
-def language_of_text(spoken: str | None, flags: Sequence[str]) -> str | None:
-    return "en" if "translated" in flags else spoken
+def language_of_text(text: str, spoken: str | None = None, flags: Sequence[str] = ()) -> str:
+    """That of the speech, or else English. But a text in another script is never English, whatever was heard."""
+    if spoken not in (None, "en") and "translated" not in flags:
+        return str(spoken)
+    latin = ["LATIN" in unicodedata.name(letter, "") for letter in text if letter.isalpha()]
+    return "en" if 2 * sum(latin) >= len(latin) else UNKNOWN_LANGUAGE
 
 
 @dataclass(frozen=True)

@@ -48,13 +48,14 @@ def clear(cache_dir: Path | None) -> None:
 
 @click.command()
 @click.option("--fetch", is_flag=True, help="Download and prepare the models, so that later runs work offline.")
+@click.option("--multilingual", is_flag=True, help="Like --fetch, with the 2.1 GB that other languages need.")
 @click.option(
     "--model", "models", multiple=True, default=BUNDLED_MODELS, show_default=True, help="Whose models to check."
 )
 @options.compute
 @options.cache_dir
 @options.as_json
-def doctor(fetch: bool, models: tuple[str, ...], as_json: bool, **settings: Any) -> None:
+def doctor(fetch: bool, multilingual: bool, models: tuple[str, ...], as_json: bool, **settings: Any) -> None:
     """Show the device, precision, models and cache that a run would use, and verify the converted models."""
     from r3dg.pipeline import doctor
     from r3dg.pipeline.options import Options
@@ -62,8 +63,8 @@ def doctor(fetch: bool, models: tuple[str, ...], as_json: bool, **settings: Any)
 
     checkpoints, chosen = [Checkpoint.open(model) for model in models], Options(**options.given(settings))
     compute, damaged = Compute.choose(chosen.device, chosen.precision), doctor.repair(chosen)
-    if fetch:
-        doctor.fetch(checkpoints, compute)
+    if fetch or multilingual:
+        doctor.fetch(checkpoints, compute, multilingual=multilingual)
     (printing.as_json if as_json else printing.outline)(doctor.examine(checkpoints, chosen, compute, damaged))
 
 

@@ -30,7 +30,7 @@ from r3dg.records import Recording, Utterance
     help="Your words (.txt, .vtt, .srt, .csv and more), or a folder with those of each recording.",
 )
 @options.processing
-@options.settings_options(Recipe, shown=("whisper", "aligner"))
+@options.settings_options(Recipe, shown=("whisper", "other_whisper", "aligner"))
 def run(
     inputs: tuple[Path, ...],
     output: str | None,
@@ -60,7 +60,7 @@ def run(
         read += filter(None, [settings["face_detector"], settings["voice_model"], settings["vocabulary"]])
         read += filter(None, (path for job in jobs for path in (job.path, job.transcript)))
         target = Output.choose(output, format, [job.video for job in jobs], read)
-        layout = Layout.of(pipeline.provenance, (dict(cells) for job in jobs for cells in job.columns))
+        layout = Layout.of(pipeline.provenance, (job.added_columns for job in jobs))
 
         def events() -> Iterator[Utterance | Recording]:
             for event in pipeline.events(jobs):

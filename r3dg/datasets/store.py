@@ -21,7 +21,7 @@ from r3dg.formats.parquet import ROW_TYPES, write_parquet
 from r3dg.models.samples import Sample
 from r3dg.pipeline.features import TENSORS, to_sample
 from r3dg.pipeline.recipe import Recipe
-from r3dg.records import SERIOUS_FLAGS
+from r3dg.records import SERIOUS_FLAGS, language_of_text
 from r3dg.runtime.files import digest, replacing
 
 FORMAT_VERSION = 2
@@ -109,7 +109,9 @@ class Dataset:
     def digest(self) -> str:
         """Changes with the recordings, texts, labels, splits or recipe, and not with names or places."""
         content = ("source", "start", "end", "text", "label", "votes", "mode")
-        return digest(self.recipe.shareable(), [[row[name] for name in content] for row in self.kept_rows])
+        recipe = self.recipe.shareable()
+        del recipe["other_whisper"]  # the texts show it, and datasets from before this setting keep their digests
+        return digest(recipe, [[row[name] for name in content] for row in self.kept_rows])
 
     def tensors(self, row: dict[str, Any], prefix: str = "") -> dict[str, np.ndarray]:
         """A row's features, masks and spans; with the prefix "context_", those of its context."""
@@ -128,7 +130,10 @@ class Dataset:
         context = Sample(row["context"]) if row["context"] else None
         if row["context_shard"]:
             context = to_sample(row["context"] or "", self.tensors(row, "context_"))
-        return replace(to_sample(row["text"], self.tensors(row)), context=context, label=row["label"])
+        language = language_of_text(row["text"], row["language"], row["flags"])
+        return replace(
+            to_sample(row["text"], self.tensors(row)), context=context, language=language, label=row["label"]
+        )
 
     def summary(self) -> dict[str, Any]:
         """Size, quality and label balance."""

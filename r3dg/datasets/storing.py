@@ -33,6 +33,8 @@ class Storing(Consumer):
             if stages.lacks_face_detector:  # the dataset would stay without faces for good
                 raise ModelError(f"Cannot extract faces, because {NO_DETECTOR}")
             rows = shards.write_tensors(self.folder, key, extracted)
+        if stages.missing_models:
+            raise ModelError(f"{min(stages.missing_models)} To do without it, use --other-whisper same.")
         facts = facts_of(stages, len(rows))
         shards.write_index(self.folder, key, facts | {"rows": rows})
         return Outcome(recording_of(job, facts, stages=stages), key, content)

@@ -12,7 +12,7 @@ from pathlib import Path
 from r3dg.errors import DataError, MediaError
 from r3dg.formats import scored
 from r3dg.formats.tables import MODES, TABLE_SUFFIXES, Cells, Row, read_labels, read_table, read_text
-from r3dg.records import Cut, is_numbered
+from r3dg.records import Cut, is_numbered, language_code
 
 MEDIA_SUFFIX = re.compile(
     r"\.(3gp|asf|avi|flv|m2ts|m4v|mkv|mov|mp4|mpe?g|mts|mxf|ogv|ts|vob|webm|wmv|dv|rm|wtv"
@@ -46,7 +46,8 @@ class Entry:
     line: int = 0  # in its table
     columns: Cells = ()  # the table's other cells
     name: str = ""  # what rows call its recording, if not by its path
-    side_labels: dict[str, float | str] | None = None  # from its `also_` columns, if they were asked for
+    side_labels: dict[str, float | str] | None = None  # from its `also_` columns
+    language: str | None = None  # of its text
 
     @property
     def text(self) -> str:
@@ -57,8 +58,11 @@ def is_media(path: Path) -> bool:
     return bool(MEDIA_SUFFIX.fullmatch(path.suffix)) and not path.name.startswith(".")
 
 
-def read_corpus(path: Path, *, side_tasks: bool = False) -> list[Entry]:
-    """Entries in the table's order. Their files need not exist: training on text alone needs none."""
+def read_corpus(path: Path, *, for_training: bool = False) -> list[Entry]:
+    """Entries in the table's order. Their files need not exist: training on text alone needs none.
+
+    `for_training` also reads the `language` and `also_` columns, which `run` only passes on.
+    """
     _media_in.cache_clear()
     if path.suffix.lower() == ".json":
         return _mustard(path)
@@ -69,7 +73,7 @@ def read_corpus(path: Path, *, side_tasks: bool = False) -> list[Entry]:
     if set(MELD) <= columns:
         return _meld(path, rows)
     entries, seen = [], set()
-    sides = {column: read_labels(rows, column) for column in columns if side_tasks and column.startswith(SIDE_TASK)}
+    sides = {column: read_labels(rows, column) for column in columns if for_training and column.startswith(SIDE_TASK)}
     for number, (row, label) in enumerate(zip(rows, read_labels(rows), strict=True), 1):
         entry = _mmsa(row) if "path" not in columns and set(MMSA) <= columns else _own(row, number)
         if (entry.video_id, entry.clip_id) in seen:
@@ -82,7 +86,7 @@ def read_corpus(path: Path, *, side_tasks: bool = False) -> list[Entry]:
             label = max(votes, key=votes.__getitem__)
         entry = replace(entry, label=label, votes=votes, speaker=row["speaker"] or None, mode=row.mode())
         further = {task: own for task, labels in sides.items() if (own := labels[number - 1]) is not None}
-        entry = replace(entry, side_labels=further or None)
+        entry = replace(entry, side_labels=further or None, language=_language(row) if for_training else None)
         entries.append(replace(entry, context=context, line=row.line, columns=row.others(READ)))
     return entries
 
@@ -94,6 +98,20 @@ def read_cut(row: Row) -> Cut:
     if cut.end is not None and cut.end < cut.start:
         raise row.error(f"end ({row['end']}) is before start ({row['start']})")
     return cut
+
+
+def _language(row: Row) -> str | None:
+    """As Whisper's code. A cell may also hold a tag such as pt-BR, a code of three letters or an English name."""
+    code = language_code(row["language"])
+    if len(code) in (0, 2):
+        return code or None
+    import pycountry
+
+    try:
+        language = pycountry.languages.lookup(code)
+    except LookupError:
+        raise row.error(f"language is {row['language']!r}. Use a code such as en, de or zh") from None
+    return getattr(language, "alpha_2", language.alpha_3)
 
 
 def _beside(row: Row, column: str) -> Path | None:

@@ -8,7 +8,7 @@ from typing import TextIO
 from r3dg.formats.display import all_readings, clock, readings, scores_of, verdict
 from r3dg.formats.layout import Layout, as_json
 from r3dg.formats.tables import write_rows
-from r3dg.records import PARTS, Utterance
+from r3dg.records import PARTS, SPOKEN_TEXT, Utterance
 from r3dg.runtime import progress
 from r3dg.runtime.progress import printable
 
@@ -52,6 +52,8 @@ def table(utterances: Iterable[Utterance], layout: Layout, file: TextIO) -> None
             console.print(score, style=COLOURS.get(row.label or ""), end="")
             console.print(parts, style="dim", end="")
             console.print(text)
+            if "translated" in row.flags and (spoken := row.columns.get(SPOKEN_TEXT)):
+                console.print(" " * len(times + score + parts) + printable(spoken), style="dim")
             if several and (below := all_readings(row, layout.models)):
                 console.print(" " * len(times) + below, style="dim")
         _emit(file, line.get())

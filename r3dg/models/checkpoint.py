@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 3
 WEIGHTS_DIR = Path(__file__).absolute().parent / "weights"
+# The languages for which docs/models.md has figures of the bundled models.
+CHECKED_LANGUAGES = ("en",)
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,20 @@ class Checkpoint:
     @property
     def bundled(self) -> bool:
         return self.path.parent == WEIGHTS_DIR
+
+    def knows(self, language: str) -> bool:
+        """A model that reads no text knows every language."""
+        return "text" not in self.config.modalities or self.config.text_language in ("any", language)
+
+    @cached_property
+    def multilingual(self) -> "Checkpoint | None":
+        """The same bundled model with a multilingual text encoder."""
+        path = self.path.with_stem(f"{self.path.stem}-multilingual")
+        return Checkpoint.open(path) if self.bundled and path.exists() else None
+
+    def for_language(self, language: str) -> "Checkpoint":
+        """The checkpoint that stands for this one in a language. It may still not know that language."""
+        return self if self.knows(language) else self.multilingual or self
 
     def arrays(self, part: str) -> dict[str, np.ndarray]:
         """The weights of "text" or "r3dg"."""

@@ -18,6 +18,7 @@ class Sample:
     face: np.ndarray | None = None
     text_features: np.ndarray | None = None  # precomputed, or a frozen encoder's state
     context: "Sample | None" = None
+    language: str = "en"  # of the text
     label: float | str | None = None
     shares: dict[str, float] | None = None  # a target that is spread over classes; `label` is then for measuring
     side_labels: dict[str, float | str] = field(default_factory=dict)  # by task; they only teach the text encoder

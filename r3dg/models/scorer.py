@@ -55,10 +55,11 @@ class Scorer:
         self, checkpoint: Checkpoint, compute: Compute, text_networks: dict[str, Once[TextNetwork]] | None = None
     ) -> None:
         self.checkpoint, self.config = checkpoint, checkpoint.config
-        config = self.config
+        config, text_networks = self.config, {} if text_networks is None else text_networks
         self.tokens = Once(lambda: Tokens(config.text_model, config.text_length, context=config.context))
-        self.text = Once(partial(_text_network, checkpoint, compute, {} if text_networks is None else text_networks))
+        self.text = Once(partial(_text_network, checkpoint, compute, text_networks))
         self.r3dg = Once(lambda: network.load(_r3dg_blueprint(checkpoint), compute))
+        self.multilingual = Once(lambda: Scorer(checkpoint.multilingual or checkpoint, compute, text_networks))
 
     def load(self) -> None:
         if self.config.reads_words:
@@ -66,9 +67,9 @@ class Scorer:
             self.text()
         self.r3dg()
 
-    def knows(self, language: str | None) -> bool:
-        """A model that reads no text knows every language."""
-        return "text" not in self.config.modalities or self.config.text_language in ("any", language)
+    def for_language(self, language: str) -> "Scorer":
+        """The scorer of `Checkpoint.for_language`. A multilingual one loads nothing until it is used."""
+        return self if self.checkpoint.for_language(language) is self.checkpoint else self.multilingual()
 
     def __call__(self, sample: Sample) -> Prediction:
         """An utterance longer than the model was trained on is scored in equal parts, which are averaged."""

@@ -14,6 +14,7 @@ from r3dg.pipeline.jobs import Job
 from r3dg.pipeline.speakers import Cast, Names, find_casts
 from r3dg.pipeline.stages import Stages
 from r3dg.pipeline.talkers import Talker, with_talkers
+from r3dg.pipeline.translation import translated
 from r3dg.pipeline.turns import turns
 from r3dg.pipeline.utterances import Segment, in_order, noting_overlap, numbered, phrases, sentences
 from r3dg.pipeline.windows import observe, spoken_windows, windows_with_text, with_progress
@@ -33,7 +34,7 @@ def analyse(job: Job, stages: Stages, extractors: Extractors, threads: Threads) 
 
     def segments_of(feed: Stages, cast: Cast) -> Iterator[Segment]:
         # 3. Divide the sound into windows that begin and end in pauses.
-        cuts = GivenCuts(job.cuts, feed, feeds, alphabet) if job.cuts else None
+        cuts = GivenCuts(job.cuts, feed, feeds, listening, alphabet) if job.cuts else None
         if cuts:
             excerpts = cuts.excerpts()
         elif job.passages:
@@ -61,6 +62,7 @@ def analyse(job: Job, stages: Stages, extractors: Extractors, threads: Threads) 
     segments = in_order(list(map(segments_of, feeds, casts)))
     segments = from_the_best_feed(segments, alphabet) if job.cuts else numbered(segments)
     segments = noting_overlap(segments, feeds) if len(feeds) > 1 else segments
+    segments = threads.map(partial(translated, feeds=feeds), segments) if listening.translate else segments
 
     # 7. Find each speaker's face, and give the speakers their names.
     several = max(sum(cast.size for cast in casts), len(set(job.given_speakers) - {None})) > 1

@@ -11,8 +11,10 @@ from r3dg.errors import MediaError
 from r3dg.extractors.speech.alignment import Alphabet
 from r3dg.extractors.speech.words import anchor, join_words
 from r3dg.extractors.timing import Window
+from r3dg.pipeline.jobs import Listening
 from r3dg.pipeline.speakers import Cast
 from r3dg.pipeline.stages import Stages
+from r3dg.pipeline.turns import heard_apart, is_in_another_language
 from r3dg.pipeline.utterances import Segment, new_segment
 from r3dg.pipeline.windows import Excerpt, Observation
 from r3dg.pipeline.words import timed
@@ -28,8 +30,16 @@ OF_THE_TEXT = ("transcript_doubtful", "words_missing", "low_alignment")
 class GivenCuts:
     """The user's cuts in one feed. Among several feeds, it takes those in which it has speech."""
 
-    def __init__(self, cuts: Sequence[Cut], stages: Stages, feeds: Sequence[Stages], alphabet: Alphabet | None) -> None:
-        self.cuts, self.stages, self.alphabet, duration = cuts, stages, alphabet, stages.media.duration
+    def __init__(
+        self,
+        cuts: Sequence[Cut],
+        stages: Stages,
+        feeds: Sequence[Stages],
+        listening: Listening,
+        alphabet: Alphabet | None,
+    ) -> None:
+        self.cuts, self.stages, self.listening, self.alphabet = cuts, stages, listening, alphabet
+        duration = stages.media.duration
         self.ends = [round(max(cut.start, duration) if cut.end is None else cut.end, 3) for cut in cuts]
         longest = max(min(end, duration) - cut.start for cut, end in zip(cuts, self.ends, strict=True))
         if longest > MAX_CUT_MINUTES * 60:
@@ -83,13 +93,15 @@ class GivenCuts:
         if not within:
             return Segment(cut.start, end, cut.text or "", None, [], ("outside_recording",), [])
         if not (cut.earlier and cut.earlier.words and cut.text):
+            within = [self._in_own_language(seen, cut.start, end) for seen in within]
             words = self._words(cut, end, within, self.alphabet)
             return new_segment(cut.start, end, words, within, self.alphabet, given=cut.text)
 
         # A row of our own output stays as it was, but for what the user has changed.
         before, language, flags = cut.earlier
         fits_the_cut = cut.start - 1e-3 <= before[0].start and before[-1].end <= end + 1e-3
-        if fits_the_cut and join_words([word.word for word in before]) == cut.text:
+        # The words of a translated row are those that were spoken, whatever its text says now.
+        if fits_the_cut and ("translated" in flags or join_words([word.word for word in before]) == cut.text):
             kept = tuple(flag for flag in flags if flag in OF_THE_SOUND + OF_THE_TEXT)
             return Segment(cut.start, end, cut.text, language, before, kept, within)
         alphabet = None if "translated" in flags else self.alphabet
@@ -98,6 +110,12 @@ class GivenCuts:
         segment = new_segment(cut.start, end, words, within, alphabet, given=cut.text)
         kept = tuple(flag for flag in flags if flag in OF_THE_SOUND and flag not in segment.flags)
         return replace(segment, language=language or segment.language, flags=kept + segment.flags)
+
+    def _in_own_language(self, seen: Observation, start: float, end: float) -> Observation:
+        part, alphabet = seen.window.part(start, end), self.alphabet
+        if self.listening.language or not (alphabet and is_in_another_language(part, seen, self.stages, alphabet)):
+            return seen
+        return heard_apart(part, seen, self.stages, self.listening, alphabet)
 
     def _words(self, cut: Cut, end: float, within: Sequence[Observation], alphabet: Alphabet | None) -> list[Word]:
         heard = [[word for word in seen.words if cut.start <= (word.start + word.end) / 2 < end] for seen in within]

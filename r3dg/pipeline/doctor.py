@@ -23,8 +23,8 @@ def _recipe(checkpoint: Checkpoint) -> Recipe:
     return Recipe.from_stored(checkpoint.recipe, checkpoint.path) if checkpoint.recipe else Recipe().pinned()
 
 
-def fetch(checkpoints: list[Checkpoint], compute: Compute) -> None:
-    """Downloads and converts all that `run` needs for these models."""
+def fetch(checkpoints: list[Checkpoint], compute: Compute, *, multilingual: bool) -> None:
+    """Downloads and converts all that `run` needs for these models: in English, or in any language."""
     for file in (YUNET, VOICE_MODEL):
         try:
             file.fetch()
@@ -33,6 +33,8 @@ def fetch(checkpoints: list[Checkpoint], compute: Compute) -> None:
     for checkpoint in checkpoints:
         scoring = Scoring({"": checkpoint}, False, _recipe(checkpoint), Options(compute=compute, ask_hub=False))
         scoring.load_networks()
+        if multilingual:
+            scoring.load_multilingual_networks()
 
 
 def repair(options: Options) -> list[str]:
@@ -43,11 +45,14 @@ def repair(options: Options) -> list[str]:
 
 
 def examine(checkpoints: list[Checkpoint], options: Options, compute: Compute, damaged: list[str]) -> dict[str, Any]:
-    cache, references = Cache(options.cache_dir), []
+    cache, references, for_other_languages = Cache(options.cache_dir), [], []
     for checkpoint in checkpoints:
         recipe = _recipe(checkpoint)
         references += [recipe.whisper, recipe.aligner, recipe.audio_model, recipe.face_weights]
         references += [checkpoint.config.text_model] * checkpoint.config.reads_words
+        for_other_languages.append(recipe.other_whisper)
+        if checkpoint.multilingual:
+            for_other_languages.append(checkpoint.multilingual.config.text_model)
     usage, mixed = cache.usage(), compute.dtype == "int8" and not has_dot_product()
     state = f"{', '.join(damaged)} damaged, so removed with the cached results" if damaged else "all whole"
     return {
@@ -56,13 +61,18 @@ def examine(checkpoints: list[Checkpoint], options: Options, compute: Compute, d
         "precision": "float32 for text, else int8" if mixed else compute.dtype,
         "cores": machine.cores(),
         "workers": compute.workers,
-        "models": {
-            name.partition("@")[0]: "on disk" if hub.on_disk(name) else "not fetched"
-            for name in references
-            if name not in KEYWORDS
-        },
+        "models": _whereabouts(references),
+        "for other languages": _whereabouts(for_other_languages),
         "face detector": "on disk" if YUNET.path.exists() else detector_identity(None) or "not fetched",
         "voice model": "on disk" if VOICE_MODEL.path.exists() else "not fetched",
         "converted models": f"{models_dir()}: {state}",
         "cache": f"{cache.folder}: {usage.bytes / 1e6:.0f} MB of {cache.cap / 1e9:g} GB",
+    }
+
+
+def _whereabouts(references: list[str]) -> dict[str, str]:
+    return {
+        name.partition("@")[0]: "on disk" if hub.on_disk(name) else "not fetched"
+        for name in references
+        if name not in KEYWORDS
     }

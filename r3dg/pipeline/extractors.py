@@ -17,6 +17,7 @@ from r3dg.pipeline.recipe import Recipe
 from r3dg.runtime import hub
 from r3dg.runtime.compute import Compute
 from r3dg.runtime.lazy import Once
+from r3dg.runtime.on_demand import OnDemand
 
 if TYPE_CHECKING:
     from r3dg.extractors.face.encoder import FaceEncoder
@@ -44,10 +45,12 @@ class Extractors:
 
         self.networks = networks
         self.whisper = network("whisper", lambda: _whisper(recipe.whisper, compute))
+        self.other_whisper = network("other_whisper", lambda: _whisper(recipe.other_whisper, compute))
         self.aligner = network("aligner", lambda: _listener(recipe.aligner, compute, shared_layers, letters=True))
         self.voice = network("voice", lambda: _listener(recipe.audio_model, compute, recipe.audio_layer, letters=False))
         self.face_encoder = network("face_encoder", lambda: _face_encoder(face_weights, compute))
 
+        self.on_demand = OnDemand()
         self.speech_detector = Once(_speech_detector)
         self.alphabet = Once(partial(_alphabet, recipe.aligner))
         self.yunet_file, self.voice_file = yunet, voice_file
@@ -60,6 +63,7 @@ class Extractors:
         # For cache keys: the content of each one's weights, never a name or a path.
         self.identities: dict[str, Once[str | None]] = {
             "whisper": Once(partial(hub.identity, recipe.whisper)),
+            "other_whisper": Once(partial(hub.identity, recipe.other_whisper)),
             "aligner": Once(partial(hub.identity, recipe.aligner)),
             "voice": Once(partial(hub.identity, recipe.audio_model)),
             "voice_printer": Once(lambda: hub.identity(str(file)) if (file := voice_file()) else "none"),

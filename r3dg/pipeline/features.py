@@ -1,13 +1,13 @@
 """An utterance with its feature sequences, as datasets store them and models read them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from r3dg.models.config import STREAMS
 from r3dg.models.samples import Sample
-from r3dg.records import Utterance
+from r3dg.records import Utterance, language_of_text
 
 # For each stream: its rows (steps, width), which rows are real (steps,), and each row's start and end (steps, 2).
 TENSORS = tuple(f"{stream}{part}" for stream in STREAMS for part in ("", "_mask", "_spans"))
@@ -21,7 +21,8 @@ class Features:
 
     @property
     def sample(self) -> Sample:
-        return to_sample(self.utterance.text, self.tensors)
+        row = self.utterance
+        return replace(to_sample(row.text, self.tensors), language=language_of_text(row.text, row.language, row.flags))
 
 
 def to_sample(text: str, tensors: Mapping[str, np.ndarray]) -> Sample:

@@ -8,7 +8,7 @@ from typing import Any
 
 from r3dg.errors import DataError, UsageError
 from r3dg.formats.tables import Cells, read_text
-from r3dg.records import Cut, Passage, Recording, language_code
+from r3dg.records import SPOKEN_TEXT, Cut, Passage, Recording, language_code
 
 MAX_SPEAKERS = 50
 
@@ -75,6 +75,12 @@ class Job:
     def given_speakers(self) -> list[str | None]:
         """Of each cut or passage, or of the whole file."""
         return [part.speaker for part in self.cuts or self.passages] or [self.speaker]
+
+    @property
+    def added_columns(self) -> list[str]:
+        """What its rows have beside their own fields."""
+        passed = dict.fromkeys(title for cells in self.columns for title, _ in cells)
+        return [*passed, SPOKEN_TEXT] if self.listening.translate else list(passed)
 
     @property
     def needs_voices(self) -> bool:

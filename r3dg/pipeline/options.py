@@ -1,7 +1,7 @@
 """What a user chooses for a run that does not change what features mean."""
 
 import re
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -51,9 +51,10 @@ def split_settings(settings: dict[str, Any], recipe: Recipe) -> tuple[Recipe, Op
         {field.name: settings[field.name] for field in fields(kind) if field.name in settings}
         for kind in (Options, Listening)
     )
-    recipe = recipe.updated(settings)
-    if settings.get("translate") and re.search(r"turbo$|\.en$", str(recipe.whisper)):  # known before any download
-        raise UsageError(f"--whisper {recipe.whisper} cannot translate. With --translate, use base, medium or large.")
+    recipe = (replace(recipe, other_whisper="same") if "whisper" in settings else recipe).updated(settings)
+    translator = recipe.whisper if recipe.other_whisper == "same" else recipe.other_whisper
+    if settings.get("translate") and re.search(r"turbo$|\.en$", str(translator)):  # known before any download
+        raise UsageError(f"Whisper {translator} cannot translate. With --translate, use small, medium or large.")
     return recipe.pinned(), Options(**options), Listening(**listening)
 
 

@@ -10,7 +10,7 @@ from r3dg.runtime.settings import Settings, as_typed, option_name, setting
 # Raise one when its stage's results change. A change in what features mean is a new setting instead.
 STAGE_VERSIONS = {
     "speech": 2,
-    "transcript": 3,
+    "transcript": 4,
     "letters": 2,
     "audio": 2,
     "tracks": 2,
@@ -18,8 +18,8 @@ STAGE_VERSIONS = {
     "mouths": 1,
     "feeds": 1,
     "voiceprints": 1,
-    "utterances": 6,
-    "scores": 4,
+    "utterances": 7,
+    "scores": 5,
 }
 # The stages that a model learns from, each with its oldest version whose results serve as well as today's.
 OLDEST_FITTING_VERSIONS = {"audio": 1, "tracks": 1, "faces": 1}
@@ -31,13 +31,16 @@ WHISPER_NAMES = {
     **{"turbo": "large-v3-turbo", "large-v3-turbo": "large-v3-turbo"},
 }
 WAV2VEC2 = "facebook/wav2vec2-base-960h"
-MODEL_FIELDS = ("whisper", "aligner", "audio_model", "face_weights", "text_model")
-KEYWORDS = ("none", "prosody", "ferplus")  # values that name no model
+MODEL_FIELDS = ("whisper", "other_whisper", "aligner", "audio_model", "face_weights", "text_model")
+KEYWORDS = ("none", "same", "prosody", "ferplus")  # values that name no model
 
 
 @dataclass(frozen=True)
 class Recipe(Settings):
     whisper: str = setting("base", "Whisper size (tiny ... turbo), hub name or folder; 'none' to skip words.")
+    other_whisper: str = setting(
+        "small", "The Whisper for languages other than English, or 'same', which --whisper alone also chooses."
+    )
     aligner: str = setting(WAV2VEC2, "wav2vec2 CTC model that times the words, or 'none' to estimate times.")
     audio_model: str = setting(WAV2VEC2, "wav2vec2 model for audio features, or 'prosody'.")
     audio_layer: tuple[int, ...] = setting((1, 2, 3, 4, 6), "Its transformer layers to average, counted from 1.", low=1)
@@ -51,9 +54,12 @@ class Recipe(Settings):
 
     def pinned(self) -> "Recipe":
         """With each model at a fixed revision, so that it means the same next year."""
-        whisper = f"openai/whisper-{WHISPER_NAMES[self.whisper]}" if self.whisper in WHISPER_NAMES else self.whisper
-        faces = "timm/resnet18.a1_in1k" if self.face_weights == "imagenet" else self.face_weights
-        names = {field: getattr(self, field) for field in MODEL_FIELDS} | {"whisper": whisper, "face_weights": faces}
+        names = {field: getattr(self, field) for field in MODEL_FIELDS}
+        for field in ("whisper", "other_whisper"):
+            if names[field] in WHISPER_NAMES:
+                names[field] = f"openai/whisper-{WHISPER_NAMES[names[field]]}"
+        if self.face_weights == "imagenet":
+            names["face_weights"] = "timm/resnet18.a1_in1k"
         pins: dict[str, Any] = {field: name if name in KEYWORDS else hub.pin(name) for field, name in names.items()}
         pins["audio_layer"] = sorted(set(self.audio_layer))
         return replace(self, audio_rate=float(self.audio_rate), face_rate=float(self.face_rate), **pins)
@@ -82,4 +88,4 @@ class Recipe(Settings):
         ]
         if changed:
             progress.log.warning("%s was made with another version of: %s. Today's is used.", owner, ", ".join(changed))
-        return cls(audio_span="window").updated(stored)  # format 1 knew no other span
+        return cls(audio_span="window", other_whisper="same").updated(stored)  # as before these were settings

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from r3dg.extractors.speech.words import join_words
 from r3dg.models.checkpoint import Checkpoint
 from r3dg.models.samples import Sample
 from r3dg.pipeline.cache import pack, unpack
@@ -13,7 +14,7 @@ from r3dg.pipeline.features import Features
 from r3dg.pipeline.jobs import Job, Outcome
 from r3dg.pipeline.options import Options
 from r3dg.pipeline.recipe import Recipe
-from r3dg.records import Recording, Utterance
+from r3dg.records import SPOKEN_TEXT, Recording, Utterance, language_of_text
 from r3dg.runtime import hub
 from r3dg.runtime.compute import Compute
 from r3dg.runtime.files import digest
@@ -31,7 +32,10 @@ class Scoring(Consumer):
         self.scorers = Once(partial(_scorers, checkpoints, self.compute))
 
     def own_identity(self) -> object:
-        models = [(name, one.digest, hub.identity(one.config.text_model)) for name, one in self.checkpoints.items()]
+        models = [
+            (name, one.digest, hub.identity(one.config.text_model), one.multilingual and one.multilingual.digest)
+            for name, one in self.checkpoints.items()
+        ]
         return models, self.details, self.compute.key, self.extractors.identities["face_detector"]()
 
     def network(self, name: str) -> Callable[..., Any]:
@@ -41,17 +45,34 @@ class Scoring(Consumer):
         super().load_networks()
         self._load_scorers()
 
+    def load_multilingual_networks(self) -> None:
+        """Those that are otherwise loaded when a language other than English is first heard."""
+        if self.recipe.other_whisper != "same":
+            self.extractors.other_whisper()
+        for scorer in self.scorers().values():
+            scorer.multilingual().load()
+
     def _load_scorers(self) -> None:
         if not self.options.gpu_socket:
             for scorer in self.scorers().values():
                 scorer.load()
 
-    def _scored(self, features: Features, context: Sample | None) -> Utterance:
+    def _scored(self, features: Features, context: Sample | None, multilingual: bool) -> Utterance:
         if self.options.gpu_socket:
-            return self.options.gpu_socket.call("scores", features, context)
+            return self.options.gpu_socket.call("scores", features, context, multilingual)
         from r3dg.pipeline.verdict import scored
 
-        return scored(features, context, self.scorers(), details=self.details)
+        return scored(features, context, self.scorers(), multilingual=multilingual, details=self.details)
+
+    def _multilingual_encoders(self, features: Features) -> set[str]:
+        """Those that an utterance's language calls for. English needs none."""
+        row = features.utterance
+        language = language_of_text(row.text, row.language, row.flags)
+        return {
+            one.multilingual.config.text_model
+            for one in self.checkpoints.values()
+            if row.words and one.multilingual and not one.knows(language)
+        }
 
     def key(self, job: Job, content: str) -> str:
         contexts = [self.key(c, self._content(c)) if isinstance(c, Job) else c for c in job.contexts or ()]
@@ -79,16 +100,19 @@ class Scoring(Consumer):
             self.threads.meanwhile(self._load_scorers)  # or they would load last, with all other threads idle
 
             def score(pair: tuple[Features, Sample | None]) -> Utterance:
+                features, context = pair
+                multilingual = all(map(stages.can_use, self._multilingual_encoders(features)))
                 with stages.timed("scores"):
-                    return self._scored(*pair)
+                    return self._scored(features, context, multilingual)
 
             for row in self.threads.map(score, self._with_contexts(job, extracted)):
                 rows.append(row)
                 if job.listening.wants(row.speaker):
                     yield _with_columns(job, row)
         facts = facts_of(stages, len(rows))
-        entry = pack(facts | {"rows": [row.to_dict(full=True) for row in rows]})
-        self.cache_for(job).put(self.key(job, content), entry)
+        if not stages.missing_models:  # or later runs would go without them too
+            entry = pack(facts | {"rows": [row.to_dict(full=True) for row in rows]})
+            self.cache_for(job).put(self.key(job, content), entry)
         yield _as_asked(job, recording_of(job, facts, rows, stages))
 
     def _with_contexts(self, job: Job, extracted: Iterable[Features]) -> Iterator[tuple[Features, Sample | None]]:
@@ -107,7 +131,10 @@ class Scoring(Consumer):
 
 
 def _with_columns(job: Job, row: Utterance) -> Utterance:
-    return replace(row, columns=dict(job.columns[row.index if job.cuts else 0])) if job.columns else row
+    columns = dict(job.columns[row.index if job.cuts else 0]) if job.columns else {}
+    if job.listening.translate and not columns.get(SPOKEN_TEXT):
+        columns[SPOKEN_TEXT] = join_words([word.word for word in row.words]) if "translated" in row.flags else row.text
+    return replace(row, columns=columns)
 
 
 def _as_asked(job: Job, recording: Recording) -> Recording:

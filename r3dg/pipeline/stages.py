@@ -63,6 +63,7 @@ class Stages:
         self.content, self.recipe, self.extractors = content, recipe, extractors
         self.compute, self.cache = compute, cache
         self.notes: list[str] = []
+        self.missing_models: set[str] = set()  # why each could not be had
         self.timings, self.timings_lock = Counter[str](), Lock()
         self.picture_size: list[int] = []
         self.found_windows: dict[Key, list[Window]] = {}  # so that speech is detected once, even without the cache
@@ -144,16 +145,32 @@ class Stages:
     def sound_of(self, windows: list[Window]) -> Iterator[tuple[Window, np.ndarray]]:
         return slices(read_sound(self.media), windows)
 
+    def can_use(self, reference: str) -> bool:
+        """Whether a model that only other languages need is at hand. If not, `missing_models` says why."""
+        if problem := self.extractors.on_demand.problem(reference):
+            self.missing_models.add(problem)
+        return not problem
+
     def transcript(self, window: Window, samples: np.ndarray, request: Request) -> Transcript:
+        """The first Whisper finds the language and writes English. It leaves the rest to the other, if there is one."""
         if not window.speech or self.recipe.whisper == "none" or (request.language and not request.words):
             return Transcript("", request.language or request.expected, guessed=not request.language)
+        if self.recipe.other_whisper != "same":
+            if request.language in (None, "en"):
+                heard = self._heard_by("whisper", window, samples, replace(request, only_english=True))
+                if heard.language == "en" or not request.words:
+                    return heard
+            if self.can_use(self.recipe.other_whisper):
+                return self._heard_by("other_whisper", window, samples, request)
+        return self._heard_by("whisper", window, samples, request)
 
+    def _heard_by(self, whisper: str, window: Window, samples: np.ndarray, request: Request) -> Transcript:
         def key(request: Request) -> Key:
-            return self._key("transcript", window, request, self._network("whisper"))
+            return self._key("transcript", window, request, self._network(whisper))
 
         def hear() -> Arrays:
             even = levelled(samples, window.voiced_steps)
-            return pack(astuple(self.extractors.whisper()(even, window.voiced_seconds, request)))
+            return pack(astuple(self.extractors.networks[whisper]()(even, window.voiced_seconds, request)))
 
         # An earlier run's words come with the language, which is all that a given text needs.
         earlier = None if request.words else self.cache.get(key(replace(request, words=True)).digest)

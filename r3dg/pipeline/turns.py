@@ -37,24 +37,36 @@ def _by_language(
     seen: Observation, cast: Cast, stages: Stages, listening: Listening, alphabet: Alphabet | None
 ) -> list[Observation]:
     """Whisper hears one language in a window, and drops or translates a turn in another. Those are heard apart."""
-    language, parts = seen.transcript.language, _stretches(seen.window, cast)
+    parts = _stretches(seen.window, cast)
     if listening.language or not (alphabet and seen.excerpt.wants_words) or len(parts) < 2:
         return [seen]
-    detect = Request(None, language, words=False)
-    if all(
-        stages.transcript(part, seen.excerpt.samples_of(part), detect).language == language
-        for part in parts
-        if part.voiced_seconds >= LEAST_SECONDS and _stands_out(part, seen, alphabet)
-    ):
+    if not any(is_in_another_language(part, seen, stages, alphabet) for part in parts):
         return [seen]
-    apart, request = [], Request(None, language, listening.translate, True, listening.vocabulary)
-    for part in parts:
-        transcript = stages.transcript(part, seen.excerpt.samples_of(part), request)
-        letters = None if "translated" in transcript.flags else alphabet
-        words = timed(transcript.text, [seen], letters, part.start, part.end)
-        unheard = [(part.start, part.end)] if not words and part.voiced_seconds >= LEAST_SECONDS else []
-        apart.append(replace(seen, transcript=transcript, words=words, unheard=unheard))
-    return apart
+    return [heard_apart(part, seen, stages, listening, alphabet) for part in parts]
+
+
+def is_in_another_language(part: Window, seen: Observation, stages: Stages, alphabet: Alphabet) -> bool:
+    """Than the window that it is a part of. Whisper is asked only about a part that stands out."""
+    if (
+        part.voiced_seconds < LEAST_SECONDS
+        or part.speech == seen.window.speech
+        or not _stands_out(part, seen, alphabet)
+    ):
+        return False
+    request = Request(None, seen.transcript.language, words=False)
+    return stages.transcript(part, seen.excerpt.samples_of(part), request).language != seen.transcript.language
+
+
+def heard_apart(
+    part: Window, seen: Observation, stages: Stages, listening: Listening, alphabet: Alphabet
+) -> Observation:
+    """The window, with the language and the words of this part alone."""
+    wants_words = seen.excerpt.wants_words
+    request = Request(None, seen.transcript.language, words=wants_words, vocabulary=listening.vocabulary)
+    transcript = stages.transcript(part, seen.excerpt.samples_of(part), request)
+    words = timed(transcript.text, [seen], alphabet, part.start, part.end)
+    is_unheard = wants_words and not words and part.voiced_seconds >= LEAST_SECONDS
+    return replace(seen, transcript=transcript, words=words, unheard=[(part.start, part.end)] if is_unheard else [])
 
 
 def _stretches(window: Window, cast: Cast) -> list[Window]:

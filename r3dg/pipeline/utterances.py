@@ -140,7 +140,7 @@ def new_segment(
         flags += [flag for flag in seen.transcript.flags if not given or flag == "language_uncertain"]
         if not given and any(a - NEAR_SECONDS < end and start < b + NEAR_SECONDS for a, b in seen.unheard):
             flags.append("words_missing")
-    if alphabet and words and "translated" not in flags:
+    if alphabet and words:
         times = np.concatenate([seen.window.step_times for seen in within])
         letters = np.concatenate([seen.letters for seen in within])
         if not fits(words, letters[(start <= times) & (times < end)], alphabet):

@@ -1,17 +1,16 @@
 """Gives an utterance each model's score and readings, and the flags that say why one is missing or in doubt."""
 
-import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from r3dg.models.checkpoint import Checkpoint
+from r3dg.models.checkpoint import CHECKED_LANGUAGES, Checkpoint
 from r3dg.models.compose import NEUTRAL, mood
 from r3dg.models.samples import Sample
 from r3dg.models.scorer import Prediction, Scorer
 from r3dg.pipeline.features import Features
-from r3dg.records import AROUSAL_LEVELS, PARTS, POLARITIES, Details, Reading, Score, Utterance, language_of_text
+from r3dg.records import AROUSAL_LEVELS, PARTS, POLARITIES, Details, Reading, Score, Utterance
 
 SENTIMENT_LIMIT = 3.0
 SURE, SURE_OF_TWO = 0.5, 0.6  # a likeliest class with less is flagged
@@ -19,18 +18,24 @@ CLEAR_SCORE, CLEAR_PROBABILITY = 1.25, 0.7  # a reading that is this strong can 
 DECIMALS = 4
 
 
-def scored(features: Features, context: Sample | None, scorers: Mapping[str, Scorer], *, details: bool) -> Utterance:
-    utterance = features.utterance
+def scored(
+    features: Features, context: Sample | None, scorers: Mapping[str, Scorer], *, multilingual: bool, details: bool
+) -> Utterance:
+    """Without `multilingual`, a model reads only the language of its own text encoder."""
+    utterance, whole = features.utterance, features.sample
     scores, looks, flags = {}, {}, list(utterance.flags)
-    for model, scorer in scorers.items():
-        sample = replace(features.sample, context=context if scorer.config.context else None)
+    for model, own in scorers.items():
+        scorer = own.for_language(whole.language) if multilingual and utterance.words else own
+        sample = replace(whole, context=context if scorer.config.context else None)
         if not features.has_voice:
             sample = sample.without("audio")
         if not utterance.words:
             sample = sample.without("text")
-        elif not scorer.knows(_language(utterance)):
+        elif not scorer.checkpoint.knows(sample.language):
             sample = sample.without("text")
             flags.append("unsupported_language")
+        elif scorer is not own and sample.language not in CHECKED_LANGUAGES:
+            flags.append("unchecked_language")
         usable = [name for name in scorer.config.modalities if sample.has(name)]
         if not usable:
             scores[model] = Score()
@@ -46,13 +51,6 @@ def scored(features: Features, context: Sample | None, scorers: Mapping[str, Sco
         flags += _doubts(scores[model], scorer)
     first = next(iter(scores.values())).as_fields()
     return replace(utterance, **first, scores=scores, details_by_model=looks, flags=tuple(dict.fromkeys(flags)))
-
-
-def _language(utterance: Utterance) -> str | None:
-    """Of its text. A given text takes the language of the speech around it, but another script is never English."""
-    language = language_of_text(utterance.language, utterance.flags)
-    latin = ["LATIN" in unicodedata.name(letter, "") for letter in utterance.text if letter.isalpha()]
-    return None if language == "en" and 2 * sum(latin) < len(latin) else language
 
 
 def _score(logits: np.ndarray, scorer: Scorer) -> Score:

@@ -124,8 +124,9 @@ class Languages:
         self.stages, self.listening, self.so_far = stages, listening, "en"
 
     def transcribe(self, excerpt: Excerpt, expected: str = "en") -> Transcript:
-        translate = self.listening.translate and excerpt.wants_words
-        request = Request(self.listening.language, expected, translate, excerpt.wants_words, self.listening.vocabulary)
+        request = Request(
+            self.listening.language, expected, words=excerpt.wants_words, vocabulary=self.listening.vocabulary
+        )
         return self.stages.transcript(excerpt.window, excerpt.samples, request)
 
     def settle(self, excerpt: Excerpt, transcript: Transcript) -> Transcript:

@@ -36,8 +36,6 @@ def with_words(
     seen: Observation, stages: Stages, alphabet: Alphabet | None, vocabulary: tuple[str, ...]
 ) -> Observation:
     """Whisper sometimes skips a phrase, so speech that no word accounts for is heard again by itself."""
-    if "translated" in seen.transcript.flags:  # those are not the words that were spoken
-        alphabet = None
     with stages.timed("alignment"):
         words = timed(seen.transcript.text, [seen], alphabet)
     is_checkable = seen.excerpt.given and words

@@ -32,6 +32,7 @@ class Converter:
     def __init__(self) -> None:
         self.child: Child | None = None
         self.idle: Timer | None = None
+        self.here = _Helper()  # for what only this process can convert
 
     def __call__(self, convert: Callable[[Path], None], folder: Path) -> None:
         if self.idle:
@@ -75,8 +76,8 @@ def converted(
         # One at a time: exporting is not thread-safe, and takes a few times the model's size in memory.
         with watchdog.during("wait"), FileLock(models_dir() / "convert.lock"):
             if not _is_whole(folder):
-                elsewhere = partial(_converters.setdefault(os.getpid(), Converter()), convert)
-                _convert(name, folder, convert if in_process else elsewhere)
+                converter = _converters.setdefault(os.getpid(), Converter())
+                _convert(name, folder, partial(converter.here.fill if in_process else converter, convert))
     with suppress(OSError):  # the folder may be read-only
         if lasting and not (folder / LASTING).exists():
             (folder / LASTING).touch()

@@ -14,6 +14,9 @@ import numpy as np
 
 from r3dg.errors import UsageError, first_line
 from r3dg.runtime import progress
+from r3dg.runtime.gate import Gate
+
+gate = Gate()  # an export changes PyTorch for all threads, so no network may run during one
 
 
 def absence() -> str | None:
@@ -83,7 +86,7 @@ def running(stream: Any) -> Iterator[None]:
 
     from r3dg.runtime.half import TensorCores
 
-    with torch.inference_mode(), torch.cuda.stream(stream) if stream else TensorCores():
+    with gate.together(), torch.inference_mode(), torch.cuda.stream(stream) if stream else TensorCores():
         yield
 
 

@@ -80,7 +80,8 @@ def _export_onnx(blueprint: Blueprint, quantize: bool, folder: Path) -> None:
 def _export_program(blueprint: Blueprint, device: str, dtype: str, folder: Path) -> None:
     from r3dg.runtime.exporting import to_program
 
-    to_program(blueprint, folder, device, dtype)
+    with gpu.gate.alone():
+        to_program(blueprint, folder, device, dtype)
     gpu.free_unused_memory()  # the exported module's, or batches would be sized as if the GPU were fuller
 
 
@@ -109,10 +110,7 @@ class OnnxNetwork:
 
 
 class TorchNetwork:
-    """Load all networks before any runs: the first time, each is exported in this process, which is not thread-safe.
-
-    Another process could not export it, since a GPU in exclusive mode admits only one.
-    """
+    """The first time, it is exported in this process, since a GPU in exclusive mode admits no other."""
 
     def __init__(self, blueprint: Blueprint, compute: Compute) -> None:
         import torch

@@ -161,9 +161,11 @@ def predict(checkpoint: Checkpoint, samples: Sequence[Sample], compute: Compute)
     """Logits (samples, outputs)."""
     _check(samples, checkpoint.config)
     scorer, logits = Scorer(checkpoint, compute), []
-    scorer.load()
+    scorers = {language: scorer.for_language(language) for language in {sample.language for sample in samples}}
+    for one in scorers.values():
+        one.load()
     with progress.bar("Scoring", len(samples)) as bar, ThreadPoolExecutor(compute.lanes) as threads:
-        for prediction in threads.map(scorer, samples):
+        for prediction in threads.map(lambda sample: scorers[sample.language](sample), samples):
             logits.append(prediction.logits)
             bar.advance()
     return np.array(logits)

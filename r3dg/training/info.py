@@ -58,6 +58,8 @@ def _features(recipe: Recipe, streams: tuple[str, ...] = ("audio", "face")) -> l
     if recipe.whisper != "none":
         timing = "" if recipe.aligner == "none" else f", and words were force-aligned with {_model(recipe.aligner)}"
         sentences.append(f"Speech without a given text was transcribed with {_model(recipe.whisper)}{timing}.")
+        if recipe.other_whisper != "same":
+            sentences.append(f"Languages other than English were transcribed with {_model(recipe.other_whisper)}.")
     pooled = "averaged over each word" if recipe.align == "word" else f"at {recipe.audio_rate:g} steps a second"
     if "audio" in streams and recipe.audio_model == "prosody":
         sentences.append(f"Audio features were MFCCs, pitch, voicing and energy, {pooled}.")

@@ -67,16 +67,19 @@ class Plan:
         options = ({"context": True} if task == "humour" else {}) | PRESETS.get(preset or "", {}) | options
         start = Start(*(Checkpoint.open(model) if model else None for model in (init, text_from)))
         settings = TrainConfig().updated(options)
-        kept = start.init.config if start.init and "streams" in settings.freeze else None
-        config = _inherited_config(start, kept).updated(options)
 
         labels = Labels(relabel or {}, label_range, settings.votes)
         parts = {"text": as_paths(words), "audio": as_paths(voices), "face": as_paths(faces)}
-        data = load(datasets, labels, parts=parts, weights=weights, text_features=config.text_model == "features")
+        text_features = _inherited_config(start, None).updated(options).text_model == "features"
+        data = load(datasets, labels, parts=parts, weights=weights, text_features=text_features)
+
+        start = Start(*(checkpoint and checkpoint.for_language(data.language or "en") for checkpoint in start))
+        kept = start.init.config if start.init and "streams" in settings.freeze else None
+        config = _inherited_config(start, kept).updated(options)
         data = _with_face_input(data, config)
         if data.recipe and not start.text and "text_model" not in options:
             config = replace(config, text_model=data.recipe.text_model)
-        if data.language and "text_language" not in options and not kept:
+        if data.language and "text_language" not in options and not kept and config.text_language != "any":
             config = replace(config, text_language=data.language)
         if config.reads_words:
             config = replace(config, text_model=hub.pin(config.text_model))

@@ -12,7 +12,7 @@ from r3dg.formats.corpora import CORPUS_SUFFIXES, read_corpus
 from r3dg.models.config import MODALITIES
 from r3dg.models.samples import Sample
 from r3dg.pipeline.recipe import Recipe
-from r3dg.records import language_of_text
+from r3dg.records import UNKNOWN_LANGUAGE, language_of_text
 from r3dg.runtime.files import content_digest
 from r3dg.training.targets import Labels
 
@@ -30,6 +30,7 @@ class Example:
     identity: object  # what it is known by under any name: its recording's content and time, or its words
     origin: str  # where a message finds it
     id: str
+    language_known: bool = False  # its sample's language was heard or stated, and is no assumption
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ def load(
     weight_of = _checked_weights(weights or {}, [path for path, _ in named])
     examples: list[Example] = []
     described: list[Source] = []
-    recipe, languages, labels = None, Counter[str | None](), labels or Labels()
+    recipe, labels = None, labels or Labels()
     for path, part in named:
         if path.is_dir():
             from r3dg.datasets.store import Dataset
@@ -79,8 +80,6 @@ def load(
             dataset = Dataset(path)
             recipe = recipe or dataset.recipe
             recipe.check_fits(dataset.recipe, f"the dataset before {path}")
-            if part in (None, "text"):
-                languages.update(language_of_text(row["language"], row["flags"]) for row in dataset.rows)
             found = _from_dataset(dataset)
         elif not path.exists():
             raise DataError(f"{path} does not exist. Check the path.")
@@ -100,7 +99,11 @@ def load(
     labels.check({example.origin: example.sample.label for example in examples})
     modes = fill_modes([example.mode or None for example in examples], [example.group for example in examples])
     examples = [replace(example, mode=mode) for example, mode in zip(examples, modes, strict=True)]
-    language = max(filter(None, languages), key=languages.__getitem__, default=None)
+    languages = Counter(
+        example.sample.language for example in examples if example.language_known and example.sample.text
+    )
+    del languages[UNKNOWN_LANGUAGE]
+    language = max(languages, key=languages.__getitem__, default=None)
     return Labelled(examples, recipe and replace(recipe, degrade=0), language, described)
 
 
@@ -124,27 +127,31 @@ def _from_dataset(dataset: "Dataset") -> Iterator[Example]:
         if row["label"] is not None and not row["rejected"]:
             sample, identity = replace(dataset.sample(row), shares=row["votes"]), (row["source"], round(row["start"]))
             origin = f"{dataset.folder}, {row['id']}"
-            yield Example(sample, row["mode"], row["mode_given"], group, row["speaker"], identity, origin, row["id"])
+            split = row["mode"], row["mode_given"]
+            yield Example(sample, *split, group, row["speaker"], identity, origin, row["id"], bool(row["language"]))
 
 
 def _from_table(path: Path) -> Iterator[Example]:
-    for number, entry in enumerate(read_corpus(path, side_tasks=True), 1):
+    for number, entry in enumerate(read_corpus(path, for_training=True), 1):
         if entry.label is None:
             continue
         if not entry.text:
             raise DataError(f"{path} has labelled rows without text. Run `extract` on it, and use the dataset.")
         context = Sample(entry.context.text) if entry.context else None
         sample = Sample(entry.text, context=context, label=entry.label, shares=entry.votes)
-        sample = replace(sample, side_labels=entry.side_labels or {})
+        language = language_of_text(entry.text, entry.language)
+        sample = replace(sample, language=language, side_labels=entry.side_labels or {})
         video = "" if entry.video_id == str(number) else entry.video_id  # without a column, it is the row's number
         group, origin = entry.speaker or entry.video_id, f"{path}, line {entry.line or number}"
         identity = entry.text, video or entry.speaker
         name = f"{video}$_${entry.clip_id}" if video else entry.clip_id
-        yield Example(sample, entry.mode or "", bool(entry.mode), group, entry.speaker, identity, origin, name)
+        split = entry.mode or "", bool(entry.mode)
+        yield Example(sample, *split, group, entry.speaker, identity, origin, name, bool(entry.language))
 
 
 def _from_pickle(path: Path, text_features: bool) -> Iterator[Example]:
     from r3dg.training.mmsa import read_pickle
 
     for sample, mode, name in read_pickle(path, text_features=text_features):
+        sample = replace(sample, language=language_of_text(sample.text))
         yield Example(sample, mode, True, name.partition("$_$")[0], None, (name, sample.text), f"{path}, {name}", name)

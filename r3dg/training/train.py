@@ -98,5 +98,5 @@ def _recipe(plan: Plan) -> dict[str, Any] | None:
     reads_only_words = plan.config.reads_words and not plan.config.streams
     recipe = plan.data.recipe or (Recipe() if reads_only_words else None)
     if recipe and recipe.whisper == "none":  # its voices and faces were taken without words, but scoring needs them
-        recipe = replace(recipe, whisper=Recipe.whisper, aligner=Recipe.aligner)
+        recipe = replace(recipe, whisper=Recipe.whisper, other_whisper=Recipe.other_whisper, aligner=Recipe.aligner)
     return recipe.pinned().stored() if recipe else None

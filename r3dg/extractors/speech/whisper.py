@@ -58,7 +58,7 @@ class Whisper:
             if heard.language != request.expected and voiced_seconds < SURE_SECONDS:
                 encoded, cut = self._encode(samples, cut=False) if cut else encoded, False
                 heard = self._second_opinion(encoded, voiced_seconds, request.expected)
-        if not request.words:
+        if not request.words or (request.only_english and heard.language != "en"):
             return heard
         translated = request.translate and heard.language != "en"
         prompt = self._prompt(heard.language, "translate" if translated else "transcribe")
@@ -82,7 +82,7 @@ class Whisper:
                 f"This Whisper does not know the language {request.language!r}. Use a code such as en or zh."
             )
         if request.translate and not self.vocabulary.translates:
-            raise UsageError("This Whisper was not trained to translate. With --translate, use base, medium or large.")
+            raise UsageError("This Whisper was not trained to translate. With --translate, use small, medium or large.")
 
     def _prompt(self, language: str, task: str) -> list[int]:
         ids = self.vocabulary

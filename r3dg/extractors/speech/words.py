@@ -26,6 +26,7 @@ class Request:
     translate: bool = False
     words: bool = True  # False: only find the language
     vocabulary: tuple[str, ...] = ()
+    only_english: bool = False  # of another language, only say which it is
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,8 @@ function modelFacts(row, model) {
 
 function details(row) {
   const notes = row.flags.map((flag) => make("li", { className: isSerious(flag) ? "warning" : "soft" }, data.flags[flag]));
+  const spoken = row.flags.includes("translated") && row.cells[data.columns.indexOf("spoken_text")];
+  if (spoken) notes.push(make("li", {}, "As spoken: ", make("bdi", {}, spoken)));
   if (row.face_coverage) notes.push(make("li", { className: "soft" }, `The speaker's face is seen ${percent(row.face_coverage)} of the time.`));
   const hasStrips = Object.values(row.details_by_model).some(({ windows }) => Object.keys(windows).length);
   return make("div", { className: "details" },

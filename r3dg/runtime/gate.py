@@ -1,0 +1,37 @@
+"""Lets many threads work side by side, and now and then one alone."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import Condition
+
+
+class Gate:
+    def __init__(self) -> None:
+        self.changed = Condition()
+        self.inside, self.closed = 0, False
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        with self.changed:
+            self.changed.wait_for(lambda: not self.closed)
+            self.inside += 1
+        try:
+            yield
+        finally:
+            with self.changed:
+                self.inside -= 1
+                self.changed.notify_all()
+
+    @contextmanager
+    def alone(self) -> Iterator[None]:
+        """Keeps newcomers out, and waits until those inside have left."""
+        with self.changed:
+            self.changed.wait_for(lambda: not self.closed)
+            self.closed = True
+            self.changed.wait_for(lambda: not self.inside)
+        try:
+            yield
+        finally:
+            with self.changed:
+                self.closed = False
+                self.changed.notify_all()
