@@ -14,7 +14,7 @@ from r3dg.pipeline.words import timed
 from r3dg.records import confidence
 
 PAUSE_SECONDS = 0.4  # without known voices, a turn may end at a pause of this length
-LEAST_SECONDS = 1.5  # of speech, to judge a language by
+LEAST_SECONDS = 1.0  # of speech, to judge a language by
 ENGLISH_CLARITY = 0.88  # see `clarity`
 FITTING_CONFIDENCE, FITTING_SHARE = 0.6, 0.5  # of words that were really said, and of the speech that they fill
 

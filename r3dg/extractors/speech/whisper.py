@@ -28,6 +28,7 @@ ENGLISH_TOKENS_PER_SECOND, OTHER_TOKENS_PER_SECOND = 10, 50
 LOOP_TOKENS, DOUBLED_TOKENS = 16, 10  # in English: the least that counts as a loop, and as a sentence said twice
 MIN_SPLIT_SECONDS = 4
 SURE_SECONDS, TRIAL_TOKENS = 5, 24  # with less speech, a foreign language is checked on this many tokens
+ACCENT_CHANCE = 0.05  # a strong accent leaves English a chance of about 0.2, and another language less than 0.01
 
 
 class Whisper:
@@ -54,8 +55,10 @@ class Whisper:
         cut = self.cuts_windows
         encoded, heard = self._encode(samples, cut=cut), Transcript("", request.language or "en")
         if not request.language:
-            heard = choose_language(self.backend.languages(encoded), voiced_seconds, request.expected)
-            if heard.language != request.expected and voiced_seconds < SURE_SECONDS:
+            chances = self.backend.languages(encoded)
+            heard = choose_language(chances, voiced_seconds, request.expected)
+            is_close = voiced_seconds < SURE_SECONDS or chances[request.expected] > ACCENT_CHANCE
+            if heard.language != request.expected and is_close:
                 encoded, cut = self._encode(samples, cut=False) if cut else encoded, False
                 heard = self._second_opinion(encoded, voiced_seconds, request.expected)
         if not request.words or (request.only_english and heard.language != "en"):
@@ -89,7 +92,7 @@ class Whisper:
         return [ids.start, *([ids.languages[language], ids.tasks[task]] if ids.languages else []), ids.no_timestamps]
 
     def _second_opinion(self, full_window: Any, voiced_seconds: float, expected: str) -> Transcript:
-        """A short clip is foreign only if the full window says so too, and it reads better in that language."""
+        """A short or doubtful clip is foreign only if the full window says so too, and it reads better in that language."""
         heard = choose_language(self.backend.languages(full_window), voiced_seconds, expected)
         if heard.language == expected:
             return heard
