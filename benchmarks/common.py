@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import NamedTuple
@@ -20,11 +21,16 @@ from r3dg.extractors.decode.frames import FrameReader
 from r3dg.extractors.decode.media import probe
 from r3dg.extractors.decode.sound import read_sound
 from r3dg.formats.corpora import Entry, read_corpus
+from r3dg.models.checkpoint import Checkpoint
+from r3dg.models.scorer import Scorer, TextNetwork
+from r3dg.runtime.compute import Compute
+from r3dg.runtime.lazy import Once
 from r3dg.training.evaluation import Evaluation
 from scripts.synthetic import RATE, write
 
 COMMAND = [str(Path(sys.executable).with_name("r3dg-pipeline"))]
 SPEED_SPEAKER = "8d-gEyoeBzc"
+TEXT_NETWORKS: dict[str, Once[TextNetwork]] = {}  # which the scorers share
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:
@@ -42,6 +48,11 @@ def run_parts(description: str | None, *parts: Callable[[Path, Path], None]) -> 
     args.work.mkdir(exist_ok=True)
     for name in args.only:
         parts[names.index(name)](args.data, args.work)
+
+
+@cache
+def scorer(model: str) -> Scorer:
+    return Scorer(Checkpoint.open(model), Compute.choose(), TEXT_NETWORKS)
 
 
 def mosi(data: Path) -> list[Entry]:

@@ -5,30 +5,21 @@ usage: python -m benchmarks.readings DATA [--only validation test]
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 
 import numpy as np
 from sklearn.metrics import recall_score, roc_auc_score
 
-from benchmarks.common import run_parts, share
-from r3dg.models.checkpoint import Checkpoint
+from benchmarks.common import run_parts, scorer, share
 from r3dg.models.compose import NEUTRAL_BAND
 from r3dg.models.config import MODALITIES
 from r3dg.models.samples import Sample
-from r3dg.models.scorer import Scorer
 from r3dg.pipeline.verdict import CLEAR_SCORE
-from r3dg.runtime.compute import Compute
 from r3dg.training.sources import load
 from r3dg.training.targets import Labels
 from scripts.corpora import WITHOUT_WORDS, clips, extracted
 
 OLDEST_CHILD = 15
-
-
-@cache
-def scorer(model: str) -> Scorer:
-    return Scorer(Checkpoint.open(model), Compute.choose())
 
 
 def rows_of(data: Path, corpus: str, mode: str) -> list[dict[str, str]]:

@@ -46,6 +46,7 @@ class Sentence:
     fine_emotion: str = ""  # GoEmotions' own
     polarity: str = ""  # negative, neutral or positive, where people judged that
     language: str = "en"
+    kind: str = ""  # a part of its corpus that is reported apart
 
 
 def as_whisper_types(text: str, random: Random) -> str:
@@ -76,7 +77,8 @@ def _meld(data: Path) -> Iterator[Sentence]:
 
 def _dynasent(data: Path) -> Iterator[Sentence]:
     for row in read_rows(data / "words" / "dynasent.csv"):
-        yield Sentence(row["text"], row["mode"], 1.6 * SIGNS[row["label"]], polarity=row["label"])
+        polarity = row["label"]
+        yield Sentence(row["text"], row["mode"], 1.6 * SIGNS[polarity], polarity=polarity, kind=f"round {row['round']}")
 
 
 def _cebab(data: Path) -> Iterator[Sentence]:
@@ -114,13 +116,20 @@ def _umsab(data: Path) -> Iterator[Sentence]:
 
 
 def _interviews(_: Path) -> Iterator[Sentence]:
-    """Our own model-labelled sentences. A tenth of the wordings are for validation."""
+    """Our own model-labelled sentences. A tenth of the wordings are for validation, and the test has its own file."""
     random, groups = Random(0), (SENTENCES / "groups.txt").read_text("utf-8").splitlines()
     for row in read_rows(SENTENCES / "train.csv"):
-        mode, score = "valid" if random.random() < 0.1 else "train", float(row["sentiment"])
-        sentence = Sentence("", mode, score, row["emotion"], polarity=mood(score), language=row["language"])
+        mode = "valid" if random.random() < 0.1 else "train"
         texts = {row["text"].replace("{group}", group) for group in random.sample(groups, GROUPS_FOR_A_TEMPLATE)}
-        yield from (replace(sentence, text=text) for text in sorted(texts))
+        yield from (_own_sentence(row | {"text": text}, mode) for text in sorted(texts))
+    yield from (_own_sentence(row, "test") for row in read_rows(SENTENCES / "test.csv"))
+
+
+def _own_sentence(row: dict[str, str], mode: str) -> Sentence:
+    score = float(row["sentiment"])
+    return Sentence(
+        row["text"], mode, score, row["emotion"], polarity=mood(score), language=row["language"], kind=row["kind"]
+    )
 
 
 CORPORA = {

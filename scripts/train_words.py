@@ -1,11 +1,9 @@
-"""Train one adapter that reads both sentiment and emotion from words, on all the corpora of text.
+"""The tables of text that `train_bundled` learns from, and its two adapters.
 
-Its checkpoint is a start for `train --init` or `--text-from`. The bundled models do not use it.
-
-usage: python -m scripts.train_words DATA english|multilingual
+An adapter learns sentiment, with emotion as a side task, so that both models share one pass over the words.
 """
 
-import argparse
+from collections.abc import Callable
 from pathlib import Path
 from random import Random
 
@@ -13,55 +11,76 @@ from scripts.corpora import train, write_rows
 from scripts.text_corpora import Sentence, sentences
 
 MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-mpnet-base-v2"
-ADAPTER = "--no-text-dropout --keep last --restyle 0.12 --label-range=-3,3"
+ADAPTER = "--no-text-dropout --keep last --restyle 0.12 --label-range=-3,3 --adapter-rank 16"
+ENGLISH_ADAPTER = f"{ADAPTER} --epochs 1 --learning-rate 6e-4"
+MULTILINGUAL_ADAPTER = (
+    f"{ADAPTER} --epochs 1 --learning-rate 6e-4 --text-model {MULTILINGUAL_ENCODER} --text-language any"
+)
 VALIDATION_ROWS = 150  # of each corpus
 
 # How often a corpus's rows come up in an epoch. Rows of a rare emotion come up more often than that.
 ENGLISH = {"goemotions": 0.35, "mosei": 0.45, "dynasent": 1.3, "meld": 0.7, "cebab": 0.2, "xed": 0.15}
 ENGLISH |= {"emobank": 0.25, "brighter": 0.5, "mosi": 1.7, "interviews": 1.0}
-MULTILINGUAL = {"brighter": 0.6, "goemotions": 0.08, "mosei": 0.1, "dynasent": 0.7, "meld": 0.15, "cebab": 0.06}
-MULTILINGUAL |= {"xed": 0.05, "emobank": 0.1, "interviews": 1.0}
+MULTILINGUAL = {"brighter": 0.35, "goemotions": 0.06, "mosei": 0.08, "dynasent": 0.7, "meld": 0.12, "cebab": 0.05}
+MULTILINGUAL |= {"xed": 0.03, "emobank": 0.08, "interviews": 1.0}
 RARE_EMOTIONS, RARE_WEIGHT = ("disgust", "fear"), 2.5
 
+Row = dict[str, str]
 
-def weighted_tables(data: Path, folder: Path, weights: dict[str, float], *, english: bool) -> list[object]:
-    """`train`'s arguments: sentiment is the label, and the rest are side tasks."""
+
+def sentiment_row(one: Sentence) -> Row:
+    return {"text": one.text, "label": str(one.sentiment), "mode": one.mode}
+
+
+def emotion_row(one: Sentence) -> Row:
+    return {"text": one.text, "label": one.emotion, "mode": one.mode}
+
+
+def _row_with_side_tasks(one: Sentence) -> Row:
+    sides = {"also_emotion": one.emotion, "also_fine_emotion": one.fine_emotion, "also_polarity": one.polarity}
+    return sentiment_row(one) | sides
+
+
+def _splits(data: Path, corpus: str, *, english: bool) -> tuple[list[Sentence], list[Sentence]]:
+    """Its training rows, and a few for validation."""
+    own = [one for one in sentences(data, corpus, "train", "valid") if one.language == "en" or not english]
+    valid = [one for one in own if one.mode == "valid"]
+    return [one for one in own if one.mode == "train"], Random(0).sample(valid, min(len(valid), VALIDATION_ROWS))
+
+
+def _weighted_tables(data: Path, folder: Path, weights: dict[str, float], *, english: bool) -> list[object]:
+    """`train`'s arguments for the corpora in `weights`."""
     arguments: list[object] = []
     for corpus, weight in weights.items():
-        own = [one for one in sentences(data, corpus, "train", "valid") if one.language == "en" or not english]
-        valid = [one for one in own if one.mode == "valid"]
-        common = [one for one in own if one.mode == "train" and one.emotion not in RARE_EMOTIONS]
-        rare = [one for one in own if one.mode == "train" and one.emotion in RARE_EMOTIONS]
-        common += Random(0).sample(valid, min(len(valid), VALIDATION_ROWS))
+        training, valid = _splits(data, corpus, english=english)
+        common = [one for one in training if one.emotion not in RARE_EMOTIONS] + valid
+        rare = [one for one in training if one.emotion in RARE_EMOTIONS]
         for name, rows, share in ((corpus, common, weight), (f"{corpus}-rare", rare, weight * RARE_WEIGHT)):
             if rows:
-                table = write_rows(folder / f"{name}.csv", list(map(_row, rows)))
+                table = write_rows(folder / f"{name}.csv", list(map(_row_with_side_tasks, rows)))
                 arguments += [table, "--weight", f"{table}={share}"]
     return arguments
 
 
-def _row(one: Sentence) -> dict[str, str]:
-    sides = {"also_emotion": one.emotion, "also_fine_emotion": one.fine_emotion, "also_polarity": one.polarity}
-    return {"text": one.text, "label": str(one.sentiment), "mode": one.mode, **sides}
+def sampled_table(
+    data: Path, table: Path, shares: dict[str, float], as_row: Callable[[Sentence], Row], *, english: bool
+) -> Path:
+    """A share of each corpus, for a stage with a frozen encoder, whose time goes to encoding each row once."""
+    rows: list[Row] = []
+    for corpus, share in shares.items():
+        training, valid = _splits(data, corpus, english=english)
+        for one in training:
+            if Random(one.text).random() < share * (RARE_WEIGHT if one.emotion in RARE_EMOTIONS else 1):
+                rows.append(as_row(one))
+        rows += map(as_row, valid)
+    return write_rows(table, [row for row in rows if row["label"]])
 
 
 def english_adapter(data: Path, work: Path) -> Path:
-    tables = weighted_tables(data, work / "english", ENGLISH, english=True)
-    options = f"{ADAPTER} --epochs 3 --learning-rate 5e-4 --adapter-rank 16"
-    return train(work / "english.safetensors", tables, options)
+    tables = _weighted_tables(data, work / "english", ENGLISH, english=True)
+    return train(work / "english.safetensors", tables, ENGLISH_ADAPTER)
 
 
 def multilingual_adapter(data: Path, work: Path) -> Path:
-    tables = weighted_tables(data, work / "multilingual", MULTILINGUAL, english=False)
-    options = f"{ADAPTER} --epochs 2 --learning-rate 6e-4 --text-model {MULTILINGUAL_ENCODER} --text-language any"
-    return train(work / "multilingual.safetensors", tables, options)
-
-
-if __name__ == "__main__":
-    encoders = {"english": english_adapter, "multilingual": multilingual_adapter}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("encoder", choices=encoders)
-    parser.add_argument("--work", type=Path, default=Path("work"), help="for the tables and the checkpoint")
-    args = parser.parse_args()
-    encoders[args.encoder](args.data, args.work)
+    tables = _weighted_tables(data, work / "multilingual", MULTILINGUAL, english=False)
+    return train(work / "multilingual.safetensors", tables, MULTILINGUAL_ADAPTER)

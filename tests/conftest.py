@@ -82,6 +82,13 @@ def clean(pipeline, clip):
 
 
 @pytest.fixture
+def wav(tmp_path):
+    from scripts.synthetic import write
+
+    return lambda *parts: write(tmp_path / "sound.wav", None, np.concatenate(parts), audio_codec="pcm_s16le")
+
+
+@pytest.fixture
 def cli():
     def invoke(*arguments):
         return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)

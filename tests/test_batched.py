@@ -12,6 +12,8 @@ import torch
 from conftest import COMMAND, EXAMPLE, ROOT, assert_rows_of_the_readme, letters
 
 import r3dg
+from r3dg.extractors.face.detection import YUNET
+from r3dg.extractors.voice.voiceprints import VOICE_MODEL
 from r3dg.pipeline.scoring import Scoring
 from r3dg.runtime import gpu
 from r3dg.runtime.compute import Compute
@@ -63,7 +65,9 @@ def test_workers_and_forks_get_the_float32_rows_and_the_users_process_never_impo
 def test_once_converted_the_networks_load_without_transformers(monkeypatch, clip):
     monkeypatch.setenv("R3DG_BATCHED", "half")
     monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")  # every process lists its imports
-    subprocess.run([*COMMAND, "doctor", "--fetch", "--model", "sentiment"], capture_output=True, check=True)
+    fetched = subprocess.run([*COMMAND, "doctor", "--fetch", "--model", "sentiment"], capture_output=True, text=True)
+    is_complete = YUNET.path.exists() and VOICE_MODEL.path.exists()
+    assert (fetched.returncode, "All is ready but" in fetched.stderr) == ((0, False) if is_complete else (1, True))
     printed = subprocess.run([*COMMAND, "run", clip, "--no-cache"], capture_output=True, text=True, check=True).stderr
     imported = [line.rpartition("|")[2].strip() for line in printed.splitlines()]
     assert [imported.count(name) for name in ("torch", "transformers", "peft")] == [1, 0, 0]

@@ -21,7 +21,7 @@ from r3dg.models.loop import fit
 from r3dg.models.samples import Sample
 from r3dg.models.scorer import Scorer
 from r3dg.pipeline.recipe import WAV2VEC2
-from r3dg.runtime import hub, programs
+from r3dg.runtime import conversions, hub, programs
 from r3dg.runtime.batching import Batcher
 from r3dg.runtime.compute import Compute
 from scripts import random_models
@@ -87,6 +87,7 @@ def fake_gpu(monkeypatch, own_models_dir):
     }.items():
         monkeypatch.setattr(torch.cuda, name, stand_in)
     monkeypatch.setattr(torch.cuda.amp.common, "amp_definitely_not_available", lambda: False)
+    monkeypatch.setattr(conversions._Helper, "fill", lambda _, convert, folder: convert(folder))  # modes are a thread's
     monkeypatch.setattr(FakeTensor, "tolist", lambda tensor: tensor.cpu().tolist())
     with FakeGpu():
         yield

@@ -122,22 +122,15 @@ def test_a_model_may_be_named_like_a_reading(tmp_path):
     assert first["sentiment_voice_reading"] == rows[0].readings["voice"].score
 
 
-def test_without_usable_words_the_voice_and_the_face_are_still_read(clip, clean):
-    for options, flag in (({"whisper": "none"}, "no_words"), ({"language": "de"}, "unsupported_language")):
-        (row,) = r3dg.run(clip, ["sentiment", "arousal"], **options)
+def test_without_usable_words_the_voice_and_the_face_are_still_read(clip, clean, tmp_path):
+    only_english = shutil.copy(Checkpoint.open("sentiment").path, tmp_path)
+    german = {"language": "de", "whisper": "base"}
+    for options, flag in (({"whisper": "none"}, "no_words"), (german, "unsupported_language")):
+        (row,) = r3dg.run(clip, [only_english, "arousal"], **options)
         assert (row.score, row.readings["words"], flag in row.flags) == (None, None, True)
         assert row.readings["face"].score == pytest.approx(clean.readings["face"].score, abs=0.3)
         assert row.readings["voice"] is not None
         assert row.scores["arousal"].score is not None
-
-
-def test_a_given_text_in_another_script_is_not_scored_as_english(tmp_path):
-    (cuts := tmp_path / "cuts.csv").write_text(
-        f"path,start,end,text\n{EXAMPLE},0,4,这部电影很好\n{EXAMPLE},4,8,Zoë's café is bad.", "utf-8"
-    )
-    foreign, english = r3dg.run(cuts)
-    assert (foreign.score, "unsupported_language" in foreign.flags) == (None, True)
-    assert english.readings["words"].label == "negative"
 
 
 def test_without_words_rows_are_cut_at_pauses(results, tmp_path):

@@ -131,7 +131,7 @@ def test_without_the_model_it_says_so_once(monkeypatch, caplog, talk, clip):
         assert pipeline.run(clip)[0].speaker == "S1"
         with pytest.raises(r3dg.ModelError, match="--voice needs the voice model"):
             pipeline.run(talk, voice={"Guest": clip})
-    assert caplog.text.count("Without the voice model") == 1
+    assert caplog.text.count("The model that tells voices apart could not be downloaded") == 1
 
 
 def test_another_file_is_no_voice_model(clip):
@@ -226,4 +226,5 @@ def test_each_turn_has_its_own_language(data, tmp_path, pipeline):
         [speak(f"{GOOD} {LINES[0]}"), silence(0.3), mandarin * 0.5 / mandarin.max(), silence(0.3), speak(BAD)]
     )
     rows = pipeline.run(wav(tmp_path / "interpreted.wav", sound))
-    assert [(row.language, row.score is None) for row in rows] == [("en", False)] * 2 + [("zh", True), ("en", False)]
+    assert [row.language for row in rows] == ["en", "en", "zh", "en"]
+    assert None not in [row.score for row in rows]

@@ -1,4 +1,4 @@
-"""Transcripts, utterances, languages and given text, with the real models."""
+"""Transcripts, utterances and given text, with the real models."""
 
 from itertools import pairwise
 
@@ -10,11 +10,10 @@ import r3dg
 from benchmarks.common import sound_of, word_error_rate
 from r3dg.extractors.speech.sentences import MAX_SECONDS
 from r3dg.extractors.speech.whisper import Whisper
-from r3dg.extractors.speech.words import Transcript
 from r3dg.extractors.timing import Window
 from r3dg.formats.corpora import read_corpus
 from r3dg.pipeline.words import _without_scraps
-from scripts.synthetic import RATE, music, silence, speak, write
+from scripts.synthetic import RATE, music, silence, speak
 
 STORY = (
     "We walked along the river in the morning.",
@@ -23,11 +22,6 @@ STORY = (
     "Later it began to rain.",
     "So we took the train back home.",
 )
-
-
-@pytest.fixture
-def wav(tmp_path):
-    return lambda *parts: write(tmp_path / "sound.wav", None, np.concatenate(parts), audio_codec="pcm_s16le")
 
 
 @pytest.fixture
@@ -160,44 +154,6 @@ def test_given_cuts_may_overlap_lack_text_or_miss_the_file(given):
     assert "outside_recording" in rows[3].flags
 
 
-def test_a_short_clip_is_not_judged_foreign(pipeline, wav):
-    for word in ("Okay.", "No.", "Ciao!"):
-        assert pipeline.run(wav(speak(word)), segment="whole")[0].language == "en"
-
-
-def test_english_after_a_foreign_greeting_is_scored(pipeline, wav):
-    rows = pipeline.run(wav(speak("Bonjour, amigos!"), speak(GOOD), speak(BAD)))
-    assert [(row.language, row.label) for row in rows[-2:]] == [("en", "positive"), ("en", "negative")]
-
-
-def test_a_stated_foreign_language_gets_no_score(clip):
-    (row,) = r3dg.run(clip, language="de-AT", segment="whole")
-    assert (row.language, row.score, row.flags[-1]) == ("de", None, "unsupported_language")
-    with pytest.raises(r3dg.UsageError, match="does not know the language 'klingon'"):
-        r3dg.run(clip, language="klingon")
-
-
-def test_mandarin(data, pipeline, wav):
-    path = data / "media" / "zh_aishell_BAC009S0724W0121.wav"
-    (row,) = pipeline.run(path)
-    assert (row.language, row.score, row.flags[-1]) == ("zh", None, "unsupported_language")
-    spoken, simplified = path.with_suffix(".txt").read_text("utf-8").strip(), str.maketrans("廣產協會", "广产协会")
-    assert word_error_rate([" ".join(spoken)], [" ".join(letters(row.text).translate(simplified))]) < 45  # by character
-    assert len(row.words) == len(letters(row.text))
-    assert pipeline.run(path, transcript=path.with_suffix(".txt"))[0].score is None
-
-    row = r3dg.run(path, translate=True)[0]
-    assert (row.language, row.flags[0], row.text.isascii()) == ("zh", "translated", True)
-    assert [r.language for r in pipeline.run(wav(sound_of(path), silence(3), speak(BAD)))] == ["zh", "en"]
-
-
-@pytest.mark.parametrize(("translation", "label"), [(GOOD, "positive"), (BAD, "negative")])
-def test_a_translation_decides_the_score(monkeypatch, wav, translation, label):
-    monkeypatch.setattr(Whisper, "__call__", lambda *_: Transcript(translation, "de", flags=("translated",)))
-    (row,) = r3dg.run(wav(speak("Guten Morgen, meine Damen und Herren.")), translate=True, cache=False)
-    assert (row.text, row.language, row.label) == (translation, "de", label)
-
-
 def test_the_emotion_model_names_what_the_words_say(wav):
     said = {
         "I am so happy, this is the best day of my life!": "happy",
@@ -274,10 +230,3 @@ def test_an_utterances_voice_does_not_depend_on_its_neighbours(tmp_path, wav):
         dataset = r3dg.Dataset(r3dg.extract(table, tmp_path / str(number), aligner="none", language="en").folder)
         features.append(dataset.tensors(dataset.rows[0])["audio"])
     np.testing.assert_array_equal(*features)
-
-
-def test_an_english_only_whisper_gives_other_languages_no_score(data, clip):
-    with r3dg.Pipeline(whisper="tiny.en") as english:
-        (row,) = english.run(data / "media" / "zh_aishell_BAC009S0724W0121.wav")
-        assert (row.language, row.score) == ("zh", None)
-        assert english.run(clip)[0].label == "positive"

@@ -21,6 +21,7 @@ from r3dg.records import Recording, Utterance
 from r3dg.runtime import progress, watchdog
 from r3dg.runtime.child import Died
 from r3dg.runtime.compute import Compute
+from r3dg.runtime.downloads import OTHER_SOURCES
 from r3dg.runtime.files import digest
 from r3dg.runtime.threads import Threads
 
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
     from r3dg.pipeline.stages import Stages
 
 MAX_AHEAD = 32  # windows, in each step
-VOICE_MODEL_REMEDY = "Give its file with --voice-model, or try `doctor --fetch`."
+VOICE_MODEL_REMEDY = f"Give its file with --voice-model. {OTHER_SOURCES}"
 MACHINES_OWN = ("face_detector", "voice_printer")  # whatever this machine could get, so keys take them up one by one
 
 
@@ -122,11 +123,12 @@ class Consumer(ABC):
 
     def note_missing_voices(self, job: Job, recording: Recording) -> None:
         """Once, at the first recording that has had to do without the voice model."""
-        is_fresh = not (recording.error or recording.cached)
-        if is_fresh and job.needs_voices and not self.said_no_voices and not self.extractors.voice_file():
+        if not recording.error and job.needs_voices and not self.said_no_voices and not self.extractors.voice_file():
             self.said_no_voices = True
             progress.log.warning(
-                "Without the voice model, only faces and channels tell speakers apart. %s", VOICE_MODEL_REMEDY
+                "The model that tells voices apart could not be downloaded, "
+                "so only faces and channels give speakers. %s",
+                VOICE_MODEL_REMEDY,
             )
 
     @contextmanager

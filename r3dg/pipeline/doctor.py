@@ -14,6 +14,7 @@ from r3dg.pipeline.recipe import KEYWORDS, Recipe
 from r3dg.pipeline.scoring import Scoring
 from r3dg.runtime import conversions, hub, machine, progress
 from r3dg.runtime.compute import Compute, has_dot_product
+from r3dg.runtime.downloads import OTHER_SOURCES
 from r3dg.runtime.folders import models_dir
 
 LIBRARIES = ("torch", "onnxruntime", "av")
@@ -24,17 +25,24 @@ def _recipe(checkpoint: Checkpoint) -> Recipe:
 
 
 def fetch(checkpoints: list[Checkpoint], compute: Compute, *, multilingual: bool) -> None:
-    """Downloads and converts all that `run` needs for these models: in English, or in any language."""
+    """Downloads and converts all that `run` needs for these models: in English, or in any language.
+
+    A small file that cannot be had is an error only at the end, since runs work without it.
+    """
+    failures = []
     for file in (YUNET, VOICE_MODEL):
         try:
             file.fetch()
         except ModelError as error:
             progress.log.warning("%s", error)
+            failures.append(file.name)
     for checkpoint in checkpoints:
         scoring = Scoring({"": checkpoint}, False, _recipe(checkpoint), Options(compute=compute, ask_hub=False))
         scoring.load_networks()
         if multilingual:
             scoring.load_multilingual_networks()
+    if failures:
+        raise ModelError(f"All is ready but {' and '.join(failures)}. {OTHER_SOURCES}")
 
 
 def repair(options: Options) -> list[str]:

@@ -103,6 +103,7 @@ class Pipeline:
             return
         pool.start_gpu(jobs)
         if earlier := pool.local.finished(jobs[0]):
+            pool.local.note_missing_voices(jobs[0], earlier.recording)
             yield from earlier.recording.events()
         else:
             try:

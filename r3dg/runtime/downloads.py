@@ -18,6 +18,7 @@ PATIENCE_SECONDS, BRIEF_PATIENCE_SECONDS = 60, 10
 LONGEST_TIMEOUT_SECONDS = 24 * 3600  # some set years for "no limit", on which httpcore2 2.19 overflows
 REFUSAL_SECONDS = 24 * 3600  # for which a run believes that the hub does not serve a file
 LOG_IN = "log in with `hf auth login`"
+OTHER_SOURCES = 'For other sources, see "If a small file is refused" in docs/install.md.'
 
 
 class NotServed(ModelError):

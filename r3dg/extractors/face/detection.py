@@ -11,13 +11,13 @@ import numpy as np
 from r3dg.errors import ModelError
 from r3dg.runtime import hub
 from r3dg.runtime.compute import cpu_has
-from r3dg.runtime.downloads import HubFile
+from r3dg.runtime.downloads import OTHER_SOURCES, HubFile
 
 YUNET = HubFile(
     "opencv/face_detection_yunet", "face_detection_yunet_2023mar.onnx", "3cc26e7f1014a5ee5d74a42acee58bafc9d0a310"
 )
 MIN_CONFIDENCE = 0.6
-NO_DETECTOR = "the face detector could not be downloaded. Try `doctor --fetch`, or give its file with --face-detector."
+NO_DETECTOR = f"the face detector could not be downloaded. Give {YUNET.name} with --face-detector. {OTHER_SOURCES}"
 
 
 class Detector(Protocol):

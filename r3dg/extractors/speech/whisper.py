@@ -92,7 +92,7 @@ class Whisper:
         return [ids.start, *([ids.languages[language], ids.tasks[task]] if ids.languages else []), ids.no_timestamps]
 
     def _second_opinion(self, full_window: Any, voiced_seconds: float, expected: str) -> Transcript:
-        """A short or doubtful clip is foreign only if the full window says so too, and it reads better in that language."""
+        """In doubt, speech is foreign only if the full window says so too, and it reads better in that language."""
         heard = choose_language(self.backend.languages(full_window), voiced_seconds, expected)
         if heard.language == expected:
             return heard
