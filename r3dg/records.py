@@ -24,7 +24,7 @@ FLAGS = {
     "overlap": "Someone else talks at the same time.",
     "voice_uncertain": "The voice could be another speaker's.",
     "no_video": "The file has no picture.",
-    "no_face": "No speaker's face was found, so no face was used.",
+    "no_face": "No speaker's face was found, or there is no face detector, so no face was used.",
     "silent_faces": "Faces were visible, but none of them was the speaker's.",
     "speaker_uncertain": "Another face matched the sound nearly as well.",
     "unsure": "The model is not sure of this label.",

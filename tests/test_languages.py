@@ -17,7 +17,7 @@ from r3dg.extractors.speech.words import Transcript
 from r3dg.models.checkpoint import Checkpoint
 from r3dg.pipeline.recipe import Recipe
 from r3dg.runtime import hub
-from r3dg.runtime.gate import Gate
+from r3dg.runtime.shared_lock import SharedLock
 from r3dg.training.plan import Plan
 from scripts.corpora import clips, read_rows, write_rows
 from scripts.synthetic import RATE, silence, speak
@@ -120,7 +120,7 @@ def test_a_chosen_whisper_writes_every_language(options, other):
 
 def test_a_table_of_text_says_its_languages(tmp_path):
     texts = *GERMAN, "Отличный фильм!", "La comida estaba horrible.", GOOD
-    languages, labels = ("de", "German", "deu", "ru-RU", "ES", ""), (2, -2, 0, 2, -2, 2)
+    languages, labels = ("de", "German", "de_CH", "ru-RU", "ES", ""), (2, -2, 0, 2, -2, 2)
     rows = [
         {"text": text, "Language": language, "label": label, "mode": "test"}
         for text, language, label in zip(texts, languages, labels, strict=True)
@@ -138,6 +138,8 @@ def test_a_table_without_languages_keeps_a_models_own(tmp_path):
     table = write_rows(tmp_path / "texts.csv", [{"text": text, "label": 2 - n} for n, text in enumerate(GERMAN)])
     assert Plan.make([table]).data.language is None
     assert Plan.make([table], init="sentiment").config.text_model != ENCODER
+    few = write_rows(tmp_path / "few.csv", [{"text": GERMAN[0], "label": 1, "language": "de"}])
+    assert Plan.make([table, few]).config.text_language == "en"
 
 
 def test_the_gpus_path_loads_the_multilingual_encoder_beside_other_work(pipeline, cuts, tmp_path, monkeypatch):
@@ -149,7 +151,7 @@ def test_the_gpus_path_loads_the_multilingual_encoder_beside_other_work(pipeline
 
 
 def test_an_export_waits_for_running_networks_and_keeps_new_ones_out():
-    gate, order, leave = Gate(), [], Event()
+    lock, order, leave = SharedLock(), [], Event()
 
     def enter(way, name, entered=None):
         with way():
@@ -159,12 +161,12 @@ def test_an_export_waits_for_running_networks_and_keeps_new_ones_out():
             order.append(name)
 
     with ThreadPoolExecutor(3) as threads:
-        threads.submit(enter, gate.together, "running", running := Event())
+        threads.submit(enter, lock.together, "running", running := Event())
         running.wait()
-        threads.submit(enter, gate.alone, "export")
-        while not gate.closed:
+        threads.submit(enter, lock.alone, "export")
+        while not lock.closed:
             pass
-        threads.submit(enter, gate.together, "newcomer")
+        threads.submit(enter, lock.together, "newcomer")
         leave.set()
     assert order == ["running", "export", "newcomer"]
 
@@ -187,6 +189,8 @@ def test_a_translation_decides_the_score_and_the_spoken_words_stay(monkeypatch, 
         assert (row["text"], row["spoken_text"], row["language"], row["label"]) == (BAD, GERMAN[0], "de", "negative")
         assert {"translated", "transcript_doubtful"} <= set(row["flags"].split())
 
+    typed = write_rows(edited, [{"path": tmp_path / "sound.wav", "text": GOOD}])
+    assert r3dg.run(typed, translate=True, cache=False)[0].text == GOOD
     (again,) = r3dg.run(write_rows(edited, [row | {"text": GOOD}]), cache=False)
     assert (again.label, again.columns["spoken_text"], again.words[1].word) == ("positive", GERMAN[0], "Essen")
 

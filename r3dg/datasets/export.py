@@ -119,7 +119,8 @@ def _by_piece(values: np.ndarray, row: dict[str, Any], encoding: Any) -> np.ndar
     """Each word's row once for each of its pieces, matched by characters, and zeros for special tokens."""
     pieces = np.zeros((len(encoding), values.shape[1]), np.float32)
     word_ends = np.cumsum([len(word["word"].replace(" ", "")) for word in row["words"]])
-    scale = word_ends[-1:].sum() / max(1, len("".join(row["text"].split())))  # 1, unless the text is a translation
+    spoken_letters = word_ends[-1] if len(word_ends) else 0
+    scale = spoken_letters / max(1, len("".join(row["text"].split())))  # 1, unless the text is a translation
     for index, ((_, past), special) in enumerate(zip(encoding.offsets, encoding.special_tokens_mask, strict=True)):
         if not special and len(values):
             letters = scale * len("".join(row["text"][:past].split()))

@@ -34,7 +34,9 @@ class Storing(Consumer):
                 raise ModelError(f"Cannot extract faces, because {NO_DETECTOR}")
             rows = shards.write_tensors(self.folder, key, extracted)
         if stages.missing_models:
-            raise ModelError(f"{min(stages.missing_models)} To do without it, use --other-whisper same.")
+            raise ModelError(
+                f"{min(stages.missing_models)} To make a new dataset without it, use --other-whisper same."
+            )
         facts = facts_of(stages, len(rows))
         shards.write_index(self.folder, key, facts | {"rows": rows})
         return Outcome(recording_of(job, facts, stages=stages), key, content)

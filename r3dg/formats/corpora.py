@@ -101,17 +101,15 @@ def read_cut(row: Row) -> Cut:
 
 
 def _language(row: Row) -> str | None:
-    """As Whisper's code. A cell may also hold a tag such as pt-BR, a code of three letters or an English name."""
+    """As Whisper's code. A cell may also hold a tag such as pt-BR, or an English name."""
     code = language_code(row["language"])
     if len(code) in (0, 2):
         return code or None
-    import pycountry
+    from transformers.models.whisper.tokenization_whisper import LANGUAGES, TO_LANGUAGE_CODE
 
-    try:
-        language = pycountry.languages.lookup(code)
-    except LookupError:
-        raise row.error(f"language is {row['language']!r}. Use a code such as en, de or zh") from None
-    return getattr(language, "alpha_2", language.alpha_3)
+    if code not in LANGUAGES and code not in TO_LANGUAGE_CODE:
+        raise row.error(f"language is {row['language']!r}. Use a code such as en, de or zh")
+    return TO_LANGUAGE_CODE.get(code, code)
 
 
 def _beside(row: Row, column: str) -> Path | None:

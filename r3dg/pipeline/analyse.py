@@ -53,7 +53,7 @@ def analyse(job: Job, stages: Stages, extractors: Extractors, threads: Threads) 
 
         # 6. Cut the words into utterances: the user's, or at each change of speaker or language, and at sentences.
         if cuts:
-            return cuts.segments(windows, cast)
+            return cuts.segments(windows, cast, threads)
         if feed.recipe.whisper == "none" and not job.passages:
             return phrases(windows, cast)
         by_turn = threads.map(partial(turns, cast=cast, stages=feed, listening=listening, alphabet=alphabet), windows)
@@ -62,7 +62,8 @@ def analyse(job: Job, stages: Stages, extractors: Extractors, threads: Threads) 
     segments = in_order(list(map(segments_of, feeds, casts)))
     segments = from_the_best_feed(segments, alphabet) if job.cuts else numbered(segments)
     segments = noting_overlap(segments, feeds) if len(feeds) > 1 else segments
-    segments = threads.map(partial(translated, feeds=feeds), segments) if listening.translate else segments
+    if listening.translate:
+        segments = threads.map(partial(translated, feeds=feeds, vocabulary=listening.vocabulary), segments)
 
     # 7. Find each speaker's face, and give the speakers their names.
     several = max(sum(cast.size for cast in casts), len(set(job.given_speakers) - {None})) > 1

@@ -1,6 +1,5 @@
 """Utterances where the user says: the windows that each needs, and its words."""
 
-from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
@@ -19,6 +18,7 @@ from r3dg.pipeline.utterances import Segment, new_segment
 from r3dg.pipeline.windows import Excerpt, Observation
 from r3dg.pipeline.words import timed
 from r3dg.records import Cut, Word, confidence
+from r3dg.runtime.threads import Threads
 
 MAX_CUT_MINUTES = 20
 DIRECT_SECONDS = 60  # a given text over more sound than this is anchored to windows first: alignment is quadratic
@@ -72,22 +72,28 @@ class GivenCuts:
             if window in wants_words:
                 yield Excerpt(window, samples, wants_words[window])
 
-    def segments(self, observations: Iterable[Observation], cast: Cast) -> Iterator[Segment]:
+    def segments(self, observations: Iterable[Observation], cast: Cast, threads: Threads) -> Iterator[Segment]:
         """In order of time, each as soon as its windows have come. `index` is its position among the cuts."""
-        waiting = deque(sorted(self.needs, key=lambda index: self.cuts[index].start))
+
+        def segment_of(pair: tuple[int, list[Observation]]) -> Segment:
+            index, within = pair
+            cut, end = self.cuts[index], self.ends[index]
+            segment = self._segment(cut, end, within)
+            speaker = cut.speaker or (cast.main(cut.start, end) if segment.is_spoken else None)
+            doubtful = bool(speaker) and not cut.speaker and cast.is_doubtful(speaker, cut.start, end)
+            return replace(segment, index=index, speaker=speaker).flagged("voice_uncertain", doubtful)
+
+        return threads.map(segment_of, self._with_windows(observations))
+
+    def _with_windows(self, observations: Iterable[Observation]) -> Iterator[tuple[int, list[Observation]]]:
         held: dict[Window, Observation] = {}
         coming = iter(observations)
-        while waiting:
-            index = waiting.popleft()
+        for index in sorted(self.needs, key=lambda index: self.cuts[index].start):
             while any(window not in held for window in self.needs[index]):
                 seen = next(coming)
                 held[seen.window] = seen
-            cut, end = self.cuts[index], self.ends[index]
-            segment = self._segment(cut, end, [held[window] for window in self.needs[index]])
-            speaker = cut.speaker or (cast.main(cut.start, end) if segment.is_spoken else None)
-            doubtful = bool(speaker) and not cut.speaker and cast.is_doubtful(speaker, cut.start, end)
-            yield replace(segment, index=index, speaker=speaker).flagged("voice_uncertain", doubtful)
-            held = {window: seen for window, seen in held.items() if window.end > cut.start}
+            yield index, [held[window] for window in self.needs[index]]
+            held = {window: seen for window, seen in held.items() if window.end > self.cuts[index].start}
 
     def _segment(self, cut: Cut, end: float, within: Sequence[Observation]) -> Segment:
         if not within:

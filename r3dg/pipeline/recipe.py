@@ -52,6 +52,11 @@ class Recipe(Settings):
     align: Literal["none", "word"] = setting("none", "'word' averages audio and face features over each word.")
     text_model: str = setting("FacebookAI/roberta-base", "Text encoder that `train` starts from.")
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.whisper == "same" or self.other_whisper == "none":
+            raise UsageError("Only --whisper can be none, and only --other-whisper can be same.")
+
     def pinned(self) -> "Recipe":
         """With each model at a fixed revision, so that it means the same next year."""
         names = {field: getattr(self, field) for field in MODEL_FIELDS}

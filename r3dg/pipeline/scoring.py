@@ -22,6 +22,7 @@ from r3dg.runtime.lazy import Once
 
 if TYPE_CHECKING:
     from r3dg.models.scorer import Scorer
+    from r3dg.pipeline.stages import Stages
 
 
 class Scoring(Consumer):
@@ -57,12 +58,12 @@ class Scoring(Consumer):
             for scorer in self.scorers().values():
                 scorer.load()
 
-    def _scored(self, features: Features, context: Sample | None, multilingual: bool) -> Utterance:
+    def _scored(self, features: Features, context: Sample | None, can_switch: bool) -> Utterance:
         if self.options.gpu_socket:
-            return self.options.gpu_socket.call("scores", features, context, multilingual)
+            return self.options.gpu_socket.call("scores", features, context, can_switch)
         from r3dg.pipeline.verdict import scored
 
-        return scored(features, context, self.scorers(), multilingual=multilingual, details=self.details)
+        return scored(features, context, self.scorers(), can_switch=can_switch, details=self.details)
 
     def _multilingual_encoders(self, features: Features) -> set[str]:
         """Those that an utterance's language calls for. English needs none."""
@@ -101,11 +102,11 @@ class Scoring(Consumer):
 
             def score(pair: tuple[Features, Sample | None]) -> Utterance:
                 features, context = pair
-                multilingual = all(map(stages.can_use, self._multilingual_encoders(features)))
+                can_switch = all(map(stages.can_use, self._multilingual_encoders(features)))
                 with stages.timed("scores"):
-                    return self._scored(features, context, multilingual)
+                    return self._scored(features, context, can_switch)
 
-            for row in self.threads.map(score, self._with_contexts(job, extracted)):
+            for row in self.threads.map(score, self._with_contexts(job, extracted, stages)):
                 rows.append(row)
                 if job.listening.wants(row.speaker):
                     yield _with_columns(job, row)
@@ -115,18 +116,21 @@ class Scoring(Consumer):
             self.cache_for(job).put(self.key(job, content), entry)
         yield _as_asked(job, recording_of(job, facts, rows, stages))
 
-    def _with_contexts(self, job: Job, extracted: Iterable[Features]) -> Iterator[tuple[Features, Sample | None]]:
+    def _with_contexts(
+        self, job: Job, extracted: Iterable[Features], stages: "Stages"
+    ) -> Iterator[tuple[Features, Sample | None]]:
         """Each utterance with the context that its table gives, or else with the utterance before it."""
         before = None
         for features in extracted:
-            yield features, self._context(job.contexts[features.utterance.index]) if job.contexts else before
+            yield features, self._context(job.contexts[features.utterance.index], stages) if job.contexts else before
             before = features.sample if self.takes_context else None
 
-    def _context(self, source: Job | str | None) -> Sample | None:
+    def _context(self, source: Job | str | None, stages: "Stages") -> Sample | None:
         if not isinstance(source, Job):
             return Sample(source) if source else None
-        with self.analysed(source, self._content(source)) as (_, extracted):
+        with self.analysed(source, self._content(source)) as (its_stages, extracted):
             (features,) = extracted
+        stages.missing_models |= its_stages.missing_models
         return features.sample
 
 

@@ -46,7 +46,7 @@ def _by_language(
 
 
 def is_in_another_language(part: Window, seen: Observation, stages: Stages, alphabet: Alphabet) -> bool:
-    """Than the window that it is a part of. Whisper is asked only about a part that stands out."""
+    """Whether a part differs from its window. Whisper is asked only about one that stands out."""
     if (
         part.voiced_seconds < LEAST_SECONDS
         or part.speech == seen.window.speech

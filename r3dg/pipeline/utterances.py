@@ -35,6 +35,7 @@ class Segment:
     speaker: Speaker = None
     index: int = 0
     feed: int = 0
+    has_users_text: bool = False
 
     @property
     def extent(self) -> tuple[float, float]:
@@ -147,4 +148,4 @@ def new_segment(
             flags.append("low_alignment")
     text = given or join_words([word.word for word in words])
     language = seconds.most_common(1)[0][0] if words else None
-    return Segment(start, end, text, language, words, tuple(dict.fromkeys(flags)), within)
+    return Segment(start, end, text, language, words, tuple(dict.fromkeys(flags)), within, has_users_text=bool(given))

@@ -19,13 +19,13 @@ DECIMALS = 4
 
 
 def scored(
-    features: Features, context: Sample | None, scorers: Mapping[str, Scorer], *, multilingual: bool, details: bool
+    features: Features, context: Sample | None, scorers: Mapping[str, Scorer], *, can_switch: bool, details: bool
 ) -> Utterance:
-    """Without `multilingual`, a model reads only the language of its own text encoder."""
+    """`can_switch` is False if the utterance needs a multilingual encoder that could not be fetched."""
     utterance, whole = features.utterance, features.sample
     scores, looks, flags = {}, {}, list(utterance.flags)
     for model, own in scorers.items():
-        scorer = own.for_language(whole.language) if multilingual and utterance.words else own
+        scorer = own.for_language(whole.language) if can_switch and utterance.words else own
         sample = replace(whole, context=context if scorer.config.context else None)
         if not features.has_voice:
             sample = sample.without("audio")

@@ -77,7 +77,8 @@ def converted(
         with watchdog.during("wait"), FileLock(models_dir() / "convert.lock"):
             if not _is_whole(folder):
                 converter = _converters.setdefault(os.getpid(), Converter())
-                _convert(name, folder, partial(converter.here.fill if in_process else converter, convert))
+                fill = converter.here.fill if in_process else converter
+                _convert(name, folder, partial(fill, convert))
     with suppress(OSError):  # the folder may be read-only
         if lasting and not (folder / LASTING).exists():
             (folder / LASTING).touch()

@@ -14,9 +14,9 @@ import numpy as np
 
 from r3dg.errors import UsageError, first_line
 from r3dg.runtime import progress
-from r3dg.runtime.gate import Gate
+from r3dg.runtime.shared_lock import SharedLock
 
-gate = Gate()  # an export changes PyTorch for all threads, so no network may run during one
+in_use = SharedLock()  # an export changes PyTorch for all threads, so no network may run during one
 
 
 def absence() -> str | None:
@@ -86,7 +86,7 @@ def running(stream: Any) -> Iterator[None]:
 
     from r3dg.runtime.half import TensorCores
 
-    with gate.together(), torch.inference_mode(), torch.cuda.stream(stream) if stream else TensorCores():
+    with in_use.together(), torch.inference_mode(), torch.cuda.stream(stream) if stream else TensorCores():
         yield
 
 

@@ -80,7 +80,7 @@ def _export_onnx(blueprint: Blueprint, quantize: bool, folder: Path) -> None:
 def _export_program(blueprint: Blueprint, device: str, dtype: str, folder: Path) -> None:
     from r3dg.runtime.exporting import to_program
 
-    with gpu.gate.alone():
+    with gpu.in_use.alone():
         to_program(blueprint, folder, device, dtype)
     gpu.free_unused_memory()  # the exported module's, or batches would be sized as if the GPU were fuller
 

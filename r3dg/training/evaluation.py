@@ -24,6 +24,7 @@ from r3dg.pipeline.verdict import DECIMALS, score_range
 from r3dg.runtime import progress
 from r3dg.runtime.compute import Compute, Precision
 from r3dg.runtime.files import is_stream
+from r3dg.runtime.on_demand import OnDemand
 from r3dg.runtime.outputs import check_outputs, writing
 from r3dg.runtime.settings import check_choice
 from r3dg.training.seen import choose, is_fold
@@ -161,14 +162,22 @@ def predict(checkpoint: Checkpoint, samples: Sequence[Sample], compute: Compute)
     """Logits (samples, outputs)."""
     _check(samples, checkpoint.config)
     scorer, logits = Scorer(checkpoint, compute), []
-    scorers = {language: scorer.for_language(language) for language in {sample.language for sample in samples}}
-    for one in scorers.values():
-        one.load()
+    scorers = {language: _loaded(scorer, language) for language in {sample.language for sample in samples}}
     with progress.bar("Scoring", len(samples)) as bar, ThreadPoolExecutor(compute.lanes) as threads:
         for prediction in threads.map(lambda sample: scorers[sample.language](sample), samples):
             logits.append(prediction.logits)
             bar.advance()
     return np.array(logits)
+
+
+def _loaded(scorer: Scorer, language: str) -> Scorer:
+    """The scorer for a language. A few stray rows must not stop an English table on a machine that is offline."""
+    chosen = scorer.for_language(language)
+    if chosen is not scorer and (problem := OnDemand().problem(chosen.config.text_model)):
+        progress.log.warning("Rows in the language %r are read as English, so expect errors. %s", language, problem)
+        chosen = scorer
+    chosen.load()
+    return chosen
 
 
 def _check_scale(data: Labelled, checkpoint: Checkpoint) -> None:

@@ -13,6 +13,7 @@ from r3dg.models.expressions import with_face_input
 from r3dg.models.samples import Sample
 from r3dg.pipeline.inputs import Inputs, as_paths
 from r3dg.pipeline.recipe import Recipe
+from r3dg.records import UNKNOWN_LANGUAGE
 from r3dg.runtime import hub
 from r3dg.runtime.compute import Compute
 from r3dg.runtime.files import digest
@@ -79,7 +80,8 @@ class Plan:
         data = _with_face_input(data, config)
         if data.recipe and not start.text and "text_model" not in options:
             config = replace(config, text_model=data.recipe.text_model)
-        if data.language and "text_language" not in options and not kept and config.text_language != "any":
+        is_settled = "text_language" in options or kept or config.text_language == "any"
+        if data.language and data.language != UNKNOWN_LANGUAGE and not is_settled:
             config = replace(config, text_language=data.language)
         if config.reads_words:
             config = replace(config, text_model=hub.pin(config.text_model))

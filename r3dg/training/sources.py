@@ -12,7 +12,7 @@ from r3dg.formats.corpora import CORPUS_SUFFIXES, read_corpus
 from r3dg.models.config import MODALITIES
 from r3dg.models.samples import Sample
 from r3dg.pipeline.recipe import Recipe
-from r3dg.records import UNKNOWN_LANGUAGE, language_of_text
+from r3dg.records import language_of_text
 from r3dg.runtime.files import content_digest
 from r3dg.training.targets import Labels
 
@@ -99,12 +99,17 @@ def load(
     labels.check({example.origin: example.sample.label for example in examples})
     modes = fill_modes([example.mode or None for example in examples], [example.group for example in examples])
     examples = [replace(example, mode=mode) for example, mode in zip(examples, modes, strict=True)]
+    return Labelled(examples, recipe and replace(recipe, degrade=0), _main_language(examples), described)
+
+
+def _main_language(examples: Sequence[Example]) -> str | None:
+    """That of most texts. None if nothing says what it is, and English was only assumed."""
     languages = Counter(
-        example.sample.language for example in examples if example.language_known and example.sample.text
+        example.sample.language if example.language_known or example.sample.language != "en" else None
+        for example in examples
+        if example.sample.text
     )
-    del languages[UNKNOWN_LANGUAGE]
-    language = max(languages, key=languages.__getitem__, default=None)
-    return Labelled(examples, recipe and replace(recipe, degrade=0), language, described)
+    return max(languages, key=languages.__getitem__, default=None)
 
 
 def _checked_weights(weights: Mapping[str | Path, float], sources: Sequence[Path]) -> dict[Path, float]:
@@ -127,8 +132,10 @@ def _from_dataset(dataset: "Dataset") -> Iterator[Example]:
         if row["label"] is not None and not row["rejected"]:
             sample, identity = replace(dataset.sample(row), shares=row["votes"]), (row["source"], round(row["start"]))
             origin = f"{dataset.folder}, {row['id']}"
-            split = row["mode"], row["mode_given"]
-            yield Example(sample, *split, group, row["speaker"], identity, origin, row["id"], bool(row["language"]))
+            example = Example(
+                sample, row["mode"], row["mode_given"], group, row["speaker"], identity, origin, row["id"]
+            )
+            yield replace(example, language_known=bool(row["language"]))
 
 
 def _from_table(path: Path) -> Iterator[Example]:
@@ -145,8 +152,8 @@ def _from_table(path: Path) -> Iterator[Example]:
         group, origin = entry.speaker or entry.video_id, f"{path}, line {entry.line or number}"
         identity = entry.text, video or entry.speaker
         name = f"{video}$_${entry.clip_id}" if video else entry.clip_id
-        split = entry.mode or "", bool(entry.mode)
-        yield Example(sample, *split, group, entry.speaker, identity, origin, name, bool(entry.language))
+        example = Example(sample, entry.mode or "", bool(entry.mode), group, entry.speaker, identity, origin, name)
+        yield replace(example, language_known=bool(entry.language))
 
 
 def _from_pickle(path: Path, text_features: bool) -> Iterator[Example]:

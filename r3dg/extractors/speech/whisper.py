@@ -52,6 +52,8 @@ class Whisper:
             if heard.language != "en":
                 return self.multilingual()(samples, voiced_seconds, request)
             return replace(self(samples, voiced_seconds, replace(request, language="en")), guessed=heard.guessed)
+        if request.expected not in self.vocabulary.languages:  # a larger Whisper may have found Cantonese
+            request = replace(request, expected="en")
         cut = self.cuts_windows
         encoded, heard = self._encode(samples, cut=cut), Transcript("", request.language or "en")
         if not request.language:

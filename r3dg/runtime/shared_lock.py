@@ -1,11 +1,11 @@
-"""Lets many threads work side by side, and now and then one alone."""
+"""A readers-writer lock: many threads may hold it together, or one alone."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import Condition
 
 
-class Gate:
+class SharedLock:
     def __init__(self) -> None:
         self.changed = Condition()
         self.inside, self.closed = 0, False
