@@ -1,6 +1,6 @@
 """The bundled models from raw files, on speakers and corpora that they did not train on; and sarcasm by folds.
 
-usage: python -m benchmarks.models DATA [--only text natural acted conditions sarcasm precision half]
+usage: python -m benchmarks.models DATA [--only natural learners acted conditions sarcasm precision half]
 """
 
 import os
@@ -14,8 +14,10 @@ from sklearn.metrics import roc_auc_score
 
 import r3dg
 from benchmarks.common import clips_of, frames_of, mosi, run_parts, share, show, sound_of, word_error_rate
+from benchmarks.readings import OLDEST_CHILD, rows_of, samples_of
 from r3dg.extractors import degrade
 from r3dg.models.checkpoint import Checkpoint
+from r3dg.models.compose import NEUTRAL_BAND
 from r3dg.models.config import STREAMS
 from r3dg.models.samples import Sample
 from r3dg.runtime import gpu
@@ -65,21 +67,34 @@ def emotions(examples: list[Example], *left_out: str) -> Evaluation:
     return Evaluation.of(values, examples, Checkpoint.open("emotion").config.classes)
 
 
-def text(data: Path, work: Path) -> None:
-    for name in ("mosi", "mosei"):
-        show(f"{name} test text", r3dg.evaluate(data / "transcripts" / f"{name}.csv"), *SENTIMENT)
-    show("MELD test text", r3dg.evaluate(data / "transcripts" / "meld_test_sent_emo.csv", "emotion"), "weighted_f1")
-
-
 def reviews(data: Path, work: Path) -> list[Example]:
     """Those of the five speakers whose voices and faces no model trained on."""
     examples = examples_of(heard_in(data, work, "mosi"))
     unseen = [example for example in examples if example.mode != "train"]
     for name, some in (("unseen speakers", unseen), ("all", examples)):
-        for left_out in ((), STREAMS):
-            values = logits("sentiment", [example.sample.without(*left_out) for example in some])
-            show(f"mosi-clips, {name}, without {left_out}", Evaluation.of(values, some, ()), *SENTIMENT)
+        fused, words = (
+            Evaluation.of(logits("sentiment", [example.sample.without(*left_out) for example in some]), some, ())
+            for left_out in ((), STREAMS)
+        )
+        show(f"mosi-clips, {name}", fused, *SENTIMENT)
+        show("  from the words alone", words, *SENTIMENT)
+        harm, speakers = abs(fused.predicted - fused.true) - abs(words.predicted - words.true), np.array(fused.groups)
+        worst = max(harm[speakers == speaker].mean() for speaker in set(fused.groups))
+        print(f"  voice and face add {harm.mean():+.3f} to the MAE, and {worst:+.3f} for the worst speaker")
     return unseen
+
+
+def learners(data: Path, work: Path) -> None:
+    """Unseen learners of English, by age. Their voices all get the same plain words."""
+    rows = [row for mode in ("valid", "test") for row in rows_of(data, "learners", mode)]
+    voices = [sample for mode in ("valid", "test") for sample in samples_of(data, work, "learners", mode)]
+    samples = [replace(sample, text=PLAIN_WORDS) for sample in voices]
+    scores, classes = logits("sentiment", samples)[:, 0], np.array(Checkpoint.open("emotion").config.classes)
+    labels = classes[logits("emotion", samples).argmax(axis=1)]
+    is_child = np.array([int(row["age"]) <= OLDEST_CHILD for row in rows])
+    for name, own in (("children", is_child), ("older learners", ~is_child)):
+        share(f"{name}: sentiment negative", scores[own] < -NEUTRAL_BAND)
+        share(f"{name}: emotion neutral", labels[own] == "neutral")
 
 
 def natural(data: Path, work: Path) -> None:
@@ -220,4 +235,4 @@ def half(data: Path, _work: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, text, natural, acted, conditions, sarcasm, precision, half)
+    run_parts(__doc__, natural, learners, acted, conditions, sarcasm, precision, half)

@@ -30,17 +30,24 @@ def task_loss(logits: Tensor, samples: Sequence[Sample], classes: Classes, setti
     return error(logits[:, 0], targets.float())
 
 
+def _loss_where_known(
+    logits: Tensor, samples: Sequence[Sample | None], classes: Classes, settings: TrainConfig
+) -> Tensor:
+    """The mean over a batch, in which the rows without a sample count as 0."""
+    known = {row: sample for row, sample in enumerate(samples) if sample}
+    if not known:
+        return logits.new_zeros(())
+    return task_loss(logits[list(known)], list(known.values()), classes, settings) * len(known) / len(samples)
+
+
 def reading_loss(readings: Tensor, samples: Sequence[Sample], config: ModelConfig, settings: TrainConfig) -> Tensor:
     """Each reading learns the label of its own part of a composed utterance, or else the utterance's."""
     loss = readings.new_zeros(())
     if len(config.modalities) == 1:
         return loss
     for name in config.read_alone:
-        rows = [row for row, sample in enumerate(samples) if sample.has(name)]
-        if rows:
-            parts = [samples[row].composed_of.get(name, samples[row]) for row in rows]
-            own = readings[rows, MODALITIES.index(name)]
-            loss = loss + task_loss(own, parts, config.classes, settings) * len(rows) / len(samples)
+        parts = [sample.composed_of.get(name, sample) if sample.has(name) else None for sample in samples]
+        loss = loss + _loss_where_known(readings[:, MODALITIES.index(name)], parts, config.classes, settings)
     return loss
 
 
@@ -69,8 +76,6 @@ class Probes(nn.Module):
         """The loss, from states (B, D). Every label of every sample counts the same."""
         loss = task_loss(self.main(states), samples, self.classes, settings)
         for head, (task, classes) in zip(self.sides, self.side_tasks.items(), strict=True):
-            rows = [row for row, sample in enumerate(samples) if task in sample.side_labels]
-            if rows:
-                labelled = [Sample(label=samples[row].side_labels[task]) for row in rows]
-                loss = loss + task_loss(head(states[rows]), labelled, classes, settings) * len(rows) / len(samples)
+            labelled = [Sample(label=s.side_labels[task]) if task in s.side_labels else None for s in samples]
+            loss = loss + _loss_where_known(head(states), labelled, classes, settings)
         return loss

@@ -39,21 +39,24 @@ class Segment:
 
     @property
     def extent(self) -> tuple[float, float]:
-        """When its features start and end: around its words, or else around the speech that was detected in it."""
+        """When its features start and end: around its speech, if it has any."""
         if not self.within:
             return 0, 0
         start, end = self.start, self.end
-        stretches = [(word.start, word.end) for word in self.words] or [
-            stretch for seen in self.within for stretch in seen.window.part(start, end).speech
-        ]
-        if stretches:
+        if stretches := self.speech:
             start, end = stretches[0][0] - MARGIN_SECONDS, stretches[-1][1] + MARGIN_SECONDS
         return max(start, self.within[0].window.start), min(end, self.within[-1].window.end)
 
     @property
+    def speech(self) -> list[tuple[float, float]]:
+        """The start and end of each of its words, or else of each stretch of speech that was detected in it."""
+        if self.words:
+            return [(word.start, word.end) for word in self.words]
+        return [stretch for seen in self.within for stretch in seen.window.part(self.start, self.end).speech]
+
+    @property
     def is_spoken(self) -> bool:
-        """Whether it has words, or else speech was detected in it."""
-        return bool(self.words) or any(seen.window.part(self.start, self.end).speech for seen in self.within)
+        return bool(self.speech)
 
     def flagged(self, flag: str, holds: bool) -> "Segment":
         return replace(self, flags=(*self.flags, flag)) if holds and flag not in self.flags else self
