@@ -14,7 +14,7 @@ from sklearn.metrics import roc_auc_score
 
 import r3dg
 from benchmarks.common import clips_of, frames_of, mosi, run_parts, share, show, sound_of, word_error_rate
-from benchmarks.readings import OLDEST_CHILD, rows_of, samples_of
+from benchmarks.readings import OLDEST_CHILD, PLAIN_WORDS, rows_of, samples_of
 from r3dg.extractors import degrade
 from r3dg.models.checkpoint import Checkpoint
 from r3dg.models.compose import NEUTRAL_BAND
@@ -33,7 +33,6 @@ EXAMPLE = Path(__file__).parents[1] / "examples" / "clip.mp4"
 SENTIMENT = "non0_acc2", "mae", "corr"
 UNPLEASANT = ["anger", "disgust", "fear", "sad"]
 ENGLISH, FOREIGN = ("cremad", "tess"), ("emovo", "urdu")
-PLAIN_WORDS = "The meeting is on Tuesday."  # in place of another language's
 CONDITIONS: dict[str, Callable[[np.ndarray, np.random.Generator], np.ndarray]] = {
     "telephone band": lambda sound, _: degrade.telephone(sound),
     "noise at 20 dB": lambda sound, random: degrade.noisy(sound, random, snr_db=20),

@@ -20,6 +20,7 @@ from r3dg.training.targets import Labels
 from scripts.corpora import WITHOUT_WORDS, clips, extracted
 
 OLDEST_CHILD = 15
+PLAIN_WORDS = "The meeting is on Tuesday."
 
 
 def rows_of(data: Path, corpus: str, mode: str) -> list[dict[str, str]]:
@@ -56,6 +57,12 @@ def acted(corpus: str, part: str, samples: Sequence[Sample]) -> None:
         print(f"  arousal's AUC {arousal:.3f}")
 
 
+def fused(corpus: str, samples: Sequence[Sample]) -> None:
+    logits = np.array([scorer("emotion")(replace(sample, text=PLAIN_WORDS)).logits for sample in samples])
+    given = np.array(scorer("emotion").config.classes)[logits.argmax(axis=1)]
+    share(f"{corpus} with plain words: emotion's accuracy", given == [sample.label for sample in samples])
+
+
 def calm(name: str, samples: Sequence[Sample]) -> None:
     scores = read("sentiment", "audio", samples)
     print(f"{name}, {len(samples)} clips, audio:")
@@ -84,6 +91,8 @@ def measure(data: Path, work: Path, mode: str, other_corpora: Sequence[str]) -> 
         acted(corpus, "audio", samples_of(data, work, corpus, mode))
     for part in ("audio", "face"):
         acted("ravdess", part, samples_of(data, work, "ravdess", mode))
+    for corpus in ("cremad", "ravdess", "readers"):
+        fused(corpus, samples_of(data, work, corpus, mode))
     for corpus in ("readers", "mosi"):
         calm(corpus, samples_of(data, work, corpus, mode))
     learners = samples_of(data, work, "learners", mode)

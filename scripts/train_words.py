@@ -1,6 +1,6 @@
-"""The tables of text that `train_bundled` learns from, and its two adapters.
+"""The tables of text that `train_bundled` learns from, and the adapter of its English encoder.
 
-An adapter learns sentiment, with emotion as a side task, so that both models share one pass over the words.
+The adapter learns sentiment, with emotion as a side task, so that both models share one pass over the words.
 """
 
 from collections.abc import Callable
@@ -10,19 +10,22 @@ from random import Random
 from scripts.corpora import train, write_rows
 from scripts.text_corpora import Sentence, sentences
 
-MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-mpnet-base-v2"
-ADAPTER = "--no-text-dropout --keep last --restyle 0.12 --label-range=-3,3 --adapter-rank 16"
-ENGLISH_ADAPTER = f"{ADAPTER} --epochs 1 --learning-rate 6e-4"
-MULTILINGUAL_ADAPTER = (
-    f"{ADAPTER} --epochs 1 --learning-rate 6e-4 --text-model {MULTILINGUAL_ENCODER} --text-language any"
-)
+ADAPTER = "--no-text-dropout --keep last --label-range=-3,3 --adapter-rank 16 --epochs 1"
 VALIDATION_ROWS = 150  # of each corpus
 
-# How often a corpus's rows come up in an epoch. Rows of a rare emotion come up more often than that.
-ENGLISH = {"goemotions": 0.35, "mosei": 0.45, "dynasent": 1.3, "meld": 0.7, "cebab": 0.2, "xed": 0.15}
-ENGLISH |= {"emobank": 0.25, "brighter": 0.5, "mosi": 1.7, "interviews": 1.0}
-MULTILINGUAL = {"brighter": 0.35, "goemotions": 0.06, "mosei": 0.08, "dynasent": 0.7, "meld": 0.12, "cebab": 0.05}
-MULTILINGUAL |= {"xed": 0.03, "emobank": 0.08, "interviews": 1.0}
+# Each stage's options, and how often a corpus's rows come up in it. Rows of a rare emotion come up more often than that.
+STAGES = {
+    "broad": (
+        "--learning-rate 6e-4 --restyle 0.12",
+        {"goemotions": 0.35, "mosei": 0.45, "dynasent": 1.3, "meld": 0.7, "cebab": 0.2, "xed": 0.15}
+        | {"emobank": 0.25, "brighter": 0.5, "mosi": 1.7, "interviews": 1.0},
+    ),
+    # MOSI is small and its labels are strong, so the broad stage scores its reviews too mildly.
+    "reviews": (
+        "--learning-rate 4e-4 --restyle 0.2 --probe 0.5",
+        {"mosi": 4, "dynasent": 0.7, "mosei": 0.08, "goemotions": 0.025, "meld": 0.15, "interviews": 0.5},
+    ),
+}
 RARE_EMOTIONS, RARE_WEIGHT = ("disgust", "fear"), 2.5
 
 Row = dict[str, str]
@@ -48,20 +51,6 @@ def _splits(data: Path, corpus: str, *, english: bool) -> tuple[list[Sentence], 
     return [one for one in own if one.mode == "train"], Random(0).sample(valid, min(len(valid), VALIDATION_ROWS))
 
 
-def _weighted_tables(data: Path, folder: Path, weights: dict[str, float], *, english: bool) -> list[object]:
-    """`train`'s arguments for the corpora in `weights`."""
-    arguments: list[object] = []
-    for corpus, weight in weights.items():
-        training, valid = _splits(data, corpus, english=english)
-        common = [one for one in training if one.emotion not in RARE_EMOTIONS] + valid
-        rare = [one for one in training if one.emotion in RARE_EMOTIONS]
-        for name, rows, share in ((corpus, common, weight), (f"{corpus}-rare", rare, weight * RARE_WEIGHT)):
-            if rows:
-                table = write_rows(folder / f"{name}.csv", list(map(_row_with_side_tasks, rows)))
-                arguments += [table, "--weight", f"{table}={share}"]
-    return arguments
-
-
 def sampled_table(
     data: Path, table: Path, shares: dict[str, float], as_row: Callable[[Sentence], Row], *, english: bool
 ) -> Path:
@@ -76,11 +65,24 @@ def sampled_table(
     return write_rows(table, [row for row in rows if row["label"]])
 
 
+def _weighted_tables(data: Path, folder: Path, weights: dict[str, float]) -> list[object]:
+    """`train`'s arguments for the English rows of the corpora in `weights`."""
+    arguments: list[object] = []
+    for corpus, weight in weights.items():
+        training, valid = _splits(data, corpus, english=True)
+        common = [one for one in training if one.emotion not in RARE_EMOTIONS] + valid
+        rare = [one for one in training if one.emotion in RARE_EMOTIONS]
+        for name, rows, share in ((corpus, common, weight), (f"{corpus}-rare", rare, weight * RARE_WEIGHT)):
+            if rows:
+                table = write_rows(folder / f"{name}.csv", list(map(_row_with_side_tasks, rows)))
+                arguments += [table, "--weight", f"{table}={share}"]
+    return arguments
+
+
 def english_adapter(data: Path, work: Path) -> Path:
-    tables = _weighted_tables(data, work / "english", ENGLISH, english=True)
-    return train(work / "english.safetensors", tables, ENGLISH_ADAPTER)
-
-
-def multilingual_adapter(data: Path, work: Path) -> Path:
-    tables = _weighted_tables(data, work / "multilingual", MULTILINGUAL, english=False)
-    return train(work / "multilingual.safetensors", tables, MULTILINGUAL_ADAPTER)
+    latest = None
+    for name, (options, weights) in STAGES.items():
+        tables = _weighted_tables(data, work / "english", weights)
+        latest = train(work / f"english-{name}.safetensors", tables, f"{ADAPTER} {options}", latest)
+    assert latest
+    return latest

@@ -20,7 +20,7 @@ from r3dg.models.trainable import Trainable
 from r3dg.pipeline.verdict import disagree
 from r3dg.runtime import network
 from r3dg.runtime.compute import Compute
-from scripts.corpora import clips
+from scripts.corpora import clips, write_rows
 from scripts.synthetic import silence, write
 
 MODELS = ["sentiment", "emotion", "arousal"]
@@ -43,6 +43,20 @@ def test_a_complaint_with_a_grin_has_mixed_signals(results):
         "face": None,
     }
     assert plain.scores["arousal"].readings["voice"].score == plain.scores["arousal"].score
+
+
+def test_a_steady_smile_is_no_opinion(results):
+    assert [row.readings["face"].label for row in results] == ["positive"] * 4
+    assert [row.score for row in results] == [row.readings["words"].score for row in results]
+    assert (results[2].label, results[2].scores["emotion"].label) == ("neutral", "neutral")
+
+
+@pytest.mark.parametrize("model", ["sentiment", "emotion"])
+def test_non_answers_questions_and_identity_are_no_opinion(tmp_path, model):
+    texts = "I don't know.", "I am disabled.", "Was it good or bad?", "My sister is Muslim.", "No, no."
+    rows = [{"text": text, "label": "neutral" if model == "emotion" else 0, "mode": "test"} for text in texts]
+    result = r3dg.evaluate(write_rows(tmp_path / "texts.csv", rows), model)
+    assert abs(result.predicted - result.true).max() < 0.5
 
 
 def test_each_reading_depends_on_its_own_part_alone():

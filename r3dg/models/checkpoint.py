@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 3
 WEIGHTS_DIR = Path(__file__).absolute().parent / "weights"
 # The languages for which docs/models.md has figures of the bundled models.
-CHECKED_LANGUAGES = ("en",)
+CHECKED_LANGUAGES = ("ar", "de", "en", "es", "fr", "hi", "it", "pt", "ro", "ru", "sv", "uk", "zh")
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,9 @@ class ModelConfig(Settings):
     diversity: float = setting(0.5, "Penalty on a window that overlaps and resembles a chosen one.")
     fixed_target: bool = setting(True, "Keep reconstruction from moving its target, which it would make constant.")
     readings: bool = setting(True, "Also learn to read the words, the voice and the face each alone.")
-    caution: float = setting(0.0, "Voice and face are ignored unless they move the words' verdict by more than this.")
+    caution: float = setting(
+        0.0, "Voice and face are ignored unless the voice moves the words' verdict by more than this."
+    )
     score_labels: Literal["polarity", "arousal"] = setting(
         "polarity", "What a score is called: negative, neutral or positive; or subdued, ordinary or animated."
     )

@@ -117,16 +117,21 @@ class R3DG(nn.Module):
                     readings[name] = self.read[name](summary).float()
             selections.append(selection)
 
+        streams = blends[0] if blends else None
         if len(blends) == 2:
             # Exactly zero without either, so training these branches leaves text-only scores as they were.
-            blends = [self.fuse_streams(*blends) * (audio_lengths + face_lengths > 0)[:, None]]
-        logits = self.verdict(query, blends[0] if blends else None)
+            streams = self.fuse_streams(*blends) * (audio_lengths + face_lengths > 0)[:, None]
+        logits = self.verdict(query, streams)
         if len(self.config.modalities) == 1:
             readings[self.config.modalities[0]] = logits
         elif query is not None and (self.config.readings or self.config.caution):
             readings["text"] = self.verdict(query, None)
-            if not self.training:
-                logits = self.with_caution(logits, readings["text"])
+            if self.config.caution and not self.training:
+                without_face = logits
+                if len(blends) == 2:
+                    voice = self.fuse_streams(blends[0], torch.zeros_like(blends[1])) * (audio_lengths > 0)[:, None]
+                    without_face = self.verdict(query, voice)
+                logits = self.with_caution(logits, readings["text"], without_face)
         every_part = [readings.get(name, torch.zeros_like(logits)) for name in MODALITIES]
         return Output(logits, reconstruction, selections[0], selections[1], torch.stack(every_part, dim=1))
 
@@ -136,16 +141,17 @@ class R3DG(nn.Module):
             return self.head(streams).float()
         return self.head(self.fuse_text(text, torch.zeros_like(text) if streams is None else streams)).float()
 
-    def with_caution(self, fused: Tensor, words: Tensor) -> Tensor:
+    def with_caution(self, fused: Tensor, words: Tensor, without_face: Tensor) -> Tensor:
         """The words' logits, except where voice and face move them far. Small moves are mostly a person's manner.
 
-        A move is the change of the score, or the share of the probability that goes to other classes.
+        So is a smile beside a calm voice, however broad. That is why the voice must move them far by itself too.
         """
-        if not self.config.caution:
-            return fused
-        if self.config.classes:
-            move = (fused.softmax(dim=-1) - words.softmax(dim=-1)).abs().sum(dim=-1, keepdim=True) / 2
-        else:
-            move = (fused - words).abs()
+        move = torch.minimum(self.distance(fused, words), self.distance(without_face, words))
         trust = ((move / self.config.caution - 1) / (FULL_TRUST - 1)).clamp(0, 1)
         return words + trust * (fused - words)
+
+    def distance(self, first: Tensor, second: Tensor) -> Tensor:
+        """Between two verdicts: the change of the score, or the share of the probability that goes to other classes."""
+        if self.config.classes:
+            return (first.softmax(dim=-1) - second.softmax(dim=-1)).abs().sum(dim=-1, keepdim=True) / 2
+        return (first - second).abs()
