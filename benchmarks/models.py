@@ -228,9 +228,11 @@ def half(data: Path, _work: Path) -> None:
             r3dg.run(videos, segment="whole" if len(videos) > 1 else "auto", speakers=1, cache=False, **options)
             for options in ({"device": "cuda"}, {"device": "cpu", "precision": "float32"})
         )
-        pairs = zip(rounded, exact, strict=True)
-        gaps = [abs(a.score - b.score) for a, b in pairs if word_error_rate([a.text], [b.text]) == 0]
+        pairs = [(a, b) for a, b in zip(rounded, exact, strict=True) if word_error_rate([a.text], [b.text]) == 0]
+        gaps = [abs(a.score - b.score) for a, b in pairs]
         print(f"{name}: {len(gaps)} of {len(exact)} rows have equal words, and differ by at most {max(gaps):.3f}")
+        gaps = [abs(a.readings["voice"].score - b.readings["voice"].score) for a, b in pairs]
+        print(f"  the voice's readings differ by at most {max(gaps):.3f}")
 
 
 if __name__ == "__main__":

@@ -49,7 +49,9 @@ def test_the_readmes_command_in_half_precision(float32, monkeypatch):
         assert set(psutil.Process().children()) <= before  # finished work starts no GPU
     for row, expected in zip(results, float32.run(EXAMPLE), strict=True):
         assert (letters(row.text), row.score) == (letters(expected.text), pytest.approx(expected.score, abs=0.05))
-    assert [row.score for row in results] != [row.score for row in float32.run(EXAMPLE)]
+    rounded, exact = ([row.readings["voice"].score for row in rows] for rows in (results, float32.run(EXAMPLE)))
+    assert rounded != exact
+    assert rounded == pytest.approx(exact, abs=0.05)
 
 
 def test_workers_and_forks_get_the_float32_rows_and_the_users_process_never_imports_torch(float32, clip, bad_clip):

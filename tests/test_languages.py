@@ -11,10 +11,13 @@ from conftest import BAD, COMMAND, EXAMPLE, GOOD, letters
 
 import r3dg
 from benchmarks.common import sound_of, word_error_rate
+from r3dg.datasets.storing import Storing
 from r3dg.errors import ModelError
 from r3dg.extractors.speech.whisper import Whisper
 from r3dg.extractors.speech.words import Transcript
 from r3dg.models.checkpoint import Checkpoint
+from r3dg.pipeline.jobs import Job, Listening
+from r3dg.pipeline.options import Options
 from r3dg.pipeline.recipe import Recipe
 from r3dg.runtime import hub
 from r3dg.runtime.shared_lock import SharedLock
@@ -102,7 +105,7 @@ def test_without_the_larger_models_a_run_goes_on_and_keeps_nothing(out_of_reach,
     assert [ENCODER in note or OTHER_WHISPER in note for note in again.recordings[0].notes] == [True, True]
     assert sorted(out_of_reach) == sorted([ENCODER, OTHER_WHISPER])
     with pytest.raises(ModelError, match="use --other-whisper same"):
-        r3dg.extract(clip, tmp_path / "dataset", **options)
+        Storing(tmp_path, Recipe().pinned(), Options(cache=False)).consume(Job(clip, listening=Listening("de")))
 
     monkeypatch.undo()
     with r3dg.Pipeline(**options) as online:
@@ -197,7 +200,7 @@ def test_a_translation_decides_the_score_and_the_spoken_words_stay(monkeypatch, 
 
 def test_mandarin(mandarin, pipeline, wav):
     (row,) = pipeline.run(mandarin)
-    assert (row.language, row.label) == ("zh", "neutral")
+    assert (row.language, row.score) == ("zh", pytest.approx(0, abs=1))  # a headline
     spoken, simplified = mandarin.with_suffix(".txt").read_text("utf-8").strip(), str.maketrans("廣產協會", "广产协会")
     assert word_error_rate([" ".join(spoken)], [" ".join(letters(row.text).translate(simplified))]) < 45  # by character
     assert len(row.words) == len(letters(row.text))

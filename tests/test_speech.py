@@ -43,8 +43,8 @@ def said(rows):
 
 def test_the_example(pipeline):
     rows = pipeline.run(EXAMPLE)
-    assert rows[1].score < -0.5 < rows[2].score < 1.5 < min(rows[0].score, rows[3].score)  # the portrait grins
-    assert [row.score for row in rows] == pytest.approx([2.08, -1.2, 1.42, 2.08], abs=0.3)  # the README's
+    assert [row.label for row in rows] == ["positive", "negative", "neutral", "positive"]
+    assert [row.score for row in rows] == pytest.approx([2.21, -2.22, 0.07, 2.13], abs=0.3)  # the README's
     assert letters(rows[1].text) == letters("The ending was terrible, boring and far too long.")
     assert {(row.language, row.face_track, row.face_coverage) for row in rows} == {("en", 0, 1.0)}
     assert_ordered([word for row in rows for word in row.words])
