@@ -13,7 +13,7 @@ from scripts.text_corpora import Sentence, sentences
 ADAPTER = "--no-text-dropout --keep last --label-range=-3,3 --adapter-rank 16 --epochs 1"
 VALIDATION_ROWS = 150  # of each corpus
 
-# Each stage's options, and how often a corpus's rows come up in it. Rows of a rare emotion come up more often than that.
+# Each stage's options, and how often a corpus's rows come up in it. Those of a rare emotion come up more often.
 STAGES = {
     "broad": (
         "--learning-rate 6e-4 --restyle 0.12",
