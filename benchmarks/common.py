@@ -55,6 +55,12 @@ def scorer(model: str) -> Scorer:
     return Scorer(Checkpoint.open(model), Compute.choose(), TEXT_NETWORKS)
 
 
+def verdicts(model: str, logits: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
+    """Scores, or the names of the likeliest classes."""
+    classes = scorer(model).config.classes
+    return np.array(classes)[np.argmax(logits, axis=1)] if classes else np.array(logits)[:, 0]
+
+
 def mosi(data: Path) -> list[Entry]:
     return read_corpus(data / "mosi-clips" / "label.csv")
 

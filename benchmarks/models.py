@@ -13,7 +13,7 @@ import torch
 from sklearn.metrics import roc_auc_score
 
 import r3dg
-from benchmarks.common import clips_of, frames_of, mosi, run_parts, share, show, sound_of, word_error_rate
+from benchmarks.common import clips_of, frames_of, mosi, run_parts, share, show, sound_of, verdicts, word_error_rate
 from benchmarks.readings import OLDEST_CHILD, PLAIN_WORDS, rows_of, samples_of
 from r3dg.extractors import degrade
 from r3dg.models.checkpoint import Checkpoint
@@ -88,8 +88,7 @@ def learners(data: Path, work: Path) -> None:
     rows = [row for mode in ("valid", "test") for row in rows_of(data, "learners", mode)]
     voices = [sample for mode in ("valid", "test") for sample in samples_of(data, work, "learners", mode)]
     samples = [replace(sample, text=PLAIN_WORDS) for sample in voices]
-    scores, classes = logits("sentiment", samples)[:, 0], np.array(Checkpoint.open("emotion").config.classes)
-    labels = classes[logits("emotion", samples).argmax(axis=1)]
+    scores, labels = (verdicts(model, logits(model, samples)) for model in ("sentiment", "emotion"))
     is_child = np.array([int(row["age"]) <= OLDEST_CHILD for row in rows])
     for name, own in (("children", is_child), ("older learners", ~is_child)):
         share(f"{name}: sentiment negative", scores[own] < -NEUTRAL_BAND)
@@ -97,9 +96,8 @@ def learners(data: Path, work: Path) -> None:
 
 
 def natural(data: Path, work: Path) -> None:
-    classes = np.array(Checkpoint.open("emotion").config.classes)
     liked = [example.sample for example in reviews(data, work) if example.sample.label >= 1]
-    share("  of +1 or more, called unpleasant", np.isin(classes[logits("emotion", liked).argmax(axis=1)], UNPLEASANT))
+    share("  of +1 or more, called unpleasant", np.isin(verdicts("emotion", logits("emotion", liked)), UNPLEASANT))
     show("readers called neutral", emotions(examples_of(heard_in(data, work, "readers"))), "accuracy")
     for left_out in ((), STREAMS):
         result = emotions(examples_of(heard_in(data, work, "sitcom")), *left_out)

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from sklearn.metrics import recall_score, roc_auc_score
 
-from benchmarks.common import run_parts, scorer, share
+from benchmarks.common import run_parts, scorer, share, verdicts
 from r3dg.models.compose import NEUTRAL_BAND
 from r3dg.models.config import MODALITIES
 from r3dg.models.samples import Sample
@@ -35,10 +35,7 @@ def samples_of(data: Path, work: Path, corpus: str, mode: str) -> list[Sample]:
 
 
 def read(model: str, part: str, samples: Sequence[Sample]) -> np.ndarray:
-    """Scores, or the names of classes."""
-    logits = np.array([scorer(model)(sample).readings[part] for sample in samples])
-    classes = scorer(model).config.classes
-    return np.array(classes)[logits.argmax(axis=1)] if classes else logits[:, 0]
+    return verdicts(model, [scorer(model)(sample).readings[part] for sample in samples])
 
 
 def auc(scores: np.ndarray, labels: np.ndarray, upper: Sequence[str], lower: Sequence[str]) -> float:
@@ -58,8 +55,7 @@ def acted(corpus: str, part: str, samples: Sequence[Sample]) -> None:
 
 
 def fused(corpus: str, samples: Sequence[Sample]) -> None:
-    logits = np.array([scorer("emotion")(replace(sample, text=PLAIN_WORDS)).logits for sample in samples])
-    given = np.array(scorer("emotion").config.classes)[logits.argmax(axis=1)]
+    given = verdicts("emotion", [scorer("emotion")(replace(sample, text=PLAIN_WORDS)).logits for sample in samples])
     share(f"{corpus} with plain words: emotion's accuracy", given == [sample.label for sample in samples])
 
 

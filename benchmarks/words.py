@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from sklearn.metrics import f1_score
 
-from benchmarks.common import run_parts, scorer, share
+from benchmarks.common import run_parts, scorer, share, verdicts
 from r3dg.models.compose import NEUTRAL, mood
 from r3dg.models.samples import Sample
 from scripts.text_corpora import Sentence, sentences
@@ -20,10 +20,7 @@ WITHOUT_OPINION = ("identity", "non-answer", "question")  # kinds of our own sen
 
 
 def predicted(model: str, rows: Sequence[Sentence]) -> np.ndarray:
-    """Scores, or the names of classes."""
-    logits = np.array([scorer(model).for_language(row.language)(Sample(row.text)).logits for row in rows])
-    classes = scorer(model).config.classes
-    return np.array(classes)[logits.argmax(axis=1)] if classes else logits[:, 0]
+    return verdicts(model, [scorer(model).for_language(row.language)(Sample(row.text)).logits for row in rows])
 
 
 def polarities(rows: Sequence[Sentence]) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from r3dg.cli import options, printing
+from r3dg.errors import ModelError
 from r3dg.models.checkpoint import Checkpoint
 from r3dg.pipeline.cache import Cache
 from r3dg.records import BUNDLED_MODELS
@@ -60,12 +61,14 @@ def doctor(fetch: bool, multilingual: bool, models: tuple[str, ...], as_json: bo
     from r3dg.pipeline import doctor
     from r3dg.pipeline.options import Options
     from r3dg.runtime.compute import Compute
+    from r3dg.runtime.downloads import OTHER_SOURCES
 
     checkpoints, chosen = [Checkpoint.open(model) for model in models], Options(**options.given(settings))
     compute, damaged = Compute.choose(chosen.device, chosen.precision), doctor.repair(chosen)
-    if fetch or multilingual:
-        doctor.fetch(checkpoints, compute, multilingual=multilingual)
+    missing = doctor.fetch(checkpoints, compute, multilingual=multilingual) if fetch or multilingual else []
     (printing.as_json if as_json else printing.outline)(doctor.examine(checkpoints, chosen, compute, damaged))
+    if missing:
+        raise ModelError(f"All is ready but {' and '.join(missing)}. {OTHER_SOURCES}")
 
 
 @click.command()

@@ -14,7 +14,6 @@ from r3dg.pipeline.recipe import KEYWORDS, Recipe
 from r3dg.pipeline.scoring import Scoring
 from r3dg.runtime import conversions, hub, machine, progress
 from r3dg.runtime.compute import Compute, has_dot_product
-from r3dg.runtime.downloads import OTHER_SOURCES
 from r3dg.runtime.folders import models_dir
 
 LIBRARIES = ("torch", "onnxruntime", "av")
@@ -24,10 +23,10 @@ def _recipe(checkpoint: Checkpoint) -> Recipe:
     return Recipe.from_stored(checkpoint.recipe, checkpoint.path) if checkpoint.recipe else Recipe().pinned()
 
 
-def fetch(checkpoints: list[Checkpoint], compute: Compute, *, multilingual: bool) -> None:
+def fetch(checkpoints: list[Checkpoint], compute: Compute, *, multilingual: bool) -> list[str]:
     """Downloads and converts all that `run` needs for these models: in English, or in any language.
 
-    A small file that cannot be had is an error only at the end, since runs work without it.
+    Returns the names of the small files that could not be had. Runs work without them.
     """
     failures = []
     for file in (YUNET, VOICE_MODEL):
@@ -41,8 +40,7 @@ def fetch(checkpoints: list[Checkpoint], compute: Compute, *, multilingual: bool
         scoring.load_networks()
         if multilingual:
             scoring.load_multilingual_networks()
-    if failures:
-        raise ModelError(f"All is ready but {' and '.join(failures)}. {OTHER_SOURCES}")
+    return failures
 
 
 def repair(options: Options) -> list[str]:

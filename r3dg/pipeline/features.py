@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -19,10 +20,14 @@ class Features:
     tensors: dict[str, np.ndarray]
     has_voice: bool = True  # False if its audio features are of silence or noise
 
+    @cached_property
+    def language(self) -> str:
+        """Of its text."""
+        return language_of_text(self.utterance.text, self.utterance.language, self.utterance.flags)
+
     @property
     def sample(self) -> Sample:
-        row = self.utterance
-        return replace(to_sample(row.text, self.tensors), language=language_of_text(row.text, row.language, row.flags))
+        return replace(to_sample(self.utterance.text, self.tensors), language=self.language)
 
 
 def to_sample(text: str, tensors: Mapping[str, np.ndarray]) -> Sample:

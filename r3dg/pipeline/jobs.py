@@ -79,8 +79,8 @@ class Job:
     @property
     def added_columns(self) -> list[str]:
         """What its rows have beside their own fields."""
-        passed = dict.fromkeys(title for cells in self.columns for title, _ in cells)
-        return [*passed, SPOKEN_TEXT] if self.listening.translate else list(passed)
+        passed = [title for cells in self.columns for title, _ in cells]
+        return [*passed, SPOKEN_TEXT] if self.listening.translate else passed
 
     @property
     def needs_voices(self) -> bool:

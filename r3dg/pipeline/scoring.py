@@ -14,7 +14,7 @@ from r3dg.pipeline.features import Features
 from r3dg.pipeline.jobs import Job, Outcome
 from r3dg.pipeline.options import Options
 from r3dg.pipeline.recipe import Recipe
-from r3dg.records import SPOKEN_TEXT, Recording, Utterance, language_of_text
+from r3dg.records import SPOKEN_TEXT, Recording, Utterance
 from r3dg.runtime import hub
 from r3dg.runtime.compute import Compute
 from r3dg.runtime.files import digest
@@ -67,13 +67,8 @@ class Scoring(Consumer):
 
     def _multilingual_encoders(self, features: Features) -> set[str]:
         """Those that an utterance's language calls for. English needs none."""
-        row = features.utterance
-        language = language_of_text(row.text, row.language, row.flags)
-        return {
-            one.multilingual.config.text_model
-            for one in self.checkpoints.values()
-            if row.words and one.multilingual and not one.knows(language)
-        }
+        chosen = [one.for_language(features.language) for one in self.checkpoints.values() if features.utterance.words]
+        return {one.config.text_model for one in chosen if one not in self.checkpoints.values()}
 
     def key(self, job: Job, content: str) -> str:
         contexts = [self.key(c, self._content(c)) if isinstance(c, Job) else c for c in job.contexts or ()]

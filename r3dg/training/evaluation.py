@@ -162,7 +162,8 @@ def predict(checkpoint: Checkpoint, samples: Sequence[Sample], compute: Compute)
     """Logits (samples, outputs)."""
     _check(samples, checkpoint.config)
     scorer, logits = Scorer(checkpoint, compute), []
-    scorers = {language: _loaded(scorer, language) for language in {sample.language for sample in samples}}
+    on_demand, languages = OnDemand(), {sample.language for sample in samples}
+    scorers = {language: _loaded(scorer, language, on_demand) for language in languages}
     with progress.bar("Scoring", len(samples)) as bar, ThreadPoolExecutor(compute.lanes) as threads:
         for prediction in threads.map(lambda sample: scorers[sample.language](sample), samples):
             logits.append(prediction.logits)
@@ -170,10 +171,10 @@ def predict(checkpoint: Checkpoint, samples: Sequence[Sample], compute: Compute)
     return np.array(logits)
 
 
-def _loaded(scorer: Scorer, language: str) -> Scorer:
+def _loaded(scorer: Scorer, language: str, on_demand: OnDemand) -> Scorer:
     """The scorer for a language. A few stray rows must not stop an English table on a machine that is offline."""
     chosen = scorer.for_language(language)
-    if chosen is not scorer and (problem := OnDemand().problem(chosen.config.text_model)):
+    if chosen is not scorer and (problem := on_demand.problem(chosen.config.text_model)):
         progress.log.warning("Rows in the language %r are read as English, so expect errors. %s", language, problem)
         chosen = scorer
     chosen.load()
