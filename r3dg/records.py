@@ -224,8 +224,8 @@ ROW_FIELDS = {field.name: field.type for field in fields(Utterance)[:-3]}
 
 
 def is_numbered(speaker: str) -> bool:
-    """Whether it is a name such as S1, which stands for another person in every recording."""
-    return bool(re.fullmatch(r"(?i)(s|speaker[ _]?)\d+", speaker))
+    """Whether it is a name such as S1, spk_0, Speaker A, 0 or A, which is another person in every recording."""
+    return bool(re.fullmatch(r"(?i)s\d+|(speaker|spk)([ _-]?\d+|[ _-][a-z])|[a-z\d]", speaker))
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,11 @@
 """Train the bundled models, through the public commands. The same command resumes.
 
-First an adapter of the English encoder learns from tables of text. With that frozen, `sentiment` and `emotion` learn
-voices and faces from composed utterances. Each then gets a copy for other languages, in which only the projection of a
-multilingual encoder's state learns. `arousal` learns from voices only. The face encoder, the lip match and the
-voiceprints' map have their own scripts.
+1. An adapter of the English encoder learns from tables of text.
+2. With that frozen, `sentiment` and `emotion` learn voices and faces from composed utterances.
+3. With those frozen, the English adapter learns on, and a multilingual encoder gets an adapter too.
+4. Each model is joined to each of these two adapters. Only the projection of the encoder's state learns.
+
+`arousal` learns from voices only. The face encoder, the lip match and the voiceprints' map have their own scripts.
 
 usage: python -m scripts.train_bundled DATA [--only sentiment emotion arousal]
 """
@@ -16,7 +18,7 @@ from pathlib import Path
 
 from r3dg.models.checkpoint import WEIGHTS_DIR
 from scripts.corpora import command, read_rows, train, voices_and_faces, write_rows
-from scripts.train_words import emotion_row, english_adapter, sampled_table, sentiment_row
+from scripts.train_words import adapter, emotion_row, sampled_table, sentiment_row
 
 HEAD = (
     "--freeze text --loss squared --keep last --restyle 0 --probe 0 --batch-size 64 --epochs 4 --learning-rate 5e-4"
@@ -28,20 +30,15 @@ COMPOSED = (
     " --modality-dropout 0 --restyle 0 --votes 0 --agree 0.4 --disagree 0.15 --reading-weight 1"
     " --timbre 0.8 --augment 0.15 --weight-decay 0.3"
 )
-EMOTION = (
-    "--freeze text --epochs 14 --learning-rate 4e-3 --label-smoothing 0.1 --doubt 0.7 --caution 0.3"
-    " --relabel joy=happy,sadness=sad,calm=neutral,angry=anger,fearful=fear,surprised=surprise"
-)
+EMOTION = "--freeze text --epochs 14 --learning-rate 4e-3 --label-smoothing 0.1 --doubt 0.7 --caution 0.3"
+EMOTION_NAMES = "--relabel joy=happy,sadness=sad,calm=neutral,angry=anger,fearful=fear,surprised=surprise"
 # With the last fusion frozen too, scores from words alone stay exactly as they were.
-SENTIMENT = (
-    "--freeze text,head --epochs 12 --learning-rate 3e-3 --doubt 0.85 --caution 0.7 --loss squared --label-range=-3,3"
-    " --relabel neutral=0,calm=0,happy=2.5,anger=-2,angry=-2,sad=-2,"
+SENTIMENT = "--freeze text,head --epochs 12 --learning-rate 3e-3 --doubt 0.85 --caution 0.7 --loss squared"
+SENTIMENT_SCORES = (
+    "--label-range=-3,3 --relabel neutral=0,calm=0,happy=2.5,anger=-2,angry=-2,sad=-2,"
     "fear=-1.5,fearful=-1.5,disgust=,surprise=,surprised="
 )
-MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-mpnet-base-v2"
-MULTILINGUAL = (
-    "--freeze text,streams,head --keep last --restyle 0 --batch-size 64 --epochs 10 --learning-rate 2e-3 --alpha 0"
-)
+JOINING = "--freeze text,streams,head --keep last --restyle 0 --batch-size 64 --alpha 0"
 
 # The share of each corpus of text in a table for a frozen encoder.
 EMOTION_WORDS = {"goemotions": 0.16, "meld": 0.55, "interviews": 0.7}
@@ -103,37 +100,35 @@ def as_scored(table: Path, model: Path) -> Path:
     return words
 
 
-def multilingual(data: Path, work: Path, model: Path, table: Path, options: str) -> Path:
-    """`--text-from` takes a checkpoint, so a first one is made that only names the encoder."""
-    own = sampled_table(data, work / "interviews.csv", {"interviews": 0.1}, sentiment_row, english=False)
-    naming = f"--text-model {MULTILINGUAL_ENCODER} --text-language any --tuning frozen --epochs 1"
-    sources = [table, "--text-from", train(work / "multilingual.safetensors", [own], naming)]
-    return train(model.with_stem(f"{model.stem}-multilingual"), sources, f"{MULTILINGUAL} {options}", model)
+def first_adapter(data: Path, work: Path) -> Path:
+    return adapter(data, work, "reviews", init=adapter(data, work, "broad"))
 
 
 def sentiment_of_words(data: Path, work: Path) -> Path:
     """New layers on the adapter. Its own learned the median, which is exactly 0 for every mild opinion."""
     others = sampled_table(data, work / "head-others.csv", HEAD_WORDS, sentiment_row, english=True)
     mosi = sampled_table(data, work / "head-mosi.csv", {"mosi": 1}, sentiment_row, english=True)
-    sources = [others, mosi, "--weight", f"{mosi}=2", "--text-from", english_adapter(data, work)]
+    sources = [others, mosi, "--weight", f"{mosi}=2", "--text-from", first_adapter(data, work)]
     return train(work / "sentiment-words.safetensors", sources, HEAD)
 
 
-def english_sentiment(data: Path, work: Path) -> Path:
+def composed_sentiment(data: Path, work: Path) -> Path:
     of_words = sentiment_of_words(data, work)
     table = sampled_table(data, work / "sentiment-words.csv", SENTIMENT_WORDS, sentiment_row, english=True)
     words = as_scored(table, of_words)
     sources = ["--words", words, "--weight", f"{words}=1", *parts(data, work, SENTIMENT_WEIGHTS)]
-    return train(work / "sentiment.safetensors", sources, f"{COMPOSED} {SENTIMENT}", of_words)
+    return train(
+        work / "sentiment-composed.safetensors", sources, f"{COMPOSED} {SENTIMENT} {SENTIMENT_SCORES}", of_words
+    )
 
 
-def english_emotion(data: Path, work: Path) -> Path:
+def composed_emotion(data: Path, work: Path) -> Path:
     """Its sentences come up alone, and as parts of composed utterances."""
     table = sampled_table(data, work / "emotion-words.csv", EMOTION_WORDS, emotion_row, english=True)
     sources: list[object] = [voices_and_faces(data, work, "ravdess", worse=worse) for worse in (False, True)]
     sources += [table, "--words", table, "--weight", f"{table}=0.25", *parts(data, work, EMOTION_WEIGHTS)]
-    sources += ["--text-from", english_adapter(data, work)]
-    return train(work / "emotion.safetensors", sources, f"{COMPOSED} {EMOTION}")
+    sources += ["--text-from", first_adapter(data, work)]
+    return train(work / "emotion-composed.safetensors", sources, f"{COMPOSED} {EMOTION} {EMOTION_NAMES}")
 
 
 def sentiment(data: Path, work: Path) -> list[Path]:

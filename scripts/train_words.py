@@ -1,11 +1,12 @@
-"""The tables of text that `train_bundled` learns from, and the adapter of its English encoder.
+"""The tables of text that `train_bundled` learns from, and the adapters of its two text encoders.
 
-The adapter learns sentiment, with emotion as a side task, so that both models share one pass over the words.
+An adapter learns sentiment, with emotion as a side task, so that both models share one pass over the words.
 """
 
 from collections.abc import Callable
 from pathlib import Path
 from random import Random
+from typing import NamedTuple
 
 from scripts.corpora import train, write_rows
 from scripts.text_corpora import Sentence, sentences
@@ -13,20 +14,41 @@ from scripts.text_corpora import Sentence, sentences
 ADAPTER = "--no-text-dropout --keep last --label-range=-3,3 --adapter-rank 16 --epochs 1"
 VALIDATION_ROWS = 150  # of each corpus
 
-# Each stage's options, and how often a corpus's rows come up in it. Those of a rare emotion come up more often.
+MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-mpnet-base-v2"
+RARE_EMOTIONS, RARE_WEIGHT = ("disgust", "fear"), 2.5  # English rows of these come up so much more often
+
+
+class Stage(NamedTuple):
+    """One epoch of an adapter."""
+
+    options: str
+    weights: dict[str, float]  # how often each corpus's rows come up
+    english: bool = True
+
+
 STAGES = {
-    "broad": (
+    "broad": Stage(
         "--learning-rate 6e-4 --restyle 0.12",
         {"goemotions": 0.35, "mosei": 0.45, "dynasent": 1.3, "meld": 0.7, "cebab": 0.2, "xed": 0.15}
         | {"emobank": 0.25, "brighter": 0.5, "mosi": 1.7, "interviews": 1.0},
     ),
     # MOSI is small and its labels are strong, so the broad stage scores its reviews too mildly.
-    "reviews": (
+    "reviews": Stage(
         "--learning-rate 4e-4 --restyle 0.2 --probe 0.5",
         {"mosi": 4, "dynasent": 0.7, "mosei": 0.08, "goemotions": 0.025, "meld": 0.15, "interviews": 0.5},
     ),
+    # Under the finished voice, face and fusion, mostly on what people said aloud.
+    "spoken": Stage(
+        "--learning-rate 5e-4 --restyle 0.15 --freeze streams,head --alpha 0",
+        {"mosei": 0.6, "mosi": 4, "meld": 0.9, "dynasent": 1.2, "goemotions": 0.12, "interviews": 0.7},
+    ),
+    "multilingual": Stage(
+        f"--learning-rate 8e-4 --restyle 0.05 --loss squared --text-model {MULTILINGUAL_ENCODER} --text-language any",
+        {"brighter": 0.8, "dynasent": 0.8, "mosei": 0.08, "cebab": 0.08, "emobank": 0.08, "meld": 0.08}
+        | {"goemotions": 0.04, "interviews": 1.0},
+        english=False,
+    ),
 }
-RARE_EMOTIONS, RARE_WEIGHT = ("disgust", "fear"), 2.5
 
 Row = dict[str, str]
 
@@ -44,6 +66,10 @@ def _row_with_side_tasks(one: Sentence) -> Row:
     return sentiment_row(one) | sides
 
 
+def _is_rare(one: Sentence) -> bool:
+    return one.language == "en" and one.emotion in RARE_EMOTIONS
+
+
 def _splits(data: Path, corpus: str, *, english: bool) -> tuple[list[Sentence], list[Sentence]]:
     """Its training rows, and a few for validation."""
     own = [one for one in sentences(data, corpus, "train", "valid") if one.language == "en" or not english]
@@ -59,30 +85,21 @@ def sampled_table(
     for corpus, share in shares.items():
         training, valid = _splits(data, corpus, english=english)
         for one in training:
-            if Random(one.text).random() < share * (RARE_WEIGHT if one.emotion in RARE_EMOTIONS else 1):
+            if Random(one.text).random() < share * (RARE_WEIGHT if _is_rare(one) else 1):
                 rows.append(as_row(one))
         rows += map(as_row, valid)
     return write_rows(table, [row for row in rows if row["label"]])
 
 
-def _weighted_tables(data: Path, folder: Path, weights: dict[str, float]) -> list[object]:
-    """`train`'s arguments for the English rows of the corpora in `weights`."""
-    arguments: list[object] = []
-    for corpus, weight in weights.items():
-        training, valid = _splits(data, corpus, english=True)
-        common = [one for one in training if one.emotion not in RARE_EMOTIONS] + valid
-        rare = [one for one in training if one.emotion in RARE_EMOTIONS]
-        for name, rows, share in ((corpus, common, weight), (f"{corpus}-rare", rare, weight * RARE_WEIGHT)):
+def adapter(data: Path, work: Path, name: str, *options: object, init: Path | None = None) -> Path:
+    """Trains one of the `STAGES`."""
+    stage, sources = STAGES[name], list[object]()
+    for corpus, weight in stage.weights.items():
+        training, valid = _splits(data, corpus, english=stage.english)
+        common = [one for one in training if not _is_rare(one)] + valid
+        rare = [one for one in training if _is_rare(one)]
+        for part, rows, share in ((corpus, common, weight), (f"{corpus}-rare", rare, weight * RARE_WEIGHT)):
             if rows:
-                table = write_rows(folder / f"{name}.csv", list(map(_row_with_side_tasks, rows)))
-                arguments += [table, "--weight", f"{table}={share}"]
-    return arguments
-
-
-def english_adapter(data: Path, work: Path) -> Path:
-    latest = None
-    for name, (options, weights) in STAGES.items():
-        tables = _weighted_tables(data, work / "english", weights)
-        latest = train(work / f"english-{name}.safetensors", tables, f"{ADAPTER} {options}", latest)
-    assert latest
-    return latest
+                table = write_rows(work / name / f"{part}.csv", list(map(_row_with_side_tasks, rows)))
+                sources += [table, "--weight", f"{table}={share}"]
+    return train(work / f"adapter-{name}.safetensors", [*sources, *options], f"{ADAPTER} {stage.options}", init)

@@ -6,6 +6,7 @@ import math
 import pickle
 import shutil
 from pathlib import Path
+from random import Random
 
 import krippendorff
 import numpy as np
@@ -16,6 +17,7 @@ from hypothesis import strategies as st
 
 import r3dg
 from r3dg.datasets.agreement import alpha
+from scripts.corpora import read_rows, write_rows
 
 CUTS = ["clip.mp4,0.4,3.8,Wonderful.", "clip.mp4,4.5,7.5,Terrible.", "clip.mp4,8.3,10.1,At seven."]
 
@@ -32,8 +34,8 @@ def extract(tmp_path, monkeypatch):
     return run
 
 
-def filled(name="sheet.csv", dataset="dataset", **columns):
-    r3dg.write_sheet(dataset, name)
+def filled(name="sheet.csv", dataset="dataset", blank=False, **columns):
+    r3dg.write_sheet(dataset, name, blank=blank)
     with Path(name).open(encoding="utf-8-sig") as file:
         rows = list(csv.DictReader(file))
     with Path(name).open("w", newline="") as file:
@@ -145,3 +147,89 @@ def test_labels_added_in_format_1_stay_through_a_sheet_and_another_extract(extra
     r3dg.read_sheet("dataset", filled(label=["", "", 0]))
     r3dg.extract(EXAMPLE, "dataset")
     assert list(labels().values()) == [3, -3, 0, 2]
+
+
+def without(sheet, column):
+    """As earlier versions wrote it."""
+    rows = [{name: cell for name, cell in row.items() if name != column} for row in read_rows(Path(sheet))]
+    return write_rows(Path(sheet), rows)
+
+
+@pytest.mark.parametrize("is_old", [False, True])
+def test_an_untouched_speaker_changes_nothing(extract, is_old):
+    extract(*CUTS)
+    first, second = filled("a.csv", label=[1], speaker=["Ana", "Ben", "Cy"]), filled("b.csv", label=[2])
+    assert read_rows(Path(second))[0]["speaker"].endswith("/S1")
+    r3dg.read_sheet("dataset", first)
+    named = [(row["speaker"], row["mode"]) for row in r3dg.Dataset("dataset").rows]
+    r3dg.read_sheet("dataset", without(second, "speaker_was") if is_old else second)
+    assert [(row["speaker"], row["mode"]) for row in r3dg.Dataset("dataset").rows] == named
+
+
+def test_two_names_for_one_speaker_are_refused(extract):
+    extract(*CUTS)
+    sheets = filled("a.csv", speaker=["Ana"]), filled("b.csv", speaker=["Anna"])
+    with pytest.raises(r3dg.DataError, match="line 2: speaker is 'Anna' here, but 'Ana' in an earlier sheet"):
+        r3dg.read_sheet("dataset", sheets)
+
+
+def test_sheets_read_in_any_order_lose_and_double_nothing(extract):
+    extract(*CUTS)
+    typed = {"a/sheet.csv": [1, 2, ""], "b/sheet.csv": [0, 2, -1], "c.csv": [2, "", 3], "d.csv": ["", 1, ""]}
+    for name, cells in typed.items():
+        filled(name, label=cells, annotator={"c.csv": ["Zoë  Roe"], "d.csv": ["", "", "zoë roe"]}.get(name, []))
+    shutil.copytree("dataset", "unlabelled")
+    for seed in range(25):
+        random = Random(seed)
+        shutil.copytree("unlabelled", folder := f"dataset-{seed}")
+        calls = [random.sample(list(typed), random.randint(1, 3)) for _ in range(4)]
+        calls.insert(random.randrange(5), list(typed))
+        for sheets in calls:
+            try:
+                r3dg.read_sheet(folder, [Path(name).absolute() if random.random() < 0.5 else name for name in sheets])
+            except r3dg.DataError as error:  # two people's sheets of one name, which have not yet come together
+                assert "by sheet before" in str(error)
+        assert sorted(r3dg.agreement(folder).annotators.values()) == [2, 3, 3]
+        assert list(labels(folder).values()) == pytest.approx([1, 5 / 3, 1])
+
+
+def test_a_slip_of_the_finger_is_refused_by_its_row(extract):
+    extract(*CUTS)
+    sheets = filled("a.csv", label=[2, -2, 0]), filled("b.csv", label=[22, -1, 0])
+    with pytest.raises(r3dg.DataError, match=r"b\.csv, line 2: label is 22, far beyond"):
+        r3dg.read_sheet("dataset", sheets)
+    with pytest.raises(r3dg.DataError, match=r"a\.csv, line 3: label is -2, outside 0 to 100"):
+        r3dg.read_sheet("dataset", sheets, label_range=(0, 100))
+    assert r3dg.read_sheet("dataset", filled("percent.csv", label=[80, 35, 60])) == 3
+
+
+@pytest.mark.parametrize(
+    ("choices", "message"),
+    [("-1,0,1,unsure", "all numbers or all names"), ("yes,no,N/A", "means as empty"), ("Yes,yes,no", "twice")],
+)
+def test_choices_that_could_not_be_read_back_are_refused_first(extract, cli, choices, message):
+    extract(CUTS[0])
+    assert message in cli("labels", "page", "dataset", "-o", "page.html", f"--labels={choices}").stderr
+
+
+def test_a_cleared_label_is_removed_when_asked(extract, caplog):
+    extract(*CUTS)
+    r3dg.read_sheet("dataset", [filled("a.csv", label=[2, -2, 1]), filled("b.csv", label=[1])])
+    r3dg.read_sheet("dataset", cleared := filled("a.csv", blank=True, label=["", "", 1]))
+    assert (list(labels().values()), "leaves 2 earlier label(s) empty" in caplog.text) == ([1.5, -2, 1], True)
+    r3dg.read_sheet("dataset", cleared, replace=True)
+    assert list(labels().values()) == [1, None, 1]
+    r3dg.read_sheet("dataset", filled("b.csv", blank=True, label=["", -1]), replace=True)  # the rest, on a new sheet
+    assert list(labels().values()) == [1, -1, 1]
+    r3dg.read_sheet("dataset", filled("shown.csv", label=[""]), replace=True)
+    extract(*CUTS)
+    assert (list(labels().values()), r3dg.agreement("dataset").annotators) == ([None, -1, 1], {"a": 1, "b": 1})
+
+
+def test_a_tables_labels_can_count_as_an_annotators(extract):
+    Path("own.csv").write_text("\n".join(["path,start,end,text,label", *(f"{cut},1" for cut in CUTS)]))
+    r3dg.extract("own.csv", "dataset", **LIGHT)
+    with pytest.raises(r3dg.DataError, match="--with-table to count both"):
+        r3dg.read_sheet("dataset", sheet := filled("a.csv", blank=True, label=[2, 1]))
+    r3dg.read_sheet("dataset", sheet, with_table=True)
+    assert (list(labels().values()), r3dg.agreement("dataset").annotators) == ([1.5, 1, 1], {"table": 2, "a": 2})

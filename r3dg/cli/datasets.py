@@ -66,25 +66,28 @@ def page(dataset: Path, output: Path, choices: tuple[str, ...] | None) -> None:
 @dataset
 @click.option("-o", "--output", type=options.PATH, required=True, help="The CSV file to write.")
 @click.option("--blank", is_flag=True, help="Hide the labels so far, for another annotator.")
-def sheet(dataset: Path, output: Path, blank: bool) -> None:
+@click.option("--annotator", metavar="NAME", default="", help="Who is to fill it in.  [default: the file's name]")
+def sheet(dataset: Path, output: Path, blank: bool, annotator: str) -> None:
     """Write a sheet with a row for each utterance."""
     from r3dg.datasets.sheets import write_sheet
 
-    count = write_sheet(dataset, output, blank=blank)
+    count = write_sheet(dataset, output, blank=blank, annotator=annotator)
     progress.log.info("Wrote %d rows to %s. Fill in label, and speaker if you can.", count, output)
 
 
 @labels.command()
 @dataset
 @click.argument("sheets", nargs=-1, required=True, type=options.PATH)
-@click.option("--replace", is_flag=True, help="Let a sheet correct labels that the dataset has.")
+@click.option("--replace", is_flag=True, help="Let a sheet correct labels that the dataset has, or remove them.")
+@click.option("--with-table", is_flag=True, help="Count the labels that came with the dataset as one more annotator's.")
+@click.option("--label-range", type=options.Several(click.FLOAT), metavar="LOW,HIGH", help="Refuse other numbers.")
 @options.as_json
-def read(dataset: Path, sheets: tuple[Path, ...], replace: bool, as_json: bool) -> None:
-    """Read filled sheets back, and show how far their annotators agree. Empty cells change nothing."""
+def read(dataset: Path, sheets: tuple[Path, ...], as_json: bool, **settings: Any) -> None:
+    """Read filled sheets back, and show how far their annotators agree."""
     from r3dg.datasets.agreement import agreement
     from r3dg.datasets.sheets import read_sheet
 
-    progress.log.info("Read %d labels into %s.", read_sheet(dataset, sheets, replace=replace), dataset)
+    progress.log.info("Read %d labels into %s.", read_sheet(dataset, sheets, **settings), dataset)
     found = agreement(dataset)
     if as_json:
         printing.as_json(vars(found))

@@ -1,7 +1,7 @@
 """Labels added after extraction. They are kept apart from the manifest, so extracting again cannot lose them."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
@@ -11,7 +11,8 @@ from r3dg.errors import DataError
 from r3dg.runtime.files import replacing
 
 ADDED, LOCK = "labels.json", ".lock"
-REJECTED, UNNAMED = "reject", "earlier sheet"
+REJECTED = "reject"
+UNNAMED, TABLE = "earlier sheet", "table"  # annotators who have no name
 DRIFT_SECONDS = 0.5  # how far another version or recipe may move an utterance's edges
 Label = float | str
 Added = dict[str, dict[str, Any]]  # by `label_key`: the cells that sheets have set
@@ -22,16 +23,23 @@ def label_key(row: dict[str, Any]) -> str:
     return f"{row['source']} {row['start']:.1f} {row['end']:.1f} {row['id']}"
 
 
+def _place(key: str) -> tuple[str, float, float]:
+    source, start, end, _ = key.split(" ", 3)
+    return source, float(start), float(end)
+
+
 def followed(added: Added, keys: Sequence[str]) -> Added:
     """With each entry under the key that its utterance has now. One whose utterance is gone keeps its key."""
-    free: dict[str, list[str]] = {}
+    free: dict[tuple[str, int], list[str]] = defaultdict(list)  # by recording, and the second in which they start
     for key in keys:
         if key not in added:
-            free.setdefault(key.partition(" ")[0], []).append(key)
+            source, start, _ = _place(key)
+            free[source, int(start)].append(key)
     moves, current = [], set(keys)
     for old in (key for key in added if key not in current):
-        for new in free.get(old.partition(" ")[0], []):
-            (start, end), (new_start, new_end) = (map(float, key.split(" ", 3)[1:3]) for key in (old, new))
+        source, start, end = _place(old)
+        for new in (key for second in (-1, 0, 1) for key in free.get((source, int(start) + second), [])):
+            _, new_start, new_end = _place(new)
             drift = max(abs(start - new_start), abs(end - new_end))
             if drift <= min(DRIFT_SECONDS, (end - start) / 2) + 1e-6:
                 moves.append((drift, old, new))
@@ -65,7 +73,7 @@ def numeric_labels(labels: list[Any]) -> bool:
 
 def annotations(entry: dict[str, Any]) -> dict[str, Label]:
     """Each annotator's label for an utterance. Format 1 kept one label, without a name."""
-    return dict(entry.get("annotations") or ({UNNAMED: entry["label"]} if "label" in entry else {}))
+    return dict(entry.get("annotations", {UNNAMED: entry["label"]} if "label" in entry else {}))
 
 
 def combined(labels: dict[str, Label]) -> dict[str, Any]:

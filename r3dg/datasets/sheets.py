@@ -1,16 +1,19 @@
 """Label sheets: written for annotators to fill in, and read back under each one's name."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace as changed
+from functools import partial
 from pathlib import Path, PureWindowsPath
-from typing import Any
+from typing import Any, NamedTuple
 
 from filelock import FileLock
 
+from r3dg.datasets.annotators import Annotators
 from r3dg.datasets.labels import (
     LOCK,
     REJECTED,
+    TABLE,
     Added,
     Label,
     annotations,
@@ -25,106 +28,211 @@ from r3dg.datasets.store import Dataset, write_manifest
 from r3dg.errors import UsageError
 from r3dg.formats.tables import Row, read_labels, read_table, tidy, write_rows
 from r3dg.pipeline.inputs import Inputs, as_paths
+from r3dg.records import is_numbered
+from r3dg.runtime import progress
 from r3dg.runtime.files import is_stream
 from r3dg.runtime.outputs import check_outputs, writing
 
-COLUMNS = ("id", "path", "start", "end", "text", "label", "speaker")
-SHOWN = "label_was"  # so that a label which came with the sheet is not taken for its annotator's
+COLUMNS = ("id", "path", "start", "end", "text", "label", "speaker", "annotator")
+# What a sheet came with, so that it is not taken for its annotator's work.
+LABEL_WAS, SPEAKER_WAS = "label_was", "speaker_was"
+BEFORE = "before_sheets"  # in an entry of the added labels: the cells that its row had without them
+USUAL_LIMIT, USUAL_SHARE = 10, 0.75  # if this share of the numbers lies within ±10, one beyond is a slip such as 22
 
 
-def write_sheet(folder: str | Path, sheet: str | Path, *, blank: bool = False) -> int:
+def write_sheet(folder: str | Path, sheet: str | Path, *, blank: bool = False, annotator: str = "") -> int:
     """Writes a CSV file to fill in, and returns its number of rows. `blank` hides the labels so far."""
     rows, sheet = Dataset(folder).rows, Path(sheet)
     check_outputs([sheet])
     if sheet.suffix.lower() != ".csv" and not is_stream(sheet):
         raise UsageError(f"A sheet's only format is CSV. Name it {sheet.with_suffix('.csv')}.")
-    labels = [None if blank else REJECTED if row["rejected"] else row["label"] for row in rows]
-    columns = (*COLUMNS, SHOWN) if set(labels) - {None} else COLUMNS
-    lines = (row | {"label": label, SHOWN: label} for row, label in zip(rows, labels, strict=True))
+    labels = [None if blank else _label_of(row) for row in rows]
+    columns = (*COLUMNS, LABEL_WAS, SPEAKER_WAS) if set(labels) - {None} else (*COLUMNS, SPEAKER_WAS)
+    lines = (
+        row | {"label": label, "annotator": annotator, LABEL_WAS: label, SPEAKER_WAS: row["speaker"]}
+        for row, label in zip(rows, labels, strict=True)
+    )
     with writing(sheet) as scratch, scratch.open("w", encoding="utf-8-sig", newline="") as file:
         write_rows(file, [columns, *([line[column] for column in columns] for line in lines)])
     return len(rows)
 
 
-def read_sheet(folder: str | Path, sheets: Inputs, *, replace: bool = False) -> int:
+class Filled(NamedTuple):
+    """A sheet's line, with its utterance."""
+
+    line: Row
+    row: dict[str, Any]
+    label: Label | None
+    was: Label | None
+
+
+def read_sheet(
+    folder: str | Path,
+    sheets: Inputs,
+    *,
+    replace: bool = False,
+    with_table: bool = False,
+    label_range: Sequence[float] | None = None,
+) -> int:
     """Takes over the filled `label`, `speaker` and `mode` cells of one sheet or several, and counts the labels.
 
     Each annotator's labels are kept. One that would take the place of another is refused, unless it may `replace` it.
+    `with_table` counts the labels that came with the dataset as one more annotator's.
     """
-    dataset, count = Dataset(folder), 0
-    tables = [read_table(sheet, ("id", "label")) for sheet in as_paths(sheets)]
-    names = [lines[0].path.stem for lines in tables]
-    with FileLock(dataset.folder / LOCK):
+    paths = as_paths(sheets)
+    tables = [read_table(sheet, ("id", "label")) for sheet in paths]
+    with FileLock(Dataset(folder).folder / LOCK):
+        dataset = Dataset(folder)
         added, speakers = read_added(dataset.folder), dataset.column("speaker")
-        for lines, name in zip(tables, names, strict=True):
-            name = str(lines[0].path.with_suffix("")) if names.count(name) > 1 else name
-            known = [
-                *(row["label"] for row in dataset.rows),
-                *(name for row in dataset.rows for name in row["votes"] or ()),
-            ]
-            labels, shown = _labels(lines, "label", known), _labels(lines, SHOWN, known)
-            for line, row, label, was in zip(lines, _rows_of(lines, dataset.rows), labels, shown, strict=True):
-                entry = added.get(label_key(row), {})
-                changes = _placed(line, row)
-                if label is not None and label != was:
-                    changes |= _labelled(
-                        line, row, annotations(entry), line["annotator"] or name, label, replace=replace
-                    )
-                if changes:
-                    added[label_key(row)] = entry | changes
-                    row.update(changes)
-            count += sum(label is not None for label in labels)
+        spellings = _spellings(dataset.rows)
+        filled = [_filled(lines, dataset.rows, spellings) for lines in tables]
+        _check_numbers([one for sheet in filled for one in sheet], dataset.column("label"), label_range)
+        annotators = Annotators(name for entry in added.values() for name in annotations(entry))
+        for sheet in filled:
+            names = annotators.of_lines([one.line for one in sheet], paths, partial(_repeats, sheet, added, all))
+            _take_over(sheet, names, added, replace=replace, with_table=with_table)
         if speakers != [row["speaker"] for row in dataset.rows]:
             _keep_speakers_apart(dataset.rows, added)
         numeric = numeric_labels([row["label"] for row in dataset.rows])
-        write_added(dataset.folder, added)
+        write_added(dataset.folder, {key: entry for key, entry in added.items() if entry})
         write_manifest(dataset.folder, dataset.rows, numeric_labels=numeric)
-    return count
+    return sum(one.label is not None for sheet in filled for one in sheet)
 
 
-def _labels(lines: Sequence[Row], column: str, known: Sequence[Label | None]) -> list[Label | None]:
-    """With class names spelled as the dataset has them."""
+def _label_of(row: dict[str, Any]) -> Label | None:
+    return REJECTED if row["rejected"] else row["label"]
+
+
+def _spellings(rows: Sequence[dict[str, Any]]) -> dict[str, str]:
+    names = (name for row in rows for name in (row["label"], *(row["votes"] or ())))
+    return {name.lower(): name for name in names if isinstance(name, str)}
+
+
+def _filled(lines: Sequence[Row], rows: Sequence[dict[str, Any]], spellings: dict[str, str]) -> list[Filled]:
+    labels, shown = _labels(lines, "label", spellings), _labels(lines, LABEL_WAS, spellings)
+    return [Filled(*parts) for parts in zip(lines, _rows_of(lines, rows), labels, shown, strict=True)]
+
+
+def _check_numbers(
+    filled: Sequence[Filled], known: Sequence[Label | None], label_range: Sequence[float] | None
+) -> None:
+    numbers = [label for label in (*known, *(one.label for one in filled)) if isinstance(label, float)]
+    if not label_range and sum(abs(number) <= USUAL_LIMIT for number in numbers) < USUAL_SHARE * len(numbers):
+        return
+    if label_range and len(label_range) != 2:
+        raise UsageError("--label-range takes two numbers: LOW,HIGH.")
+    widest = max([USUAL_LIMIT, *(abs(label) for label in known if isinstance(label, float))])
+    low, high = label_range or (-widest, widest)
+    for line, _, label, _ in filled:
+        if isinstance(label, float) and not low <= label <= high:
+            if label_range:
+                raise line.error(f"label is {line['label']}, outside {low:g} to {high:g}. Correct it")
+            raise line.error(f"label is {line['label']}, far beyond the others. Correct it, or give --label-range")
+
+
+def _repeats(sheet: Sequence[Filled], added: Added, how_many: Callable[[list[bool]], bool], annotator: str) -> bool:
+    """Whether `any` or `all` of the labels that this annotator gave before stand in the sheet again."""
+    pairs = ((annotations(added.get(label_key(one.row), {})).get(annotator), one.label) for one in sheet)
+    again = [earlier == label for earlier, label in pairs if earlier is not None]
+    return bool(again) and how_many(again)
+
+
+def _take_over(sheet: Sequence[Filled], names: Sequence[str], added: Added, *, replace: bool, with_table: bool) -> None:
+    """Changes `added` and the sheet's rows."""
+    # A new sheet for the rest of the utterances has empty cells too, and they remove nothing.
+    is_revised = {name: _repeats(sheet, added, any, name) for name in set(names)}
+    kept = 0
+    for one, name in zip(sheet, names, strict=True):
+        entry = added.setdefault(label_key(one.row), {})
+        changes, labels = _placed(one.line, one.row, entry, replace=replace), annotations(entry)
+        if one.label is not None and one.label != one.was:
+            if not labels:
+                changes[BEFORE] = {column: one.row[column] for column in ("label", "votes", "rejected")}
+                labels = {TABLE: one.row["label"]} if with_table and one.row["label"] is not None else {}
+            changes |= _labelled(one, labels, name, replace=replace)
+        elif one.label is None and (one.was is not None or (name in labels and is_revised[name])):
+            if replace:
+                _remove(one, entry, name)
+            kept += not replace
+        entry.update(changes)
+        one.row.update(changes)
+    if kept:
+        progress.log.warning("%s leaves %d earlier label(s) empty. --replace removes them.", sheet[0].line.path, kept)
+
+
+def _remove(one: Filled, entry: dict[str, Any], annotator: str) -> None:
+    """Takes back an annotator's own label, or the one that the sheet came with if the dataset still has it."""
+    labels = annotations(entry)
+    if one.was is not None:
+        if one.was == _label_of(one.row):
+            entry.update(annotations={}, label=None, votes=None, rejected=False)
+            one.row.update(entry)
+    elif others := {name: label for name, label in labels.items() if name != annotator}:
+        entry.update(combined(others))
+        one.row.update(entry)
+    else:
+        one.row.update(entry.pop(BEFORE, {"label": None, "votes": None, "rejected": False}))
+        for column in ("annotations", "label", "votes", "rejected"):
+            entry.pop(column, None)
+
+
+def _labels(lines: Sequence[Row], column: str, spellings: dict[str, str]) -> list[Label | None]:
+    """With class names spelled as they first were. New ones are added to `spellings`."""
     rejects = [line[column].lower() in (REJECTED, "rejected") for line in lines]
     rest = [changed(line, cells={}) if rejected else line for line, rejected in zip(lines, rejects, strict=True)]
-    spellings = {name.lower(): name for name in known if isinstance(name, str)}
     return [
-        REJECTED if rejected else spellings.get(label.lower(), label) if isinstance(label, str) else label
+        REJECTED if rejected else spellings.setdefault(label.lower(), label) if isinstance(label, str) else label
         for label, rejected in zip(read_labels(rest, column), rejects, strict=True)
     ]
 
 
-def _placed(line: Row, row: dict[str, Any]) -> dict[str, Any]:
+def _placed(line: Row, row: dict[str, Any], entry: dict[str, Any], *, replace: bool) -> dict[str, Any]:
+    """The `mode` and the `speaker`, where the annotator has typed others."""
     changes: dict[str, Any] = {"mode": line.mode()} if line.mode() not in (None, row["mode"]) else {}
-    if line["speaker"] and line["speaker"] != row["speaker"]:
-        changes |= {"speaker": line["speaker"], "speaker_given": True}
-    return changes
+    speaker = line["speaker"]
+    if SPEAKER_WAS in line.cells:
+        is_typed = speaker != line[SPEAKER_WAS]
+    else:  # an older sheet does not say what it came with, but nobody types a name such as talk.mp4/S1 over a real one
+        is_typed = not (row["speaker_given"] and "/" in speaker and is_numbered(speaker.rpartition("/")[2]))
+    if not (speaker and is_typed) or speaker == row["speaker"]:
+        return changes
+    if "speaker" in entry and SPEAKER_WAS in line.cells and line[SPEAKER_WAS] != row["speaker"] and not replace:
+        raise line.error(
+            f"speaker is {speaker!r} here, but {row['speaker']!r} in an earlier sheet. Correct it, or use --replace"
+        )
+    return changes | {"speaker": speaker, "speaker_given": True}
 
 
-def _labelled(
-    line: Row, row: dict[str, Any], labels: dict[str, Label], annotator: str, label: Label, *, replace: bool
-) -> dict[str, Any]:
+def _labelled(one: Filled, labels: dict[str, Label], annotator: str, *, replace: bool) -> dict[str, Any]:
     """One more annotator's label; or a correction, of the annotator's own or of the one that the sheet came with."""
+    line, row, label, was = one
+    assert label is not None
     if labels.get(annotator) == label:
         return {}
-    settles = bool(line[SHOWN]) or not labels
-    earlier = (REJECTED if row["rejected"] else row["label"]) if settles else labels.get(annotator)
+    settles = was is not None or not labels
+    earlier = _label_of(row) if settles else labels.get(annotator)
     if earlier not in (None, label) and not replace:
-        whose = "in the dataset" if settles else f"by {annotator} before"
-        raise line.error(
-            f"{row['id']} is labelled {line['label']} here, but {earlier} {whose}. Empty the cell, or use --replace"
-        )
+        if not settles:
+            whose, remedy = f"by {annotator} before", "Use --replace or, for another person, fill in annotator"
+        elif was is None:
+            whose, remedy = "in the dataset", "Use --replace, or --with-table to count both"
+        else:
+            whose, remedy = "in the dataset", "Use --replace"
+        raise line.error(f"{row['id']} is labelled {line['label']} here, but {earlier} {whose}. {remedy}")
     return combined(({} if settles else labels) | {annotator: label})
 
 
 def _rows_of(lines: Sequence[Row], rows: Sequence[dict[str, Any]]) -> Iterator[dict[str, Any]]:
     """Each line's utterance. If ids have changed since the sheet was written, its file and times find it."""
-    by_id, by_file, seen = {row["id"]: row for row in rows}, defaultdict(list), set()
+    by_id, by_second, seen = {row["id"]: row for row in rows}, defaultdict(list), set()
     for row in rows:
-        by_file[PureWindowsPath(row["path"]).name].append(row)
+        by_second[PureWindowsPath(row["path"]).name, round(row["start"])].append(row)
     for line in lines:
         found = by_id.get(line["id"])
         if not found or _difference(line, found):
-            moved = [row for row in by_file[PureWindowsPath(line["path"]).name] if not _difference(line, row)]
+            file, second = PureWindowsPath(line["path"]).name, round(line.seconds("start") or 0)
+            near = [row for step in (-1, 0, 1) for row in by_second[file, second + step]]
+            moved = [row for row in near if not _difference(line, row)]
             found = moved[0] if len(moved) == 1 and line["start"] else found
         if not found or found["id"] in seen:
             raise line.error(f"the id {line['id']!r} is {'repeated' if found else 'not in the dataset'}")

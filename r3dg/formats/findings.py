@@ -13,8 +13,8 @@ from r3dg.records import Score, Utterance, is_numbered
 
 LEAST_UNITS = 3  # for an interval
 SCALE_LIMIT = 3.0  # an interval ends with the scale
-NOTHING_SHOWN = ("neutral", "ordinary")
 DECIMALS = 3
+SHOWN_CLASSES = 3
 Line = dict[str, Any]
 
 
@@ -34,6 +34,8 @@ def grouped(rows: Sequence[Utterance], by: Sequence[str], every: float | None) -
         raise UsageError(
             f"--by {unknown[0]} is no column. Use video, speaker, language{''.join(f', {t}' for t in titles)}."
         )
+    if every and (taken := {"from", "to"} & set(by)):
+        raise UsageError(f"--by {min(taken)} cannot go with --every, which has a column of that name. Rename yours.")
     for row in rows:
         speaker = row.speaker
         if several and "video" not in by and speaker and is_numbered(speaker):
@@ -73,6 +75,17 @@ def figures(shares: Sequence[Share], layout: Layout) -> Line:
     return {name: round(value, DECIMALS) if isinstance(value, float) else value for name, value in line.items()}
 
 
+def in_words(line: Line, model: str, classes: Sequence[str]) -> str:
+    """One model's `figures`: the mean with its interval, or the commonest classes."""
+    if line[model] is None:
+        return "no score"
+    if classes:
+        shares = sorted(((line[f"{model}_{name}"], name) for name in classes), reverse=True)[:SHOWN_CLASSES]
+        return ", ".join(f"{share:.0%} {name}" for share, name in shares if share)
+    low, high = line[f"{model}_low"], line[f"{model}_high"]
+    return f"{line[model]:+z.2f}" + ("" if low is None else f" ({low:+z.2f} to {high:+z.2f})")
+
+
 def _score(row: Utterance, model: str) -> Score | None:
     score = row.scores.get(model)
     return score if score and score.score is not None else None
@@ -98,15 +111,3 @@ def students_t(freedom: float) -> float:
     """Its 97.5th percentile, within 1%."""
     exact = {math.inf: 1.960, 30: 2.042, 10: 2.228, 5: 2.571, 3: 3.182, 2: 4.303, 1.5: 6.017, 1: 12.706}
     return float(np.exp(np.interp(1 / freedom, [1 / degrees for degrees in exact], np.log(list(exact.values())))))
-
-
-def strongest(shares: Sequence[Share], layout: Layout, count: int) -> list[tuple[str, Utterance]]:
-    """For each model, the utterances that show most, with the model's name."""
-    quotes = []
-    for model in layout.models:
-        scored = [
-            (row, score) for row, _ in shares if (score := _score(row, model)) and score.label not in NOTHING_SHOWN
-        ]
-        scored.sort(key=lambda pair: -abs(pair[1].score or 0))
-        quotes += [(model, row) for row, _ in scored[:count]]
-    return quotes

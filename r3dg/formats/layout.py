@@ -123,5 +123,10 @@ class Layout:
         return [as_json(value) if isinstance(value, list | tuple | dict) else value for value in values.values()]
 
 
+def read_made_by(line: str) -> dict[str, str]:
+    """The inverse of `Layout.made_by`: the version or digest of the program, each model and the recipe."""
+    return {name: mark for name, _, mark in (part.rpartition(" ") for part in line.split("; "))}
+
+
 def as_json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, allow_nan=False)

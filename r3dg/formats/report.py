@@ -77,7 +77,8 @@ def labelling_page(name: str, rows: Sequence[dict[str, Any]], choices: Sequence[
         for row in rows
     ]
     data = {
-        "id": digest(name, choices),
+        "id": digest(name),
+        "earlier_id": digest(name, choices),  # under which version 0.5 kept the labels
         "media": [media_facts(path, folder) for path in places],
         "choices": choices,
         "guard": NEEDS_GUARD.pattern,
@@ -85,7 +86,7 @@ def labelling_page(name: str, rows: Sequence[dict[str, Any]], choices: Sequence[
             own | {"key": f"{row['source']} {row['start']} {row['end']}"} for own, row in zip(shown, rows, strict=True)
         ],
     }
-    return _fill("report.html", (*WORKBENCH, "labelling.js"), f"Label {name}", data)
+    return _fill("report.html", (*WORKBENCH, "annotators.js", "labelling.js"), f"Label {name}", data)
 
 
 def index_row(recording: Recording, layout: Layout, target: Path, folder: Path) -> dict[str, Any]:

@@ -4,10 +4,11 @@ import json
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from r3dg.errors import DataError, first_line
-from r3dg.formats.layout import Layout
+from r3dg.formats.layout import MADE_BY, Layout
+from r3dg.formats.overruled import as_typed
 from r3dg.formats.tables import TABLE_SUFFIXES, Cells, Row, read_table, read_text
 from r3dg.records import ROW_FIELDS, Heard, Score, Utterance, Word
 
@@ -56,15 +57,29 @@ def passed_on(rows: list[Row]) -> list[Cells]:
     return [row.others(ours) for row in rows]
 
 
-def read_results(path: Path) -> list[Utterance]:
+class Saved(NamedTuple):
+    """A row of a file of results."""
+
+    row: Utterance
+    place: str  # where a message finds it
+    made_by: str
+
+
+def read_results(path: Path) -> list[Saved]:
     suffix = path.suffix.lower()
     if suffix in TABLE_SUFFIXES:
         rows = read_table(path, COLUMNS)
-        return list(map(_from_cells, rows, range(len(rows)), passed_on(rows)))
+        return [
+            Saved(_from_cells(row, index, columns), f"{path}, line {row.line}", row[MADE_BY])
+            for index, (row, columns) in enumerate(zip(rows, passed_on(rows), strict=True))
+        ]
     if suffix not in (".json", ".jsonl", ".parquet"):
         raise DataError(f"{path} is neither a dataset's folder nor results as CSV, XLSX, JSON, JSONL or Parquet.")
     try:
-        return [_from_values(values) for values in _values_in(path)]
+        return [
+            Saved(_from_values(values), f"{path}, row {number}", values.get(MADE_BY) or "")
+            for number, values in enumerate(_values_in(path), 1)
+        ]
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise DataError(f"{path} does not hold results of `run`: {first_line(error)}.") from error
 
@@ -73,10 +88,12 @@ def _from_cells(row: Row, index: int, columns: Cells) -> Utterance:
     start, end = row.seconds("start"), row.seconds("end")
     if start is None or end is None or end < start:
         raise row.error("start and end must be filled in, and in order")
-    scores = _scores(row)
+    scores = as_typed(row, _scores(row))
+    earlier = heard(row)
     return Utterance(
         *(row["video"], index, start, end, row["text"], row["language"] or None),
         **next(iter(scores.values()), Score()).as_fields(),
+        words=earlier.words if earlier else (),
         flags=tuple(row["flags"].split()),
         speaker=row["speaker"] or None,
         scores=scores,

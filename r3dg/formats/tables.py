@@ -7,7 +7,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import TextIO
 
@@ -104,11 +104,16 @@ class Row:
         return MODES.get(text.lower())
 
 
+def column_name(title: str) -> str:
+    """What a `Row` calls the column with this title."""
+    return re.sub(r"[\s-]+", "_", title.strip().lower())
+
+
 def read_table(path: Path, *layouts: Sequence[str], renamed: Callable[[str], str] = str) -> list[Row]:
     """The rows below the first line that has all the columns of one of the layouts, once they are `renamed`."""
     for delimiter, lines in _readings(path):
         for _, cells in islice(lines, TITLE_ROWS):
-            plain = [re.sub(r"[\s-]+", "_", cell.strip().lower()) for cell in cells]
+            plain = list(map(column_name, cells))
             names: list[str] = []
             for name in plain:
                 names.append(name if renamed(name) in (*plain, *names) else renamed(name))
@@ -123,7 +128,8 @@ def _readings(path: Path) -> Iterator[tuple[str, Iterator[tuple[int, list[str]]]
     if path.suffix.lower() == ".xlsx":
         from r3dg.formats.spreadsheets import read_sheets
 
-        yield from (("", enumerate(([tidy(cell) for cell in row] for row in sheet), 1)) for sheet in read_sheets(path))
+        for sheet in read_sheets(path):
+            yield "", ((number, list(map(tidy, cells))) for number, cells in sheet)
         return
     text = read_text(path)
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
@@ -143,10 +149,10 @@ def _body(
         if not any(cells) or [cell.lower() for cell in cells] in (names, [title.lower() for title in titles]):
             continue
         values = [cell[1:] if cell.startswith("'") and NEEDS_GUARD.match(cell) else cell for cell in cells]
-        row = Row(path, line, dict(zip(names, values, strict=False)), delimiter == ",", titled)
-        if any(cells[len(names) :]):
+        row = Row(path, line, dict(zip(names, chain(values, repeat("")), strict=False)), delimiter == ",", titled)
+        if any(cells[len(names) :]) and delimiter:  # in a workbook, such cells are notes beside the table
             raise row.error(f"more cells than the header's {len(names)}. Put quotes around text with {delimiter!r}")
-        if "\n" in cells[-1] and cells[-1].count(delimiter) >= len(names) > len(cells):
+        if delimiter and "\n" in cells[-1] and cells[-1].count(delimiter) >= len(names) > len(cells):
             raise row.error("a quote opened above is never closed, and swallows the rows after it")
         rows.append(row)
     if not rows:

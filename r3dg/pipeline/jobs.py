@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -26,15 +27,18 @@ class Listening:
     vocabulary: tuple[str, ...] = ()  # a file with one term a line will do
 
     def __post_init__(self) -> None:
-        voices = self.voice.items() if isinstance(self.voice, Mapping) else self.voice
+        voices = self.voice.items() if isinstance(self.voice, Mapping) else self.voice or ()
         tidied: dict[str, Any] = {
             "language": self.language and language_code(self.language),
             "voice": tuple((name.strip(), Path(sample).expanduser().absolute()) for name, sample in voices),
-            "only": (self.only,) if isinstance(self.only, str) else tuple(self.only),
-            "vocabulary": _terms(self.vocabulary),
+            "only": (self.only,) if isinstance(self.only, str) else tuple(self.only or ()),
+            "vocabulary": _terms(self.vocabulary or ()),
         }
         for name, value in tidied.items():
             object.__setattr__(self, name, value)
+        for name in ("speakers", "audio_track"):
+            if not isinstance(number := getattr(self, name), Integral | None):
+                raise UsageError(f"{name} must be a whole number or None, not {number!r}.")
         if self.speakers is not None and not 1 <= self.speakers <= MAX_SPEAKERS:
             raise UsageError(f"--speakers must lie between 1 and {MAX_SPEAKERS}, not {self.speakers}.")
         for name, sample in self.voice:

@@ -27,6 +27,8 @@ def check_outputs(targets: Iterable[Path], inputs: Iterable[Path] = ()) -> None:
             raise UsageError(f"The name {target.name} is longer than {MAX_NAME_BYTES} bytes. Shorten it.")
         if is_stream(target):
             continue
+        if any(place.is_symlink() for place in (target.resolve(), *target.resolve().parents)):
+            raise UsageError(f"Cannot write {target}: its links lead in a circle. Name another place.")
         if target.is_dir():
             raise UsageError(f"{target} is a folder. Name a file.")
         if target.exists() and _inode(target) in needed:

@@ -1,11 +1,18 @@
 // The labelling mode: each utterance is played, and one key labels it and moves on.
 const REJECTED = "reject", LEAD_SECONDS = 0.15;
-const choices = [...data.choices.map((label, index) => [String((index + 1) % 10), label]), ["x", REJECTED]];
-const annotator = make("input", { placeholder: "Your name", ariaLabel: "Your name" });
-// Labels are kept by annotator, so that two people can share a browser; and by content, so that they outlast new ids.
-let state;
-const mine = () => state.labels[`by ${state.annotator}`] ?? {};
-const labelOf = (row) => mine()[row.key];
+const MINUS = "-", LETTERS = "abcdefghij";
+const NOBODY = { name: "", labels: {} };
+let state = NOBODY; // labels are kept by an utterance's content, so that they outlast new ids
+let undoable = []; // each change's row, and the label that it had
+const labelOf = (row) => state.labels[row.key];
+
+// A digit never gives another number than itself: -2 is typed as - and then 2.
+function keysFor(labels) {
+  if (labels.every((label) => Number.isInteger(+label) && Math.abs(+label) <= 9)) return labels.map((label) => String(+label));
+  if (labels.every((label) => Number.isFinite(+label))) return labels.map((_, index) => LETTERS[index]);
+  return labels.map((_, index) => String((index + 1) % 10));
+}
+const choices = new Map([...keysFor(data.choices).map((key, index) => [key, data.choices[index]]), ["x", REJECTED]]);
 
 function playUtterance(row) {
   player.open(data.media[row.media]);
@@ -13,55 +20,51 @@ function playUtterance(row) {
   player.play();
 }
 
-function give(label) {
-  const row = lines.current;
-  if (!row) return;
-  state.labels[`by ${state.annotator}`] = { ...mine(), [row.key]: label };
+function setLabel(row, label) {
+  state.labels[row.key] = label;
   work.keep(state);
   lines.draw(row);
+}
+
+function give(label) {
+  const row = lines.current;
+  if (!row || state === NOBODY) return;
+  undoable.push([row, labelOf(row)]);
+  setLabel(row, label);
   const place = lines.shown.indexOf(row), ahead = [...lines.shown.slice(place + 1), ...lines.shown];
   if (label) lines.choose(ahead.find((one) => !labelOf(one)));
   drawPanel();
 }
 
+function undo() {
+  if (!undoable.length) return;
+  const [row, label] = undoable.pop();
+  setLabel(row, label);
+  lines.choose(row);
+}
+
 function drawPanel() {
   const row = lines.current, done = rows.filter(labelOf).length;
-  const keys = choices.map(([key, label]) => {
+  const keys = [...choices].map(([key, label]) => {
     const choice = button(label, () => give(label), { ariaPressed: Boolean(row) && labelOf(row) === label, tabIndex: -1 });
-    choice.prepend(make("kbd", {}, key.toUpperCase()));
+    choice.prepend(make("kbd", {}, [...key.toUpperCase()].join(" ")));
     return choice;
   });
   byId("panel").replaceChildren(
     make("p", { className: "utterance", dir: "auto" }, row?.text || "(no words)"),
     make("div", { className: "choices" }, ...keys),
     make("progress", { max: rows.length, value: done }));
+  undoButton.disabled = !undoable.length;
   if (work.isKept) byId("summary").textContent = `${done} of ${rows.length} labelled${done === rows.length ? ". Save the sheet." : ""}`;
 }
 
 function saveSheet() {
-  annotator.setCustomValidity(state.annotator ? "" : "The sheet needs your name.");
-  if (!annotator.reportValidity()) return;
   const table = rows.map((row) => {
     const label = labelOf(row);
-    return [row.id, row.path, row.start, row.end, row.text, label && Number.isFinite(+label) ? +label : label, state.annotator];
+    return [row.id, row.path, row.start, row.end, row.text, label && Number.isFinite(+label) ? +label : label, state.name];
   });
-  work.save(`labels-${state.annotator}.csv`, [["id", "path", "start", "end", "text", "label", "annotator"], ...table]);
+  work.save(`labels-${state.name}.csv`, [["id", "path", "start", "end", "text", "label", "annotator"], ...table]);
 }
-
-annotator.onchange = () => {
-  const name = annotator.value.trim(), unnamed = state.labels["by "];
-  if (name && unnamed && !state.labels[`by ${name}`]) {
-    state.labels[`by ${name}`] = unnamed;
-    delete state.labels["by "];
-  }
-  state.annotator = name;
-  annotator.setCustomValidity("");
-  work.keep(state);
-  start();
-};
-annotator.addEventListener("keydown", ({ key }) => {
-  if (key === "Enter") list.focus();
-});
 
 lines.content = (row) => [
   make("div", { className: "meta" }, make("span", { className: "time" }, clock(row.start)), make("span", { className: "soft" }, data.media[row.media].name)),
@@ -73,22 +76,34 @@ lines.onChoose = (row) => {
   playUtterance(row);
   drawPanel();
 };
-const kinds = [["All", () => true], ["Not yet labelled", (row) => !labelOf(row)], ...choices.map(([, label]) => [label, (row) => labelOf(row) === label])];
+const kinds = [["All", () => true], ["Not yet labelled", (row) => !labelOf(row)], ...[...choices.values()].map((label) => [label, (row) => labelOf(row) === label])];
 const kindMenu = lines.addMenu("Show", kinds.map(([text], index) => [index, text]));
 lines.filters = [(row) => kinds[kindMenu.selectedIndex][1](row)];
-for (const [key, label] of choices) shortcuts[key] = () => give(label);
+shortcuts.u = undo;
 shortcuts[" "] = () => (video.paused ? playUtterance(lines.current) : video.pause());
 shortcuts.backspace = shortcuts.delete = () => give(undefined);
-// A held key must not label a run of utterances unheard.
-addEventListener("keydown", (event) => event.repeat && !(event.key in STEPS) && event.stopPropagation(), { capture: true });
 
-document.body.classList.add("labelling");
-byId("actions").append(annotator, button("Save sheet", saveSheet, { className: "primary" }));
-byId("about").append(make("p", { className: "keys" }, "Keys: a digit labels · X rejects · Space plays again · ↑ ↓ move · Backspace clears. Labels stay in this browser; save the sheet, and read it with “r3dg-pipeline labels read DATASET SHEET”."));
+// It comes before the list's own keys, and before a menu that was just used could take a digit for its own.
+let isAfterMinus = false;
+addEventListener("keydown", (event) => {
+  const key = event.key.toLowerCase();
+  if (event.target.matches("input, dialog *") || key === "shift" || event.altKey) return;
+  const label = choices.get(isAfterMinus && key !== "x" ? MINUS + key : key), isCommand = event.ctrlKey || event.metaKey;
+  isAfterMinus = key === MINUS && !isCommand;
+  if (event.repeat && !(event.key in STEPS)) return event.stopPropagation(); // a held key must not label a run unheard
+  if (isCommand ? key !== "z" : !label && !isAfterMinus) return;
+  event.preventDefault();
+  event.stopPropagation();
+  list.focus({ preventScroll: true });
+  if (isCommand) undo();
+  else if (label) give(label);
+}, { capture: true });
 
-function start() {
-  state = work.load({ annotator: "", labels: {} });
-  annotator.value = state.annotator;
+function show(own) {
+  state = own;
+  undoable = [];
+  who.textContent = state.name && `${state.name}: change person`;
+  who.hidden = state === NOBODY;
   rows.forEach((row) => lines.draw(row));
   lines.refresh();
   const next = rows.find((row) => !labelOf(row)) ?? rows[0];
@@ -97,5 +112,24 @@ function start() {
   player.seek(next.start, next.end + LEAD_SECONDS);
   drawPanel();
 }
-start();
-work.onChangeElsewhere(start);
+
+function changePerson() {
+  if (work.unsaved && !work.isKept) saveSheet(); // nothing else would keep these labels
+  video.pause();
+  kindMenu.selectedIndex = 0;
+  show(NOBODY);
+  annotator.ask();
+}
+
+const who = button("", changePerson), undoButton = button("Undo", undo);
+document.body.classList.add("labelling");
+byId("actions").append(who, undoButton, button("Save sheet", saveSheet, { className: "primary" }));
+byId("about").append(make("p", { className: "keys" }, "Keys: each button shows its own · X rejects · U undoes · Space plays again · ↑ ↓ move · Backspace clears. Labels stay in this browser; save the sheet, and read it with “r3dg-pipeline labels read DATASET SHEET”."));
+
+annotator.onChosen = (own) => {
+  show(own);
+  list.focus({ preventScroll: true });
+};
+work.onChangeElsewhere(() => state === NOBODY || show(work.load(state)));
+show(NOBODY);
+annotator.start();

@@ -1,0 +1,54 @@
+"""A table of results has each verdict twice: in plain cells, and in the JSON of `scores`. What a user types wins."""
+
+from r3dg.formats.tables import Row, column_name
+from r3dg.models.compose import mood
+from r3dg.records import AROUSAL_LEVELS, POLARITIES, Score
+
+ROUNDING = 0.0051  # a spreadsheet may save a number as it shows it, with two decimals
+
+
+def as_typed(row: Row, scores: dict[str, Score]) -> dict[str, Score]:
+    """`scores` are the models' own. Each model has a column, and the first one also has `score` and `label`."""
+    typed = {}
+    for number, (model, score) in enumerate(scores.items()):
+        columns = [column_name(model)]
+        if number == 0:
+            columns.append("label" if score.probabilities else "score")
+        changed = {
+            column: overruled
+            for column in columns
+            if column in row.cells and (overruled := _overruled(row, column, model, score)) is not None
+        }
+        first, *others = changed.values() or [score]
+        if any(other != first for other in others):
+            raise row.error(f"{' and '.join(changed)} were both changed, and disagree. Make them equal")
+        if number == 0 and not score.probabilities:
+            _check_label(row, first, score)
+        typed[model] = first
+    return typed
+
+
+def _overruled(row: Row, column: str, model: str, score: Score) -> Score | None:
+    """What the cell says, if that is not the model's score. It has no readings, since it is not the model's."""
+    value = row.label(column)
+    if value is None:
+        return None if score.score is None else Score()
+    if score.probabilities or (score.score is None and isinstance(value, str)):
+        classes = list(score.probabilities or [str(value)])
+        label = next((name for name in classes if name.casefold() == row[column].casefold()), None)
+        if label is None:
+            raise row.error(f"{column} is {row[column]!r}. Use one of {', '.join(classes)}, or empty the cell")
+        return None if label == score.label else Score(1.0, label, {name: float(name == label) for name in classes})
+    if isinstance(value, str):
+        raise row.error(f"{column} is {value!r}. Use a number, or empty the cell")
+    if score.score is not None and abs(value - score.score) <= ROUNDING:
+        return None
+    is_arousal = score.label in AROUSAL_LEVELS or model == "arousal"
+    has_labels = score.label is not None or score.score is None
+    return Score(value, mood(value, AROUSAL_LEVELS if is_arousal else POLARITIES) if has_labels else None)
+
+
+def _check_label(row: Row, typed: Score, own: Score) -> None:
+    """A number's label follows from it, so another one in `label` is a contradiction that only the user can settle."""
+    if typed.score is not None and row["label"].lower() not in ("", own.label, typed.label):
+        raise row.error(f"label is {row['label']!r}, but the score is {typed.score:+.2f}. Change the score too")
