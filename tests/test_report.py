@@ -376,4 +376,4 @@ def test_the_page_of_findings_shows_users_text_as_text(page, recording, results,
     expect(page.locator("blockquote[data-label=negative]")).to_have_count(1)
     expect(page.locator("blockquote[data-label=positive]")).to_have_count(2)
     assert page.evaluate("[...document.images].map((image) => image.naturalWidth > 0)") == [True] * 4
-    assert page.title() == "Findings"
+    assert (page.title(), str(tmp_path.parent) in path.read_text("utf-8")) == ("Findings", False)

@@ -1,5 +1,6 @@
 """A summary as one page for someone who will not open a spreadsheet. It has no script, and loads nothing."""
 
+import os
 from base64 import b64encode
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -26,9 +27,18 @@ class Group(NamedTuple):
 
 
 def page(groups: Sequence[Group], models: Models, rows: Sequence[Utterance]) -> str:
+    """It gets sent on, so it leaves out the folders that all its recordings lie in."""
+    start = os.path.commonprefix([row.video for row in rows])
+    folder = start[: max(start.rfind("/"), start.rfind("\\")) + 1]
+    groups = [
+        Group(
+            title.replace(folder, ""), figures, [one | {"video": one["video"].removeprefix(folder)} for one in quotes]
+        )
+        for title, figures, quotes in groups
+    ]
     recordings: dict[str, list[Utterance]] = defaultdict(list)
     for row in rows:
-        recordings[row.video].append(row)
+        recordings[row.video.removeprefix(folder)].append(row)
     talk = clock(sum(row.end - row.start for row in rows))[:-2]
     return Template(TEMPLATE.read_text("utf-8")).substitute(
         size=f"{len(rows):,} utterance(s) from {len(recordings):,} recording(s), with {talk} of speech.",

@@ -10,6 +10,7 @@ from r3dg.extractors.speech.words import join_words, split_words
 from r3dg.records import SERIOUS_FLAGS, Utterance
 
 NOTHING_SHOWN = ("neutral", "ordinary")
+LEAST_SCORE, LEAST_PROBABILITY = 1.0, 0.5  # below these, a row is hardly an opinion
 LEAST_WORDS = 4  # where only the voice makes a row stand out
 SENTENCE_GAP_SECONDS, SENTENCE_WORDS = 3, 40  # a sentence is followed this far beyond its row, in each direction
 CONTEXT_SECONDS = 10
@@ -84,6 +85,8 @@ def _is_quotable(row: Utterance, model: str) -> bool:
     """A quote is read and not heard, so its words must show what its score does."""
     score = row.scores.get(model)
     if not (score and row.text.strip()) or score.score is None or score.label in NOTHING_SHOWN:
+        return False
+    if abs(score.score) < (LEAST_PROBABILITY if score.probabilities else LEAST_SCORE):
         return False
     if is_edited(row) or any(flag in SERIOUS_FLAGS for flag in row.flags):
         return False
