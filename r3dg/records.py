@@ -18,7 +18,7 @@ FLAGS = {
     "translated": "The text is Whisper's translation into English.",
     "language_uncertain": "There was too little evidence of the language, so it was assumed.",
     "transcript_doubtful": "Whisper fell into a loop here, and the repeats were removed.",
-    "words_missing": "There is speech in or beside it in which no words could be made out.",
+    "words_missing": "There is speech in or beside it in which no words could be made out, or a word was bleeped.",
     "times_estimated": "Some words could not be aligned, so their times are estimates.",
     "low_alignment": "The text matches the sound poorly.",
     "overlap": "Someone else talks at the same time.",
@@ -41,6 +41,7 @@ PARTS = {"text": "words", "audio": "voice", "face": "face"}  # what a row calls 
 POLARITIES = ("positive", "neutral", "negative")  # what a score is called: above 0.5, in between, and below -0.5
 AROUSAL_LEVELS = ("animated", "ordinary", "subdued")
 UNKNOWN_LANGUAGE = "und"  # ISO 639's code for it
+BLEEP = "[bleep]"  # in a transcript, a word that was censored
 SPOKEN_TEXT = "spoken_text"  # under --translate, the column that keeps the words as they were said
 
 

@@ -6,12 +6,15 @@ import json
 import shutil
 from dataclasses import replace
 
+import docx
 import openpyxl
 import pytest
 from conftest import EXAMPLE, letters, stages_run
 
 import r3dg
 from r3dg.extractors.speech.terms import candidates, with_terms
+from r3dg.extractors.speech.whisper import Whisper
+from r3dg.extractors.speech.words import Transcript
 from r3dg.formats.transcripts import read_transcript
 from scripts.synthetic import RATE, speak
 
@@ -74,18 +77,77 @@ def read(tmp_path):
         ),
         (
             "otter.txt",
-            f"Host  0:01\n{A}\n\nGuest One  0:03\n{B}\n\nTranscribed by a tool",
+            f"Host  0:01\n{A}\n\nGuest One  0:03\n{B}",
             [(A, "Host", 1), (B, "Guest One", 3)],
         ),
         (
             "noscribe.txt",
-            f"talk\nAudio file: /talk.mp4\n\nS00: [00:00:01] {A} (.)\n\nS01: [00:00:03] {B}",
+            f"S00: [00:00:01] {A} (.)\n\nS01: [00:00:03] {B}",
             [(A, "S00", 1), (B, "S01", 3)],
         ),
         (
             "rev.txt",
             f"Host (00:01): {A}\nGuest One (00:03): {B}\nMore.",
             [(A, "Host", 1), (B, "Guest One", 3), ("More.", "Guest One", None)],
+        ),
+        ("ps.txt", f"{A}\nPS: (the book was better)", [(A, None, None), ("PS: (the book was better)", None, None)]),
+        ("aside.vtt", f"{T1}\n(the book was better)\n\n{T2}\n(door slams)", [(1, 2, "(the book was better)", None)]),
+        ("bleeped.srt", f"1\n{T1}\nit was [ __ ] [music]", [(1, 2, "it was [bleep]", None)]),
+        ("audacity.txt", f"1.000000\t2.000000\t{A}\n\\\t100.0\t900.0\n3,000000\t4,500000\t{B}", NAMELESS),
+        (
+            "unpadded.vtt",
+            f"0:0:1.90 --> 0:0:2.0\n{A}\n0:0:3.0 --> 0:0:4.500\n{B}",
+            [(1.09, 2, A, None), NAMELESS[1]],
+        ),
+        (
+            "lower.vtt",
+            f"{T1}\nHost: {A}\n\n{T2}\nana reyes: {A}\n\n{T2}\n{A}",
+            [NAMED[0], (3, 4.5, A, "ana reyes"), (3, 4.5, A, None)],
+        ),
+        ("youtube.sbv", f"0:00:01.000,0:00:02.000\n{A}\n\n0:00:03.000,0:00:04.500\n{B}\n", NAMELESS),
+        (
+            "aegisub.ass",
+            "[Script Info]\nScriptType: v4.00+\n[V4+ Styles]\n[Events]\n"
+            f"Dialogue: 0,0:00:01.00,0:00:02.00,Default,Host,0,0,0,,{{\\i1}}{A}\n"
+            f"Comment: 0,0:00:02.00,0:00:03.00,Default,,0,0,0,,Check this\n"
+            f"Dialogue: 0,0:00:03.00,0:00:04.50,Default,Guest One,0,0,0,,{B}",
+            NAMED,
+        ),
+        (
+            "clan.cha",
+            "@UTF8\n@Begin\n*PAR:\tit was &=laughs xxx good . \x151000_2000\x15\n%com:\tsmiles\n@End\n",
+            [(1, 2, "it was good.", "PAR")],
+        ),
+        (
+            "premiere.csv",
+            f"Speaker Name,Start Time,End Time,Text\nHost,00;00;01;00,00;00;02;00,{A}\nHost,00;00;03;27,00;00;04;15,{A}",
+            [NAMED[0], (3.9, 4.5, A, "Host")],
+        ),
+        ("ms.json", json.dumps([{"start": 1000, "end": 2000, "text": A}]), NAMELESS[:1]),
+        (
+            "assemblyai.json",
+            json.dumps({"status": "completed", "text": A, "words": [{"start": 1000, "end": 1400, "text": "Yes."}]}),
+            [("Yes.", None, 1)],
+        ),
+        (
+            "deepgram.json",
+            json.dumps({"results": {"utterances": [{"start": 1, "end": 2, "transcript": A, "speaker": 0}]}}),
+            [(1, 2, A, "0")],
+        ),
+        (
+            "amazon.json",
+            json.dumps(
+                {
+                    "status": "COMPLETED",
+                    "results": {
+                        "items": [
+                            {"type": "pronunciation", "start_time": "1.0", "alternatives": [{"content": "Yes"}]},
+                            {"type": "punctuation", "alternatives": [{"content": "."}]},
+                        ]
+                    },
+                }
+            ),
+            [("Yes.", None, 1)],
         ),
         ("bare.txt", f"We met at 10:30\n{B}", [("We met at 10:30", None, None), (B, None, None)]),
         (
@@ -108,6 +170,9 @@ def test_only_spoken_words_are_read_with_their_times_and_speakers(read, name, te
         ("a.xlsx", "start,end", "as a workbook"),
         ("a.eaf", "<a", "as an ELAN file"),
         ("a.TextGrid", "1", "as a TextGrid"),
+        ("a.docx", "1", "as a Word file"),
+        pytest.param("a.txt", "word " * 3000, "3,000 words, too many for 5 s", id="words"),
+        pytest.param("a.srt", "word " * 10**6, "5 MB, too much for 5 s", id="bytes"),
     ],
 )
 def test_what_is_unclear_is_named(read, name, text, message):
@@ -166,6 +231,74 @@ def test_a_folders_transcripts_go_by_name_and_give_speakers(here, tmp_path, cli,
         ("S1", "positive"),
     ]
     assert "1 recording(s) have no transcript" in result.stderr
+
+
+SAID = (
+    "This film is wonderful and the music is beautiful.",
+    "The ending was terrible, boring and far too long.",
+    "The next showing starts at seven.",
+    "It is a brilliant way to spend an evening.",
+)
+TURNS = list(zip(("Ana Reyes", "Ben Okoro") * 2, (0, 4, 8, 10), SAID, strict=True))
+
+
+def document(turn, head="", foot=""):
+    return "\n".join([head, *(turn.format(name=name, at=at, text=text) for name, at, text in TURNS), foot])
+
+
+@pytest.mark.parametrize(
+    ("text", "is_named"),
+    [
+        (document("{name}  0:{at:02}\n{text}", foot="Transcribed by a tool"), True),
+        (document("{name}: [00:00:{at:02}] {text}", head="talk\nAudio file: /talk.mp4"), True),
+        (document("{name}: {text}", "Jan 4, 2027\nFilm club", "Ended after 00:00:13\nThis may contain errors."), True),
+        (document("[00:{at:02}] {name}\n{text}", head="Film Club"), True),
+        (document("{name}\n0 minutes {at} seconds0:{at:02}\n{name} 0 minutes {at} seconds\n{text}"), True),
+        (document("[{name}] 14:02:{at:02}\n{text}"), True),
+        (document("0:{at:02}\n{at} seconds\n{text}"), False),
+        (f"{SAID[0][:30]}\n{SAID[0][30:]} {SAID[1]}\n[00:00:08]\n{SAID[2]}\n{SAID[3]}", False),
+    ],
+    ids=["otter", "noscribe", "meet", "stamp first", "teams", "zoom", "youtube", "wrapped"],
+)
+def test_the_sound_decides_which_lines_are_speech(pipeline, tmp_path, text, is_named):
+    (path := tmp_path / "talk.txt").write_text(text)
+    rows = pipeline.run(EXAMPLE, transcript=path)
+    assert [row.text for row in rows] == list(SAID)
+    assert [row.start for row in rows] == pytest.approx([0.45, 4.5, 8.3, 10.9], abs=0.15)
+    assert [row.speaker for row in rows] == [name if is_named else "S1" for name, *_ in TURNS]
+
+
+def test_what_is_left_out_is_named_and_a_speakers_short_turn_stays(pipeline, tmp_path):
+    word = docx.Document()
+    for line in ("Minutes of the film club", f"Ana: {SAID[0]}", "Ben: Mm-hm.", f"Ana: {SAID[1]}", f"Ben: {SAID[3]}"):
+        word.add_paragraph(line)
+    word.save(path := tmp_path / "talk.docx")
+    results = pipeline.run(EXAMPLE, transcript=path, segment="whole")
+    assert results[0].text == f"{SAID[0]} Mm-hm. {SAID[1]} {SAID[3]}"
+    assert results.recordings[0].notes[0].endswith("left out: 'Minutes of the film club'.")
+
+
+def test_a_false_start_in_wrapped_text_stays(pipeline, tmp_path):
+    (path := tmp_path / "talk.txt").write_text("This film is wonderful and\nuh you know\nthe music is beautiful.")
+    assert "uh you know" in pipeline.run(EXAMPLE, transcript=path, segment="whole")[0].text
+
+
+def test_a_line_that_whisper_skips_or_mishears_stays(monkeypatch, tmp_path):
+    heard = f"{SAID[0]} Then next shoving start sat eleven. {SAID[3]}"
+    monkeypatch.setattr(Whisper, "__call__", lambda *_: Transcript(heard, "en"))
+    (path := tmp_path / "talk.txt").write_text(document("{text}", foot="The end of this transcript is here."))
+    assert [row.text for row in r3dg.run(EXAMPLE, transcript=path, cache=False)] == list(SAID)
+
+
+def test_transcripts_are_found_in_the_folders_that_an_output_mirrors(tmp_path, clip, pipeline):
+    for day in ("monday", "tuesday"):
+        (tmp_path / "talks" / day).mkdir(parents=True)
+        shutil.copy(clip, tmp_path / "talks" / day)
+        (tmp_path / "texts" / day).mkdir(parents=True)
+        (tmp_path / "texts" / day / "good.srt").write_text(f"1\n{T1}\nIt was [ __ ] on {day}.")
+    with pipeline.plan(tmp_path / "talks", transcript=tmp_path / "texts") as (jobs, _):
+        assert [job.transcript.parent.name for job in jobs] == ["monday", "tuesday"]
+    assert "words_missing" in pipeline.run(clip, transcript=jobs[0].transcript)[0].flags
 
 
 def test_the_correction_loop(here, tmp_path):

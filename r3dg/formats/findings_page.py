@@ -1,6 +1,6 @@
 """A summary as one page for someone who will not open a spreadsheet. It has no script, and loads nothing."""
 
-import os
+import re
 from base64 import b64encode
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -28,8 +28,7 @@ class Group(NamedTuple):
 
 def page(groups: Sequence[Group], models: Models, rows: Sequence[Utterance]) -> str:
     """It gets sent on, so it leaves out the folders that all its recordings lie in."""
-    start = os.path.commonprefix([row.video for row in rows])
-    folder = start[: max(start.rfind("/"), start.rfind("\\")) + 1]
+    folder = _shared_folder({row.video for row in rows})
     groups = [
         Group(
             title.replace(folder, ""), figures, [one | {"video": one["video"].removeprefix(folder)} for one in quotes]
@@ -47,6 +46,13 @@ def page(groups: Sequence[Group], models: Models, rows: Sequence[Utterance]) -> 
         quotes="\n".join(_quotes(group, models) for group in groups),
         over_time="\n".join(_over_time(recordings, models)),
     )
+
+
+def _shared_folder(videos: set[str]) -> str:
+    """With its last slash. Results may come from another system, so both kinds count."""
+    first = min(videos)
+    folders = (first[: slash.end()] for slash in re.finditer(r"[/\\]", first))
+    return max((folder for folder in folders if all(video.startswith(folder) for video in videos)), default="")
 
 
 def _text(value: object) -> str:

@@ -6,10 +6,11 @@ from functools import partial
 from itertools import chain
 
 from r3dg.pipeline.assemble import assemble
-from r3dg.pipeline.cuts import GivenCuts, from_the_best_feed
+from r3dg.pipeline.cuts import GivenCuts, from_the_best_feed, with_text
 from r3dg.pipeline.extractors import Extractors
 from r3dg.pipeline.features import Features
 from r3dg.pipeline.feeds import feeds_of
+from r3dg.pipeline.free_text import only_speech
 from r3dg.pipeline.jobs import Job
 from r3dg.pipeline.speakers import Cast, Names, find_casts
 from r3dg.pipeline.stages import Stages
@@ -17,7 +18,7 @@ from r3dg.pipeline.talkers import Talker, with_talkers
 from r3dg.pipeline.translation import translated
 from r3dg.pipeline.turns import turns
 from r3dg.pipeline.utterances import Segment, in_order, noting_overlap, numbered, phrases, sentences
-from r3dg.pipeline.windows import observe, spoken_windows, windows_with_text, with_progress
+from r3dg.pipeline.windows import first_hearing, observe, spoken_windows, windows_with_text, with_progress
 from r3dg.pipeline.words import noting_unheard, with_words
 from r3dg.runtime.threads import Threads
 
@@ -33,12 +34,14 @@ def analyse(job: Job, stages: Stages, extractors: Extractors, threads: Threads) 
     casts = find_casts(job, feeds, threads)
 
     def segments_of(feed: Stages, cast: Cast) -> Iterator[Segment]:
-        # 3. Divide the sound into windows that begin and end in pauses.
-        cuts = GivenCuts(job.cuts, feed, feeds, listening, alphabet) if job.cuts else None
+        # 3. Divide the sound into windows that begin and end in pauses. An untimed text is shared out among them.
+        heard = first_hearing(feed, listening, threads) if job.passages else {}
+        passages = only_speech(job.passages, heard, feed, alphabet) if job.has_free_text else job.passages
+        cuts = GivenCuts(with_text(job.cuts, passages), feed, feeds, listening, alphabet) if job.cuts else None
         if cuts:
             excerpts = cuts.excerpts()
         elif job.passages:
-            excerpts = windows_with_text(job.passages, feed, listening, threads)
+            excerpts = windows_with_text(passages, heard, feed)
         else:
             excerpts = spoken_windows(feed)
 

@@ -115,7 +115,8 @@ class Consumer(ABC):
         listening = replace(job.listening, only=(), voice=())
         samples = [(name, self.cache.content(sample)) for name, sample in job.listening.voice]
         voices = job.needs_voices and self.extractors.identities["voice_printer"]()
-        return digest("file", content, job.cuts, job.passages, job.speaker, listening, samples, voices, self.identity)
+        text = job.passages, job.has_free_text
+        return digest("file", content, job.cuts, text, job.speaker, listening, samples, voices, self.identity)
 
     def check_voice_model(self, jobs: Sequence[Job]) -> None:
         if any(job.needs_voices and job.listening.voice for job in jobs) and not self.extractors.voice_file():

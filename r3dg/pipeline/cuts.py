@@ -17,7 +17,7 @@ from r3dg.pipeline.turns import heard_apart, is_in_another_language
 from r3dg.pipeline.utterances import Segment, new_segment
 from r3dg.pipeline.windows import Excerpt, Observation
 from r3dg.pipeline.words import timed
-from r3dg.records import Cut, Word, confidence
+from r3dg.records import Cut, Passage, Word, confidence
 from r3dg.runtime.threads import Threads
 
 MAX_CUT_MINUTES = 20
@@ -25,6 +25,11 @@ DIRECT_SECONDS = 60  # a given text over more sound than this is anchored to win
 SAME_EDGE_SECONDS = 0.3
 OF_THE_SOUND = ("translated", "language_uncertain", "overlap", "voice_uncertain")  # flags that outlast an edit
 OF_THE_TEXT = ("transcript_doubtful", "words_missing", "low_alignment")
+
+
+def with_text(cuts: Sequence[Cut], passages: Sequence[Passage]) -> Sequence[Cut]:
+    """Under `--segment whole`, a document's lines are the text of the one cut."""
+    return [replace(cuts[0], text=" ".join(passage.text for passage in passages))] if passages else cuts
 
 
 class GivenCuts:

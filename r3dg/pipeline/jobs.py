@@ -62,7 +62,8 @@ def _terms(vocabulary: Any) -> tuple[str, ...]:
 class Job:
     path: Path
     cuts: tuple[Cut, ...] | None = None  # None: cut at sentences and pauses
-    passages: tuple[Passage, ...] = ()  # without cuts, an untimed transcript of the whole file
+    passages: tuple[Passage, ...] = ()  # an untimed transcript of the whole file; a cut beside it spans them all
+    has_free_text: bool = False  # some passages may not be speech
     speaker: str | None = None  # without cuts, the one person in it
     columns: tuple[Cells, ...] = ()  # to pass on to the rows: for each cut, or else one for all
     listening: Listening = field(default_factory=Listening)

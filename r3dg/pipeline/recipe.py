@@ -18,7 +18,7 @@ STAGE_VERSIONS = {
     "mouths": 1,
     "feeds": 1,
     "voiceprints": 1,
-    "utterances": 7,
+    "utterances": 8,
     "scores": 5,
 }
 # The stages that a model learns from, each with its oldest version whose results serve as well as today's.

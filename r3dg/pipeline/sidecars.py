@@ -1,5 +1,7 @@
 """`--transcript`: the user's words for one recording, or a folder with a transcript for each."""
 
+import math
+import os
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -23,9 +25,11 @@ def with_transcripts(jobs: Sequence[Job], source: Path) -> list[Job]:
             raise UsageError("A --transcript file goes with one recording. For several, name the transcripts' folder.")
         return [_with_transcript(jobs[0], source)]
     listing = cache(_transcripts_in)
-    found = []
+    found, root = [], os.path.commonpath([job.path.resolve().parent for job in jobs])
     for job in jobs:
         beside = [job.path.parent] if job.path.resolve().is_relative_to(source.resolve()) else []
+        mirrored = source / job.path.resolve().parent.relative_to(root)  # as `-o DIR` writes them
+        beside += [mirrored] if mirrored.is_dir() else []
         names = job.path.name.casefold(), job.path.stem.casefold()
         matches = next((files for f in (*beside, source) for name in names if (files := listing(f).get(name))), [])
         newest = max(matches, key=lambda path: path.stat().st_mtime) if matches and _is_uncut(job) else None
@@ -58,9 +62,10 @@ def _transcripts_in(folder: Path) -> dict[str, list[Path]]:
 
 
 def _with_transcript(job: Job, path: Path) -> Job:
-    script = read_transcript(path, partial(_duration, job.path))
+    script = read_transcript(path, cache(partial(_duration, job.path)))
     job = replace(job, contexts=None, transcript=path)
-    if job.cuts:  # one utterance for the whole file
+    job = replace(job, has_free_text=script.is_free_text)
+    if job.cuts and not script.is_free_text:  # one utterance for the whole file
         text = " ".join(part.text for part in script.cuts or script.passages if part.text)
         return replace(job, cuts=(replace(job.cuts[0], text=text or None),))
     if script.passages:
@@ -78,4 +83,4 @@ def _duration(path: Path) -> float:
 
     with suppress(MediaError):  # which is reported when its turn comes
         return probe(path).duration
-    return 0.0
+    return math.inf

@@ -13,7 +13,7 @@ from r3dg.extractors.speech.words import join_words
 from r3dg.pipeline.speakers import Cast
 from r3dg.pipeline.stages import Stages
 from r3dg.pipeline.windows import Observation, Speaker
-from r3dg.records import Word
+from r3dg.records import BLEEP, Word
 
 MARGIN_SECONDS = 0.2  # of features before the first word and after the last
 NEAR_SECONDS = 0.5  # speech without words that comes this close may be part of an utterance
@@ -150,5 +150,7 @@ def new_segment(
         if not fits(words, letters[(start <= times) & (times < end)], alphabet):
             flags.append("low_alignment")
     text = given or join_words([word.word for word in words])
+    if BLEEP in text:
+        flags.append("words_missing")
     language = seconds.most_common(1)[0][0] if words else None
     return Segment(start, end, text, language, words, tuple(dict.fromkeys(flags)), within, has_users_text=bool(given))

@@ -1,6 +1,6 @@
 """A recording as a stream of windows: which of them matter, and what is heard and seen in each."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -70,15 +70,19 @@ def spoken_windows(stages: Stages) -> Iterator[Excerpt]:
     return (Excerpt(window, samples) for window, samples in stages.windows() if window.speech)
 
 
-def windows_with_text(
-    passages: Sequence[Passage], stages: Stages, listening: Listening, threads: Threads
-) -> Iterator[Excerpt]:
-    """The spoken windows, each with its share of an untimed text. That takes a first pass with Whisper."""
+def first_hearing(stages: Stages, listening: Listening, threads: Threads) -> dict[Window, Transcript]:
+    """Whisper's text for each spoken window, which an untimed text is then held against."""
     languages = Languages(stages, listening)
-    heard = {
+    return {
         excerpt.window: languages.settle(excerpt, transcript)
         for excerpt, (transcript,) in threads.side_by_side([languages.transcribe], spoken_windows(stages))
     }
+
+
+def windows_with_text(
+    passages: Sequence[Passage], heard: Mapping[Window, Transcript], stages: Stages
+) -> Iterator[Excerpt]:
+    """The spoken windows, each with its share of an untimed text."""
     if not heard:
         return
     words, speakers, hints = list[str](), list[str | None](), []

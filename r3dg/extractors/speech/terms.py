@@ -6,6 +6,9 @@ A prompt with the whole list would plant names in speech that lacks them, and ch
 import re
 from collections.abc import Sequence
 from difflib import SequenceMatcher
+from functools import lru_cache
+
+import numpy as np
 
 from r3dg.extractors.speech.words import join_words, plain, split_words
 
@@ -25,18 +28,27 @@ def _sound(words: Sequence[str]) -> str:
     return letters
 
 
+@lru_cache(4)
+def _of_terms(terms: tuple[str, ...]) -> tuple[list[str], int]:
+    """Each one's sound, and the most words in which any could be heard."""
+    return [_sound([term]) for term in terms], max(len(split_words(term)) for term in terms) + SPLIT_INTO
+
+
 def candidates(text: str, terms: Sequence[str]) -> list[str]:
     """The terms that the text does not have but comes closest to."""
+    from rapidfuzz import fuzz, process
+
     words = split_words(text)
-    longest = max(len(split_words(term)) for term in terms) + SPLIT_INTO
-    phrases = {_sound(words[first : first + size]) for first in range(len(words)) for size in range(1, longest + 1)}
-    likeness = {}
-    for term in terms:
-        matcher, likeness[term] = SequenceMatcher(None, "", _sound([term])), CANDIDATE - 1e-9
-        for phrase in phrases:
-            matcher.set_seq1(phrase)
-            if matcher.real_quick_ratio() > likeness[term] and matcher.quick_ratio() > likeness[term]:
-                likeness[term] = max(likeness[term], matcher.ratio())
+    sounds, longest = _of_terms(tuple(terms))
+    phrases = list(
+        {_sound(words[first : first + size]) for first in range(len(words)) for size in range(1, longest + 1)}
+    )
+    # This quick measure is never below difflib's, so it only rules phrases out.
+    near = process.cdist(sounds, phrases, scorer=fuzz.ratio, score_cutoff=100 * CANDIDATE - 1e-6)
+    likeness = {
+        term: max((SequenceMatcher(None, phrases[index], sound).ratio() for index in np.flatnonzero(row)), default=0.0)
+        for term, sound, row in zip(terms, sounds, near, strict=True)
+    }
     close = [term for term in terms if likeness[term] >= CANDIDATE]
     return sorted(close, key=lambda term: -likeness[term])[:MOST_PROMPTED]
 

@@ -60,6 +60,19 @@ def plain(word: str) -> str:
     return "".join(letter for letter in unicodedata.normalize("NFKD", word.casefold()) if letter.isalnum())
 
 
+def common_runs(spoken: Sequence[str], given: Sequence[str]) -> list[tuple[int, int]]:
+    """Places in both lists: their start, the start and the end of each run of words that they share, and their end."""
+    matches = [(0, 0)]
+    for start in range(0, len(spoken), ANCHOR_WORDS):
+        # Look further ahead the longer nothing has matched.
+        offset, reach = matches[-1][1], 2 * (start + ANCHOR_WORDS - matches[-1][0])
+        matcher = SequenceMatcher(None, spoken[start : start + ANCHOR_WORDS], given[offset : offset + reach], False)
+        for a, b, size in matcher.get_matching_blocks():
+            if size >= 2:
+                matches += [(start + a, offset + b), (start + a + size, offset + b + size)]
+    return [*matches, (len(spoken), len(given))]
+
+
 def anchor(text: str, heard: Sequence[str], hints: Sequence[tuple[float, int]] = ()) -> list[str]:
     """Divides an untimed text among windows, by what Whisper heard in each. No word is lost.
 
@@ -72,15 +85,7 @@ def anchor(text: str, heard: Sequence[str], hints: Sequence[tuple[float, int]] =
     if not spoken:
         edges = np.linspace(0, len(words), len(heard) + 1)
     else:
-        matches = [(0, 0)]
-        for start in range(0, len(spoken), ANCHOR_WORDS):
-            # Look further ahead the longer nothing has matched.
-            offset, reach = matches[-1][1], 2 * (start + ANCHOR_WORDS - matches[-1][0])
-            matcher = SequenceMatcher(None, spoken[start : start + ANCHOR_WORDS], given[offset : offset + reach], False)
-            for a, b, size in matcher.get_matching_blocks():
-                if size >= 2:
-                    matches += [(start + a, offset + b), (start + a + size, offset + b + size)]
-        matches.append((len(spoken), len(words)))
+        matches = common_runs(spoken, given)
         firsts = np.cumsum([0, *map(len, by_window)])
         for place, word in hints:
             hint = round(np.interp(place, np.arange(len(firsts)), firsts)), word

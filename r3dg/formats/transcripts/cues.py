@@ -1,6 +1,7 @@
-"""SRT and WebVTT, as Zoom, Teams, YouTube, noScribe, subtitle editors and this program write them.
+"""SRT, WebVTT, SBV and ASS, as Zoom, Teams, YouTube, noScribe, subtitle editors and this program write them.
 
-Subtitle libraries skip a mistyped time and join its text to the cue before, or end a cue at a stray blank line.
+For the first three, subtitle libraries skip a mistyped time and join its text to the cue before, or end a cue at a
+stray blank line.
 """
 
 import html
@@ -9,7 +10,7 @@ from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
-from r3dg.errors import DataError
+from r3dg.errors import DataError, first_line
 from r3dg.formats.subtitles import JOINER, SAID_BY
 from r3dg.formats.tables import read_text
 from r3dg.formats.transcripts.script import NAME_PREFIX, TIME, Script, seconds, spoken, with_names, with_spoken_text
@@ -17,6 +18,8 @@ from r3dg.records import Cut, Passage
 
 TIMING = re.compile(rf"\s*({TIME})\s*-->\s*({TIME})(?:\s.*)?")
 MISTYPED_TIMING = re.compile(rf"\s*{TIME}\s*\W+\s*{TIME}\s*")
+SBV_TIMING = re.compile(r"^(\d+:\d\d:\d\d\.\d+),(\d+:\d\d:\d\d\.\d+)\s*$")
+UNPADDED = re.compile(r"\d:\d:\d")  # as in 0:0:4.90
 CUE_NAME = re.compile(r"\d+|[\w/.-]*\d[\w/-]*-\d+|[0-9a-f-]{32,}")
 OUR_NOTE = re.compile(rf"^\[(?:no score|[+-]\d+\.\d\d|\d+%).*?(?:{SAID_BY}(.+))?\]$", re.MULTILINE)
 VOICE = re.compile(r"<v(?:\.\S+)?\s+([^>]+)>")
@@ -41,21 +44,40 @@ def read_cues(path: Path) -> Script:
     return Script(with_spoken_text(with_names(_with_announced_names(cues))))
 
 
+def read_substation(path: Path) -> Script:
+    """ASS and SSA, in which a line's speaker has a field of its own."""
+    import pysubs2
+
+    try:
+        events = pysubs2.SSAFile.from_string(read_text(path)).get_text_events()
+    except (pysubs2.Pysubs2Error, ValueError) as error:
+        raise DataError(f"Cannot read {path} as subtitles: {first_line(error)}. Save it again, or as SRT.") from error
+    cuts = [Cut(one.start / 1000, one.end / 1000, one.plaintext or None, one.name.strip() or None) for one in events]
+    return Script(with_spoken_text(with_names(cuts)))
+
+
 def _blocks(path: Path) -> list[tuple[float, float, str]]:
     lines = re.split(r"\r*\n|\r", read_text(path))
+    if path.suffix.lower() == ".sbv":
+        lines = [SBV_TIMING.sub(r"\1 --> \2", line) for line in lines]
     timed = [index for index, line in enumerate(lines) if "-->" in line or MISTYPED_TIMING.fullmatch(line)]
     if not timed:
         raise DataError(f"{path} has no cues with times. For untimed text, use a .txt file.")
-    blocks = []
+    blocks, is_unpadded = [], any(UNPADDED.search(lines[index]) for index in timed)
     for first, following in pairwise([*timed, len(lines) + 1]):
         if not (timing := TIMING.fullmatch(lines[first])):
             raise DataError(f"{path}, line {first + 1}: cannot read the times. Write 00:00:01,000 --> 00:00:02,500.")
-        start, end = map(seconds, timing.groups())
+        start, end = (seconds(_padded(time) if is_unpadded else time) for time in timing.groups())
         if end < start:
             raise DataError(f"{path}, line {first + 1}: the cue ends before it starts. Correct its times.")
         body = [line.strip() for line in lines[first + 1 : following]]
         blocks.append((start, end, _text(body, is_last=following > len(lines), vtt=path.suffix.lower() == ".vtt")))
     return blocks
+
+
+def _padded(time: str) -> str:
+    """Teams leaves out the leading zeros of every number, so 4.90 is 4 s and 90 ms."""
+    return re.sub(r"(?<=[.,])\d+$", lambda match: match[0].zfill(3), time)
 
 
 def _text(body: list[str], *, is_last: bool, vtt: bool) -> str:

@@ -1,17 +1,15 @@
-"""Transcripts as tables and as JSON: Whisper's, ELAN's exports, a user's own, and our results."""
+"""Transcripts as tables: Whisper's, ELAN's and Premiere's exports, a user's own, and our results."""
 
-import json
 import re
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean, median
-from typing import Any
 
 from r3dg.errors import DataError
 from r3dg.formats import scored
 from r3dg.formats.corpora import read_cut
-from r3dg.formats.tables import Row, read_table, read_text
+from r3dg.formats.tables import Row, read_table
 from r3dg.formats.transcripts.script import Script, spoken, with_spoken_text
 from r3dg.records import Cut
 
@@ -24,6 +22,8 @@ ALIASES = {
 }
 IN_MILLISECONDS = re.compile(r"(?<!\.)(?<![a-z])(ms|msec|milliseconds)\b", re.IGNORECASE)
 ELAN_TIMES = re.compile(r"(begin_time|end_time|duration)_|file(_path)?$")
+TIMECODE = re.compile(r"(\d\d[:;]\d\d[:;]\d\d)[:;](\d\d)")
+FRAME_RATES = (25, 30, 50, 60)  # 24 taken for 25 is at most 0.04 s off
 LONG_SECONDS = 100  # cuts that are mostly this long may be in milliseconds
 
 
@@ -38,7 +38,7 @@ def read_rows(path: Path, duration: Callable[[], float]) -> Script:
         raise DataError(f"{path} has rows of several recordings. Name it as the input, and not as --transcript.")
     if untimed := [row for row in rows if not (row["start"] and row["end"])]:
         raise untimed[0].error("start or end is empty. Fill it in")
-    cuts = _in_seconds([read_cut(row) for row in rows], titles["start"], duration)
+    cuts = in_seconds([read_cut(row) for row in _without_timecodes(rows)], titles["start"], duration)
     if scored.is_ours(titles):
         cuts = [replace(cut, earlier=scored.heard(row)) for cut, row in zip(cuts, rows, strict=True)]
         return Script(cuts, columns=scored.passed_on(rows))
@@ -51,7 +51,19 @@ def read_rows(path: Path, duration: Callable[[], float]) -> Script:
     return Script(with_spoken_text(cuts), columns=[row.others((*ALIASES, "path", "video")) for _, row in kept])
 
 
-def _in_seconds(cuts: list[Cut], title: str, duration: Callable[[], float]) -> list[Cut]:
+def _without_timecodes(rows: list[Row]) -> list[Row]:
+    """Video editors count frames, as in 00:00:03:19, and do not say how many make a second. The highest tells."""
+    codes = [{name: TIMECODE.fullmatch(row[name]) for name in ("start", "end")} for row in rows]
+    frames = [int(code[2]) for pair in codes for code in pair.values() if code]
+    rate = next((rate for rate in FRAME_RATES if rate > max(frames, default=0)), 100)
+    times = [
+        {name: f"{code[1].replace(';', ':')}.{1000 * int(code[2]) // rate:03}" for name, code in pair.items() if code}
+        for pair in codes
+    ]
+    return [replace(row, cells=row.cells | own) for row, own in zip(rows, times, strict=True)]
+
+
+def in_seconds(cuts: list[Cut], title: str, duration: Callable[[], float]) -> list[Cut]:
     """Whisper's TSV counts milliseconds without saying so. As seconds, its cuts would overrun the recording."""
     ends = [cut.end or 0 for cut in cuts]
     is_long = median(end - cut.start for cut, end in zip(cuts, ends, strict=True)) >= LONG_SECONDS
@@ -72,29 +84,3 @@ def _elan_cuts(rows: list[Row], cuts: list[Cut]) -> list[Cut]:
         for name, title in tiers.items()
         if row[name]
     ]
-
-
-def read_json(path: Path) -> Script:
-    text = read_text(path)
-    try:
-        is_lines = path.suffix.lower() == ".jsonl"
-        content = [json.loads(line) for line in text.split("\n") if line.strip()] if is_lines else json.loads(text)
-        if isinstance(content, dict):
-            content = content.get("segments") or content.get("chunks") or content["transcription"]
-        if len({item.get("video") for item in content}) > 1:
-            raise DataError(f"{path} has rows of several recordings. Keep only one's.")
-        return Script(with_spoken_text([_json_cut(item) for item in content]))
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise DataError(f"{path} is not Whisper's JSON, nor a list of items with start, end and text.") from error
-
-
-def _json_cut(item: dict[str, Any]) -> Cut:
-    if "offsets" in item:  # whisper.cpp
-        start, end = item["offsets"]["from"] / 1000, item["offsets"]["to"] / 1000
-    else:
-        start, end = item.get("timestamp") or (item["start"], item["end"])
-    start, end = float(start), None if end is None else float(end)
-    if not 0 <= start <= (start if end is None else end) < float("inf"):
-        raise ValueError
-    speaker = item.get("speaker")
-    return Cut(start, end, item["text"].strip() or None, None if speaker is None else str(speaker))

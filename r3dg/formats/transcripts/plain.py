@@ -1,35 +1,51 @@
-"""Text files: bare words, or with the names, stamps and headers of Otter, noScribe, Whisper and the like."""
+"""Text and Word files: bare words, or with names and stamps. The sound later decides which lines are speech."""
 
 import re
 from pathlib import Path
+from zipfile import ZipFile
 
-from r3dg.formats.tables import read_text
+from r3dg.errors import DataError, first_line
+from r3dg.formats.tables import read_text, tidy
 from r3dg.formats.transcripts.script import TIME, Script, seconds, split_names, spoken, with_names, with_spoken_text
 from r3dg.records import Cut, Passage
 
 RANGE = re.compile(rf"[\[(]?\s*({TIME})\s*(?:-+>|[-–])\s*({TIME})\s*[\])]?:?\s*(.*)")
+AUDACITY_LABEL = re.compile(r"(\d+[.,]\d+)\t(\d+[.,]\d+)\t?(.*)")
 NAME = r"[^\W\d][^:?!\[(]{0,49}?"
-HEADING = re.compile(rf"(?:({NAME})\s+)?[\[(]?({TIME})[\])]?:?|[\[(]?({TIME})[\])]?\s+({NAME}):")  # Ana  0:04
+HEADING = re.compile(rf"(?:\[?({NAME})\]?\s+)?[\[(]?({TIME})[\])]?:?|[\[(]?({TIME})[\])]?\s+({NAME}):")  # Ana  0:04
 NAME_AND_STAMP = re.compile(rf"({NAME})\s+[\[(]({TIME})[\])]:\s*")  # Ana (0:04): Hello
 STAMP = re.compile(rf"[\[(]({TIME})[\])]\s*|(\d+:\d\d:\d\d(?:[.,]\d+)?)\s+")
-CREDIT = re.compile(
-    r"(Transcribed|Transcript|Transcription|Generated|Subtitles) (by|with|using) .{0,80}", re.IGNORECASE
-)
-HEADER_LINES = 12
+LARGEST_DOCUMENT_BYTES = 50e6  # of a Word file's text and markup, unpacked
 
 
 def read_plain(path: Path) -> Script:
-    lines = [line.strip() for line in read_text(path).splitlines() if line.strip()]
-    ranges = [RANGE.fullmatch(line) for line in lines]
+    return _script(read_text(path))
+
+
+def read_docx(path: Path) -> Script:
+    """Its paragraphs, and the cells of its tables, as lines of text."""
+    import docx
+    from docx.table import Table
+
+    try:
+        with ZipFile(path) as archive:
+            if archive.getinfo("word/document.xml").file_size > LARGEST_DOCUMENT_BYTES:
+                raise ValueError(f"it holds more than {LARGEST_DOCUMENT_BYTES / 1e6:g} MB")
+        lines = []
+        for part in docx.Document(str(path)).iter_inner_content():
+            lines += [cell.text for row in part.rows for cell in row.cells] if isinstance(part, Table) else [part.text]
+    except Exception as error:  # a damaged or foreign file fails in many ways
+        raise DataError(f"Cannot read {path} as a Word file: {first_line(error)}. Save it as plain text.") from error
+    return _script(tidy("\n".join(lines)))
+
+
+def _script(text: str) -> Script:
+    lines = [line.strip() for line in text.splitlines() if line.strip()]
+    ranges = [RANGE.fullmatch(line) or AUDACITY_LABEL.fullmatch(line) for line in lines]
     if any(ranges) and sum(map(bool, ranges)) >= len(lines) / 4:
         return Script(with_spoken_text(with_names(_cuts(lines, ranges))))
-    passages = _passages(lines)
-    marked = [index for index, passage in enumerate(passages) if passage.speaker or passage.stamp is not None]
-    if marked:  # a tool wrote it, perhaps with a header and its own name
-        header = passages[: marked[0]]
-        is_speech = len(header) > HEADER_LINES or (header and all(one.text[-1] in ".?!" for one in header))
-        passages = [one for one in passages[0 if is_speech else marked[0] :] if not CREDIT.fullmatch(one.text)]
-    return Script(passages=[one._replace(text=text) for one in passages if (text := spoken(one.text))])
+    passages = [one._replace(text=words) for one in _passages(lines) if (words := spoken(one.text))]
+    return Script(passages=passages, is_free_text=True)
 
 
 def _cuts(lines: list[str], ranges: list[re.Match[str] | None]) -> list[Cut]:
@@ -39,7 +55,7 @@ def _cuts(lines: list[str], ranges: list[re.Match[str] | None]) -> list[Cut]:
         is_cue_number = line.isdigit() and any(ranges[index + 1 : index + 2])
         if match:
             found.append((seconds(match[1]), seconds(match[2]), [match[3]]))
-        elif found and not is_cue_number:
+        elif found and not is_cue_number and not line.startswith("\\\t"):  # that is the band of an Audacity label
             found[-1][2].append(line)
     return [Cut(start, max(start, end), "\n".join(texts).strip() or None) for start, end, texts in found]
 
@@ -61,9 +77,6 @@ def _passages(lines: list[str]) -> list[Passage]:
             continue
         name, rest = named.pop()
         second_stamp, text = _without_stamp(rest)
-        is_header = name and name.lower() in ("audio file", "file", "date", "title", "duration", "speakers", "source")
-        if is_header:
-            continue
         speaker, stamp = name or speaker, next((s for s in (first_stamp, second_stamp, stamp) if s is not None), None)
         if text:
             passages.append(Passage(text, speaker, stamp))

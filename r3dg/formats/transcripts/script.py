@@ -6,17 +6,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from r3dg.formats.tables import Cells
-from r3dg.records import Cut, Passage
+from r3dg.records import BLEEP, Cut, Passage
 
 TIME = r"(?:\d+:)?\d{1,3}:\d\d?(?:[.,]\d+)?"
 SOUNDS = (
     "laugh|chuckl|giggl|sigh|cough|sniff|sob|cr(?:y|ies)|gasp|groan|breath|throat|pause|silence|music|applau|clap|cheer"
-    "|boo|noise|audible|intelligible|unclear|indistinct|crosstalk|overlap|whisper|shout|ring|speak"
+    r"|boo(?:s|ed|ing)?\b|noise|audible|intelligible|unclear|indistinct|crosstalk|overlap|whisper|shout|ring|speak"
 )
 UNSPOKEN = re.compile(
-    rf"""\[[^\]]*\]                          # [music], [00:00:04]
+    rf"""\[(?!bleep\])[^\]]*\]               # [music], [00:00:04]
     | [♪♫][^♪♫\n]*[♪♫]?                      # singing
-    | ^[-–\ ]*\([^)]*\) (?=\ *$|\ +[A-Z])     # (audience booing), alone or before a sentence
+    | ^[-–\ ]*\([^)\ ]*(?:\ [^)\ ]*){{0,2}}\) (?=\ *$|\ +[A-Z])  # (door slams), alone or before a sentence
     | \( (?:[.\d\ ]*\.[.\d\ ]* | {TIME}) \)      # (.) and (1.5) are pauses
     | (?i: [(*] (?:\w+\ ){{0,3}} (?:in)?(?:un)?(?:{SOUNDS})\w* (?:\ \w+){{0,3}} [)*] )
     | \#{TIME}(?:-\d)?\#                      # f4's stamps
@@ -24,8 +24,10 @@ UNSPOKEN = re.compile(
     """,
     re.VERBOSE | re.MULTILINE,
 )
+BLEEPED = re.compile(r"\[\s*(?:_+|\*+|bleep\w*|censored|expletive\w*)\s*\]|\(bleep\w*\)", re.IGNORECASE)
 NAME_PREFIX = re.compile(r"\s*(?:>>\s*|-\s*)?(?:\[([^\]]{1,50})\]|([^\s:.?!\[][^:?!\n]{0,49})):(?:\s+|$)")
 MOST_NAME_WORDS = 6
+FIELDS = ("audio file", "file", "date", "title", "duration", "speakers", "source")  # of a header, so no names
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Script:
     cuts: Sequence[Cut] = ()
     passages: Sequence[Passage] = ()
     columns: Sequence[Cells] = ()  # of each cut, if it came from a table
+    is_free_text: bool = False  # its passages are a document's lines, and some may be headers or notes
 
     def in_order(self) -> "Script":
         order = sorted(range(len(self.cuts)), key=lambda index: self.cuts[index].start)
@@ -49,7 +52,7 @@ def seconds(time: str) -> float:
 
 def spoken(text: str) -> str:
     """Without sound descriptions, stamps and marks. Empty if no word is left."""
-    left = re.sub(r" ([,.?!])(?= |$)", r"\1", " ".join(UNSPOKEN.sub(" ", text).split()))
+    left = re.sub(r" ([,.?!])(?= |$)", r"\1", " ".join(UNSPOKEN.sub(" ", BLEEPED.sub(BLEEP, text)).split()))
     return left if any(character.isalnum() for character in left) else ""
 
 
@@ -62,15 +65,17 @@ def split_names(texts: Sequence[str]) -> list[tuple[str | None, str]]:
     """Each text's speaker and the rest, as in "Ana: Hello". One "Note: ..." among many lines is no name."""
     matches = [NAME_PREFIX.match(text) for text in texts]
     names = [(match[1] or match[2]).strip() if match else "" for match in matches]
-    names = [name if len(name.split()) <= MOST_NAME_WORDS else "" for name in names]
+    names = [name if len(name.split()) <= MOST_NAME_WORDS and name.lower() not in FIELDS else "" for name in names]
     counts, named = Counter(names), sum(map(bool, names))
 
     def is_name(name: str) -> bool:
         is_capitalised = not any(word[0].islower() for word in (name.split()[0], name.split()[-1]))
-        is_the_rule = named > 1 and named >= 0.8 * len(texts)
-        return is_the_rule or (
-            is_capitalised and (name.isupper() or counts[name] > 1 or named >= max(2, len(texts) / 2))
-        )
+        if named > 1 and named >= 0.8 * len(texts):
+            return True
+        are_common = named >= max(2, len(texts) / 2)
+        if not is_capitalised:
+            return are_common and len(name.split()) <= 2
+        return are_common or counts[name] > 1 or (name.isupper() and len(name) > len("PS"))
 
     return [
         (name, text[match.end() :]) if match and name and is_name(name) else (None, text)

@@ -1,0 +1,102 @@
+"""Reduces a document to what is said in the recording. The sound decides, so no layout needs a rule of its own."""
+
+import re
+from collections.abc import Container, Mapping, Sequence
+
+from r3dg.extractors.speech.alignment import Alphabet, align
+from r3dg.extractors.speech.screening import unheard_lines
+from r3dg.extractors.speech.words import Transcript, split_words
+from r3dg.extractors.timing import Window
+from r3dg.pipeline.stages import Stages
+from r3dg.records import Passage, confidence
+
+SURE_CONFIDENCE, LEAST_WORDS = 0.75, 3  # for the aligner to overrule Whisper; fewer words find a place in any speech
+MOST_WINDOWS = 3  # in which the aligner looks for a line
+NAME = re.compile(r"[^\W\d_][\w.'’-]*(?:,? [\w.'’-]+){0,3}:?")
+NOTED_LINES, NOTED_LETTERS = 3, 40
+
+
+def only_speech(
+    passages: Sequence[Passage], heard: Mapping[Window, Transcript], stages: Stages, alphabet: Alphabet | None
+) -> list[Passage]:
+    """Names on lines of their own become speakers. A note says what else was left out."""
+    windows = list(heard)
+    suspects = unheard_lines([one.text for one in passages], [transcript.text for transcript in heard.values()])
+    places = {one.line: [windows[number] for number in one.windows] for one in suspects}
+    names = _names(passages, set(places))
+    speakers = {one.speaker for line, one in enumerate(passages) if line not in places}
+    unheard = {
+        line
+        for line in places.keys() - names
+        if not (_is_short_turn(passages, line, speakers) or _is_mid_sentence(passages, line, places))
+    }
+    if alphabet:
+        unheard -= _found_by_aligner({line: (passages[line].text, places[line]) for line in unheard}, stages, alphabet)
+
+    kept, name, stamp = [], None, None
+    for line, passage in enumerate(passages):
+        stamp = stamp if passage.stamp is None else passage.stamp
+        if line in names:
+            name = passage.text.removesuffix(":")
+        elif line not in unheard:
+            kept.append(Passage(passage.text, name or passage.speaker, stamp))
+            stamp = None
+    if unheard:
+        stages.notes.append(_note([passages[line].text for line in sorted(unheard)]))
+    return kept
+
+
+def _names(passages: Sequence[Passage], unheard: set[int]) -> set[int]:
+    """Unheard lines that look like names, if one opens the speech and others follow. One alone may be a title."""
+
+    def is_name(text: str) -> bool:
+        words = text.split()
+        is_capitalised = not any(word[0].islower() for word in (words[0], words[-1]))
+        return bool(NAME.fullmatch(text)) and is_capitalised and not text.endswith(".")
+
+    spoken = [line for line in range(len(passages)) if line not in unheard]
+    names = {line for line in unheard if is_name(passages[line].text) and spoken and line < spoken[-1]}
+    later = {line for line in names if line > spoken[0]}
+    earlier = names - later
+    if not (earlier and later) or any(passages[line].speaker for line in spoken):
+        return set()
+    return {max(earlier), *later}
+
+
+def _is_short_turn(passages: Sequence[Passage], line: int, speakers: set[str | None]) -> bool:
+    """Whisper often misses an "Mm-hm". A line that has the name of someone who does speak is speech."""
+    speaker = passages[line].speaker
+    return speaker is not None and speaker in speakers and (line == 0 or passages[line - 1].speaker != speaker)
+
+
+def _is_mid_sentence(passages: Sequence[Passage], line: int, unheard: Container[int]) -> bool:
+    """Whisper also leaves out stammers and false starts, which can fill a line of wrapped text."""
+    text = passages[line].text
+    if line in (0, len(passages) - 1) or any(map(str.isdigit, text)):
+        return False
+    follows_speech = any(earlier not in unheard for earlier in range(max(0, line - 3), line))
+    return follows_speech and (text[0].islower() or (text[-1].isalpha() and passages[line + 1].text[0].islower()))
+
+
+def _found_by_aligner(lines: Mapping[int, tuple[str, list[Window]]], stages: Stages, alphabet: Alphabet) -> set[int]:
+    """Whisper sometimes skips a whole phrase. `lines` have their texts, and the windows in which to look."""
+    wanted: dict[Window, list[int]] = {}
+    for line, (text, windows) in lines.items():
+        if len(split_words(text)) >= LEAST_WORDS:
+            for window in windows[:MOST_WINDOWS]:
+                wanted.setdefault(window, []).append(line)
+    found = set()
+    for window, samples in stages.sound_of(stages.all_windows()) if wanted else ():
+        if window in wanted:
+            letters = stages.letters(window, samples)["letters"]
+            for line in wanted[window]:
+                words = align(split_words(lines[line][0]), window.step_times, letters, alphabet)
+                if not any(word.estimated for word in words) and (confidence(words) or 0) >= SURE_CONFIDENCE:
+                    found.add(line)
+    return found
+
+
+def _note(texts: Sequence[str]) -> str:
+    shown = [text if len(text) <= NOTED_LETTERS else f"{text[: NOTED_LETTERS - 1]}…" for text in texts[:NOTED_LINES]]
+    more = f" and {len(texts) - NOTED_LINES} more" if len(texts) > NOTED_LINES else ""
+    return f"These lines of the transcript are not heard, so they are left out: {', '.join(map(repr, shown))}{more}."
