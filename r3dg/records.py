@@ -73,6 +73,13 @@ def confidence(words: Sequence[Word]) -> float | None:
     return round(sum(aligned) / len(aligned), 3) if aligned else None
 
 
+class Seen(NamedTuple):
+    """The face that an earlier run chose for an utterance."""
+
+    box: tuple[int, ...] | None  # None if every face was silent
+    flags: tuple[str, ...]
+
+
 class Heard(NamedTuple):
     """What an earlier run made of an utterance's sound."""
 
@@ -90,6 +97,7 @@ class Cut:
     text: str | None = None
     speaker: str | None = None
     earlier: Heard | None = None  # if it is a row of our own output
+    seen: Seen | None = None  # and if its times and its speaker are as they were
 
 
 class Passage(NamedTuple):
@@ -157,7 +165,7 @@ class Score:
 
 @dataclass(frozen=True, repr=False)
 class Utterance:
-    """Its fields, but for the last three, are the columns of every output and dataset, in this order."""
+    """Its fields, but for the last four, are the columns of every output and dataset, in this order."""
 
     video: str
     index: int
@@ -178,6 +186,7 @@ class Utterance:
     face_frames: tuple[FaceFrame, ...] = ()
     details_by_model: dict[str, Details] = field(default_factory=dict)
     columns: dict[str, str] = field(default_factory=dict)  # the other cells of its row in an input table
+    made_from: str = field(default="", compare=False)  # see `formats.origin`
 
     @property
     def readings(self) -> dict[str, Reading | None]:
@@ -221,7 +230,7 @@ class Utterance:
         return cls(**row | typed)
 
 
-ROW_FIELDS = {field.name: field.type for field in fields(Utterance)[:-3]}
+ROW_FIELDS = {field.name: field.type for field in fields(Utterance)[:-4]}
 
 
 def is_numbered(speaker: str) -> bool:

@@ -26,6 +26,7 @@ def test_a_warm_run_is_quiet_and_needs_no_hub(clean, clip, no_hub, tmp_path):
     result = run("run", clip, "--no-cache", "--format", "json", "--speakers", 1, HF_ENDPOINT=no_hub)
     assert (result.returncode, result.stderr) == (0, "")
     (row,) = json.loads(result.stdout)
+    assert row.pop("made_from").startswith("file ")
     assert row.pop("made_by").startswith(f"r3dg-pipeline {r3dg.__version__}; sentiment ")
     assert row == json.loads(json.dumps(clean.to_dict()))
 

@@ -58,7 +58,7 @@ def test_json_lines_json_parquet_and_pandas_agree(saved):
     rows = json.loads(saved("json").read_bytes())
     assert [json.loads(line) for line in saved("jsonl").read_bytes().splitlines()] == rows
     assert (tuple(rows[0]), rows[0]["text"], rows[0]["face_box"], rows[1]["score"]) == (
-        (*ROW_FIELDS, "made_by"),
+        (*ROW_FIELDS, "made_from", "made_by"),
         NASTY,
         [1, 2, 3, 4],
         None,

@@ -377,3 +377,98 @@ def test_the_page_of_findings_shows_users_text_as_text(page, recording, results,
     expect(page.locator("blockquote[data-label=positive]")).to_have_count(2)
     assert page.evaluate("[...document.images].map((image) => image.naturalWidth > 0)") == [True] * 4
     assert (page.title(), str(tmp_path.parent) in path.read_text("utf-8")) == ("Findings", False)
+
+
+def edit_line(page, number, text):
+    page.locator("#rows .text").nth(number).click()
+    page.keyboard.press("e")
+    type_over(page, page.get_by_label("Text", exact=True), text)
+
+
+def test_a_folder_is_corrected_to_one_table(page, tmp_path, cli, clip, bad_clip, monkeypatch):
+    (tmp_path / "talks").mkdir()
+    for source in (EXAMPLE, clip, bad_clip):
+        shutil.copy(source, tmp_path / "talks")
+    monkeypatch.chdir(tmp_path)
+    before = r3dg.run("talks", "sentiment,emotion")
+    before.save("report.html")
+    page.goto((tmp_path / "report.html").as_uri())
+
+    page.locator("#recordings").get_by_role("link", name="clip.mp4").click()
+    edit_line(page, 0, "This film is dreadful.")
+    page.keyboard.press("Enter")
+    edit_line(page, 2, "Nobody said this.")
+    page.get_by_role("button", name="Remove line").click()
+    page.get_by_role("link", name="All recordings").click()
+    page.locator("#recordings").get_by_role("link", name="good.mp4").click()
+    type_over(page, page.get_by_label("Rename S1"), "Critic")
+    page.get_by_role("link", name="All recordings").click()  # the click that ends the rename
+    page.locator("#recordings").get_by_role("link", name="bad.mp4").click()
+    edit_line(page, 0, "The ending was terrible.")
+    page.go_back()  # with the editor open
+    expect(page.locator("#speakers")).to_contain_text("Critic")
+
+    (tmp_path / "Downloads").mkdir()
+    downloaded(page, "Save one CSV with 4 edits", tmp_path / "Downloads" / "corrected.csv")
+    monkeypatch.chdir(tmp_path / "Downloads")
+    after = r3dg.run("corrected.csv")
+    assert [(row.speaker, row.text) for row in after] == [
+        ("S1", "The ending was terrible."),
+        ("S1", "This film is dreadful."),
+        *((row.speaker, row.text) for row in (before[2], before[4])),
+        ("Critic", before[5].text),
+    ]
+    assert (after[2], list(after[0].scores)) == (before[2], ["sentiment", "emotion"])
+    assert "is the index of several" in cli("run", clip, "-o", tmp_path / "report.html").stderr
+
+
+def test_every_edit_can_be_undone_after_a_reload_too(visit, recording, tmp_path):
+    rows = tuple(replace(row, speaker=f"S{1 + row.index % 2}") for row in recording.utterances)
+    page = visit(replace(recording, utterances=rows))
+    edit_line(page, 1, "Typed, and not kept.")
+    type_over(page, page.get_by_label("Rename S2"), "S1")
+    page.get_by_text(rows[3].text).click()
+    assert position(page) == pytest.approx(rows[3].start, abs=0.01)
+    expect(page.locator("#rows .speaker")).to_have_text(["S1"] * 4)
+    edit_line(page, 0, "Still open.")
+    assert "Still open." in downloaded(page, "Save CSV", tmp_path / "saved.csv").read_text("utf-8")
+    page.reload()
+    for _ in range(2):
+        page.keyboard.press("u")
+    expect(page.locator("#rows .speaker")).to_have_text(["S1", "S2"] * 2)
+    expect(page.locator("#rows .text").nth(1)).to_have_text("Typed, and not kept.")
+    page.get_by_role("button", name="Undo").click()
+    expect(page.locator("#rows .text")).to_have_text([row.text for row in rows])
+
+
+def test_quotes_find_a_whole_word_and_back_leaves_the_controls_true(visit, recording):
+    rows = tuple(replace(recording.utterances[0], text=text) for text in ("A cartoon.", "Is it art?"))
+    page = visit(replace(recording, utterances=rows))
+    type_over(page, page.locator("#search"), '"art"')
+    expect(page.locator("#rows .text")).to_have_text(["Is it art?"])
+    page.goto("about:blank")
+    page.go_back()
+    expect(page.locator("#rows .text")).to_have_count(1 if page.locator("#search").input_value() else 2)
+
+
+def test_seven_speakers_fit_on_a_laptop_and_a_phone_opens_at_the_top(visit, page, recording):
+    rows = tuple(replace(recording.utterances[0], start=n, end=n + 1, speaker=f"S{n + 1}") for n in range(7))
+    page.set_viewport_size({"width": 1366, "height": 700})
+    visit(replace(recording, utterances=rows))
+    position(page)
+    for lane in (page.get_by_text("Everyone").first, page.get_by_label("Rename S7")):
+        expect(lane).to_be_in_viewport()
+    page.set_viewport_size({"width": 380, "height": 500})
+    page.reload()
+    position(page)
+    assert page.evaluate("scrollY") == 0
+
+
+def test_a_damaged_file_and_a_strangers_are_named(visit, recording, tmp_path, clip):
+    (cut_off := tmp_path / "talk.mp4").write_bytes(EXAMPLE.read_bytes()[:300])
+    page = visit(replace(recording, video=str(cut_off)))
+    expect(page.locator("#problem")).to_contain_text("talk.mp4 is damaged or cut off")
+    with page.expect_file_chooser() as chooser:
+        page.get_by_text("Choose the file…").click()
+    chooser.value.set_files(clip)
+    expect(page.locator("#problem")).to_contain_text("and the recording 0:13")

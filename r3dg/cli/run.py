@@ -8,6 +8,7 @@ import click
 
 from r3dg.cli import options
 from r3dg.cli.printing import Tally
+from r3dg.errors import DataError
 from r3dg.formats.layout import Layout
 from r3dg.formats.output import FORMATS, Output
 from r3dg.pipeline.recipe import Recipe
@@ -21,9 +22,10 @@ from r3dg.records import Recording, Utterance
 @click.option(
     "--model",
     multiple=True,
-    default=["sentiment"],
-    help="sentiment (default), emotion, arousal or a checkpoint; or several, with commas.",
+    help="sentiment, emotion, arousal or a checkpoint; or several, with commas.  "
+    "[default: sentiment, or those that scored a table of results]",
 )
+@click.option("--plain", is_flag=True, help="Leave the columns of JSON, such as words, out of CSV and XLSX.")
 @click.option(
     "--transcript",
     type=options.PATH,
@@ -37,6 +39,8 @@ def run(
     format: str | None,
     transcript: Path | None,
     segment: Any,
+    model: tuple[str, ...],
+    plain: bool,
     **settings: Any,
 ) -> None:
     """Score every utterance of files, folders or a table of recordings; - is standard input.
@@ -48,25 +52,31 @@ def run(
       r3dg-pipeline run recordings/ -o scores.csv
       r3dg-pipeline run scores.csv -o corrected.csv
     """
+    from r3dg.pipeline.lineup import models_that_made
     from r3dg.pipeline.pipeline import Pipeline
 
     details = (format or Path(output or "").suffix.lower()[1:]) == "html"
     tally = Tally()
     with (
-        Pipeline(details=details, **options.given(settings)) as pipeline,
+        Pipeline(model or models_that_made(inputs), details=details, **options.given(settings)) as pipeline,
         pipeline.plan(inputs, segment=segment, transcript=transcript) as (jobs, _),
     ):
         read = [*inputs, *(checkpoint.path for checkpoint in pipeline.checkpoints.values())]
         read += filter(None, [settings["face_detector"], settings["voice_model"], settings["vocabulary"]])
         read += filter(None, (path for job in jobs for path in (job.path, job.transcript)))
-        target = Output.choose(output, format, [job.video for job in jobs], read)
+        target = Output.choose(output, format, [job.video for job in jobs], read, plain=plain)
         layout = Layout.of(pipeline.provenance, (job.added_columns for job in jobs))
 
         def events() -> Iterator[Utterance | Recording]:
+            has_rows = False
             for event in pipeline.events(jobs):
+                has_rows |= isinstance(event, Utterance)
                 if isinstance(event, Recording):
                     tally.add(event)
                 yield event
+            if settings["only"] and not has_rows and target.path and target.path.is_file():
+                tally.close()
+                raise DataError(f"--only leaves no row, so {target.path} stays as it was. Check the name.")
 
         target.write(events(), layout)
     tally.close()

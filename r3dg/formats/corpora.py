@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -11,6 +12,8 @@ from pathlib import Path
 
 from r3dg.errors import DataError, MediaError
 from r3dg.formats import scored
+from r3dg.formats.layout import MADE_FROM
+from r3dg.formats.origin import Origin, fingerprint, last_seen, mark
 from r3dg.formats.tables import MODES, TABLE_SUFFIXES, Cells, Row, read_labels, read_table, read_text
 from r3dg.records import Cut, is_numbered, language_code
 
@@ -48,6 +51,8 @@ class Entry:
     name: str = ""  # what rows call its recording, if not by its path
     side_labels: dict[str, float | str] | None = None  # from its `also_` columns
     language: str | None = None  # of its text
+    table: Path | None = None  # if it is a row of our own results
+    origin: Origin | None = None
 
     @property
     def text(self) -> str:
@@ -64,6 +69,7 @@ def read_corpus(path: Path, *, for_training: bool = False) -> list[Entry]:
     `for_training` also reads the `language` and `also_` columns, which `run` only passes on.
     """
     _media_in.cache_clear()
+    _recording_of.cache_clear()
     if path.suffix.lower() == ".json":
         return _mustard(path)
     rows = read_table(path, OWN, MMSA, MELD, TEXT, scored.COLUMNS)
@@ -129,13 +135,39 @@ def _scored(row: Row, number: int, columns: Cells) -> Entry:
     """A row of our own output. Its `label` is a prediction, so the entry has none."""
     if not row["video"]:
         raise row.error("video is empty. Fill it in or remove the row")
-    # It is as the recording was named to `run`, from the folder in which that ran.
-    places = [place for place in (Path(row["video"]), _beside(row, "video")) if place and place.is_file()]
-    if places and not places[0].samefile(places[-1]):
-        raise row.error(f"{row['video']} is both here and beside the table. Run the command in the right one's folder")
-    path, cut = next(iter(places), Path(row["video"])), replace(read_cut(row), earlier=scored.heard(row))
+    cut, made_from = replace(read_cut(row), earlier=scored.heard(row)), Origin.read(row[MADE_FROM])
+    if made_from and (cut.start, cut.end, mark(cut.speaker)) == (
+        made_from.start,
+        made_from.end,
+        made_from.speaker_mark,
+    ):
+        cut = replace(cut, seen=scored.seen(row))
+    path = _recording_of(row.path, row["video"], made_from and made_from.file)
     speaker = None if is_numbered(row["speaker"]) else row["speaker"] or None
-    return Entry(row["video"], str(number), path, cut, None, speaker, line=row.line, columns=columns, name=row["video"])
+    entry = Entry(
+        row["video"], str(number), path, cut, None, speaker, line=row.line, columns=columns, name=row["video"]
+    )
+    return replace(entry, origin=made_from, table=row.path)
+
+
+@lru_cache(maxsize=64)
+def _recording_of(table: Path, video: str, file: str | None) -> Path:
+    """`video` is as the recording was named to `run`. `file` is the fingerprint that it had, if the row knows it."""
+    beside = table.parent / Path(video.replace("\\", "/")).expanduser()
+    places = [place for place in (Path(video), beside) if place.is_file()]
+    if not file:
+        if places and not places[0].samefile(places[-1]):
+            raise DataError(f"{video} is both here and beside {table}. Run the command in the right one's folder.")
+        return next(iter(places), Path(video))
+    for place in filter(None, [*places, last_seen(file)]):
+        if not os.access(place, os.R_OK) or fingerprint(place) == file:
+            return place
+    if places:
+        raise DataError(
+            f"{places[0]} has changed since {table} was made from it, so the words may not fit the sound. "
+            f"Restore it or, if its sound is the same, empty its rows' {MADE_FROM}."
+        )
+    return Path(video)
 
 
 def _plain(name: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from r3dg.errors import DataError
 from r3dg.formats.display import clock
-from r3dg.formats.layout import read_made_by
+from r3dg.formats.layout import NO_MODELS, read_made_by
 from r3dg.formats.scored import Saved
 from r3dg.records import Utterance
 from r3dg.runtime import progress
@@ -40,7 +40,7 @@ def _check_makers(saved: Sequence[Saved]) -> None:
             first_mark, first_place = seen.setdefault(name, (mark, place))
             if mark == first_mark:
                 continue
-            if name not in ("r3dg-pipeline", "recipe"):
+            if name not in NO_MODELS:
                 raise DataError(
                     f"{first_place} and {place} were scored by different models called {name}, so their scores cannot "
                     "be averaged. `run` the tables again, and sum up the result."

@@ -11,7 +11,16 @@ from r3dg.records import AROUSAL_LEVELS, BUNDLED_MODELS, PARTS, POLARITIES, ROW_
 from r3dg.runtime.files import digest
 
 Provenance = dict[str, Any]  # the version, the models with their digests and classes, and the recipe
-MADE_BY = "made_by"
+MADE_BY, MADE_FROM = "made_by", "made_from"
+NOT_PLAIN = (
+    "score",
+    "label",
+    "probabilities",
+    "words",
+    "face_box",
+    "scores",
+)  # JSON, or said again in a model's column
+NO_MODELS = ("r3dg-pipeline", "recipe")  # what else `made_by` names
 SHORT_DIGEST = 8
 
 
@@ -21,6 +30,7 @@ class Layout:
     passed: Sequence[str] = ()  # the input table's other columns
     provenance: Provenance = field(default_factory=dict)
     of_arousal: frozenset[str] = frozenset()  # the models whose scores have arousal's labels
+    plain: bool = False  # without the columns of `NOT_PLAIN`
 
     @classmethod
     def of(cls, provenance: Provenance, columns: Iterable[Iterable[str]], rows: Iterable[Utterance] = ()) -> "Layout":
@@ -72,7 +82,7 @@ class Layout:
         A model's readings come all three together. In a file from before version 0.4, such a name is the user's.
         """
         found = {title.lower() for title in titles}
-        own = {name.lower() for name in (*ROW_FIELDS, *self.model_columns, MADE_BY)}
+        own = {name.lower() for name in (*ROW_FIELDS, *self.model_columns, MADE_BY, MADE_FROM)}
         every = replace(self, models=dict.fromkeys(BUNDLED_MODELS, ()) | dict(self.models))
         for model in every.models:
             readings = {name.lower() for name, (owner, _) in every.reading_columns.items() if owner == model}
@@ -88,7 +98,7 @@ class Layout:
     @cached_property
     def passed_columns(self) -> dict[str, str]:
         """Each with its name in the input. One that is ours too, such as `label`, becomes `input_label`."""
-        taken, columns = {name.lower() for name in (*ROW_FIELDS, *self.predictions, MADE_BY)}, {}
+        taken, columns = {name.lower() for name in (*ROW_FIELDS, *self.predictions, MADE_BY, MADE_FROM)}, {}
         for title in self.passed:
             name = title
             while name.lower() in taken:
@@ -99,11 +109,12 @@ class Layout:
 
     @property
     def columns(self) -> list[str]:
-        return [*ROW_FIELDS, *self.predictions, *self.passed_columns, MADE_BY]
+        own = [name for name in ROW_FIELDS if not (self.plain and name in NOT_PLAIN)]
+        return [*own, *self.predictions, *self.passed_columns, MADE_FROM, MADE_BY]
 
     def nested(self, row: Utterance) -> dict[str, Any]:
         passed = {name: row.columns.get(title) for name, title in self.passed_columns.items()}
-        return row.to_dict() | passed | {MADE_BY: self.made_by}
+        return row.to_dict() | passed | {MADE_FROM: row.made_from, MADE_BY: self.made_by}
 
     def flat(self, row: Utterance) -> dict[str, Any]:
         """A value for each of `columns`."""

@@ -5,7 +5,7 @@ import sys
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, count
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -21,6 +21,7 @@ from r3dg.runtime.settings import check_choice
 ROW_FORMATS = ("table", "jsonl", "json", "csv", "parquet", "xlsx")
 VIDEO_FORMATS = {"srt": ".srt", "vtt": ".vtt", "textgrid": ".TextGrid", "eaf": ".eaf", "rttm": ".rttm", "html": ".html"}
 FORMATS = (*ROW_FORMATS, *VIDEO_FORMATS)
+HEAD_BYTES = 100_000  # of a page: its style and its body, before its data
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Output:
     format: str
     path: Path | None  # None is standard output
     pages: dict[str, Path] | None = None  # a file for each video, in place of `path`; for HTML, `path` is their index
+    plain: bool = False
 
     @staticmethod
     def _format_of(name: str | Path | None, format: str | None) -> str:
@@ -43,14 +45,22 @@ class Output:
 
     @classmethod
     def choose(
-        cls, name: str | Path | None, format: str | None, videos: Sequence[str], inputs: Iterable[Path] = ()
+        cls,
+        name: str | Path | None,
+        format: str | None,
+        videos: Sequence[str],
+        inputs: Iterable[Path] = (),
+        *,
+        plain: bool = False,
     ) -> "Output":
         """Checks all that can be checked before the work. Neither `videos` nor other `inputs` may be overwritten."""
         path, inputs = None if name is None else Path(name), [*map(Path, videos), *inputs]
         if path and is_media(path) and not path.is_dir():
             raise UsageError(f"{path} is a recording's name, and would be overwritten. Name another file.")
         format = cls._format_of(name, format)
-        output = cls(format, path)
+        if plain and format not in ("csv", "xlsx"):
+            raise UsageError(f"--plain goes with CSV and XLSX, and not with {format}.")
+        output = cls(format, path, plain=plain)
         unnamed = path is not None and not path.suffix and not path.exists()
         if format in VIDEO_FORMATS and (len(videos) > 1 or _is_folder(name) or unnamed):
             is_file = path is not None and path.suffix.lower() == f".{format}" and not _is_folder(name)
@@ -65,11 +75,14 @@ class Output:
                 f"{path} is a folder. Name a file, such as {path / 'scores.csv'}, "
                 f"or a --format with a file for each video: {', '.join(VIDEO_FORMATS)}."
             )
+        elif path and format == "html" and _is_an_index(path):
+            raise UsageError(f"{path} is the index of several recordings' pages. Name another file for this one.")
         check_outputs([*(output.pages or {}).values(), *filter(None, [output.path])], inputs)
         return output
 
     def write(self, events: Iterable[Utterance | Recording], layout: Layout) -> None:
         """Takes each file's utterances and then its recording. If every file fails, no file is replaced."""
+        layout = replace(layout, plain=self.plain)
         if self.format in VIDEO_FORMATS:
             self._write_videos((event for event in events if isinstance(event, Recording)), layout)
             return
@@ -135,6 +148,13 @@ def put(text: str, path: Path | None) -> None:
     else:
         with writing(path) as scratch:
             scratch.write_text(text, "utf-8", "backslashreplace")
+
+
+def _is_an_index(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return b'<main class="index">' in file.read(HEAD_BYTES)
 
 
 def _is_folder(name: str | Path | None) -> bool:

@@ -1,5 +1,7 @@
 """A table of results has each verdict twice: in plain cells, and in the JSON of `scores`. What a user types wins."""
 
+from collections.abc import Sequence
+
 from r3dg.formats.tables import Row, column_name
 from r3dg.models.compose import mood
 from r3dg.records import AROUSAL_LEVELS, POLARITIES, Score
@@ -28,6 +30,31 @@ def as_typed(row: Row, scores: dict[str, Score]) -> dict[str, Score]:
     return typed
 
 
+def of_plain_cells(row: Row, models: Sequence[str]) -> dict[str, Score]:
+    """Each model's verdict, in a table that has no JSON."""
+    scores = {}
+    for model in (model for model in models if column_name(model) in row.cells):
+        value = row.label(column_name(model))
+        if isinstance(value, str):
+            own = f"p_{column_name(model)}_"
+            prefix = own if any(column.startswith(own) for column in row.cells) else "p_"
+            others = tuple(f"p_{column_name(other)}_" for other in models if other != model)
+            chances = {
+                title[len(prefix) :]: row.number(row[column]) or 0.0
+                for column, title in row.titles.items()
+                if column.startswith(prefix) and not column.startswith(others)
+            }
+            label = next((name for name in chances if name.casefold() == value.casefold()), value)
+            scores[model] = Score(chances.setdefault(label, 1.0), label, chances)
+        else:
+            scores[model] = Score() if value is None else _numeric(value, is_arousal=model == "arousal")
+    return scores
+
+
+def _numeric(value: float, *, is_arousal: bool) -> Score:
+    return Score(value, mood(value, AROUSAL_LEVELS if is_arousal else POLARITIES))
+
+
 def _overruled(row: Row, column: str, model: str, score: Score) -> Score | None:
     """What the cell says, if that is not the model's score. It has no readings, since it is not the model's."""
     value = row.label(column)
@@ -43,9 +70,9 @@ def _overruled(row: Row, column: str, model: str, score: Score) -> Score | None:
         raise row.error(f"{column} is {value!r}. Use a number, or empty the cell")
     if score.score is not None and abs(value - score.score) <= ROUNDING:
         return None
-    is_arousal = score.label in AROUSAL_LEVELS or model == "arousal"
-    has_labels = score.label is not None or score.score is None
-    return Score(value, mood(value, AROUSAL_LEVELS if is_arousal else POLARITIES) if has_labels else None)
+    if score.score is not None and score.label is None:  # a scale without a middle has no labels
+        return Score(value)
+    return _numeric(value, is_arousal=score.label in AROUSAL_LEVELS or model == "arousal")
 
 
 def _check_label(row: Row, typed: Score, own: Score) -> None:

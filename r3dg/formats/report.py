@@ -18,7 +18,7 @@ from r3dg.runtime.files import digest
 from r3dg.runtime.progress import printable
 
 WEB = Path(__file__).parent / "web"
-WORKBENCH = ("common.js", "work.js", "player.js", "lines.js")  # what both modes of the page share
+WORKBENCH = ("common.js", "saving.js", "work.js", "player.js", "lines.js")  # what both modes of the page share
 SHOWN = ("start", "end", "text", "speaker", "flags", "scores", "face_coverage", "face_frames", "details_by_model")
 
 
@@ -43,6 +43,17 @@ def _models(layout: Layout) -> list[dict[str, Any]]:
     ]
 
 
+def _page_id(recording: Recording) -> str:
+    """Under which a browser keeps the page's edits."""
+    return digest(recording.video, [(row.start, row.end, row.text, row.speaker) for row in recording.utterances])
+
+
+def _table_facts(layout: Layout) -> dict[str, Any]:
+    """What a page needs in order to save its rows as a table."""
+    predictions = ["score", "label", "probabilities", "scores", *layout.predictions]
+    return {"columns": layout.columns, "predictions": predictions, "guard": NEEDS_GUARD.pattern}
+
+
 def page(recording: Recording, layout: Layout, folder: Path, index: Path | None) -> str:
     def shown(row: Utterance) -> dict[str, Any]:
         values = row.to_dict(full=True)
@@ -50,7 +61,7 @@ def page(recording: Recording, layout: Layout, folder: Path, index: Path | None)
 
     rows = recording.utterances
     data = {
-        "id": digest(recording.video, [(row.start, row.end, row.text, row.speaker) for row in rows]),
+        "id": _page_id(recording),
         "media": [media_facts(recording.video, folder, recording.audio_track) | {"duration": recording.duration}],
         "size": recording.picture_size,
         "notes": recording.notes,
@@ -60,12 +71,10 @@ def page(recording: Recording, layout: Layout, folder: Path, index: Path | None)
         "flags": FLAGS,
         "serious": SERIOUS_FLAGS,
         "portraits": list(portraits(recording.video, rows).items()),
-        "columns": layout.columns,
-        "predictions": ["score", "label", "probabilities", "scores", *layout.predictions],
-        "guard": NEEDS_GUARD.pattern,
+        **_table_facts(layout),
         "rows": list(map(shown, rows)),
     }
-    scripts = (*WORKBENCH, "scores.js", "details.js", "timeline.js", "corrections.js", "report.js")
+    scripts = (*WORKBENCH, "scores.js", "details.js", "timeline.js", "corrections.js", "editor.js", "report.js")
     return _fill("report.html", scripts, Path(recording.video).name, data)
 
 
@@ -96,6 +105,8 @@ def index_row(recording: Recording, layout: Layout, target: Path, folder: Path) 
         for own, shares in grouped(rows, ["speaker"], None)
     ]
     return {
+        "id": _page_id(recording),
+        "cells": list(map(layout.cells, rows)),
         "video": printable(recording.video),
         "href": None if recording.error else link(target, folder),
         "duration": None if recording.error else recording.duration,
@@ -109,5 +120,6 @@ def index_row(recording: Recording, layout: Layout, target: Path, folder: Path) 
 
 
 def index(rows: list[dict[str, Any]], layout: Layout) -> str:
-    data = {"recordings": rows, "models": _models(layout), "made_by": layout.made_by}
-    return _fill("index.html", ("common.js", "scores.js", "index.js"), f"{len(rows)} recordings", data)
+    data = {"recordings": rows, "models": _models(layout), "made_by": layout.made_by} | _table_facts(layout)
+    scripts = "common.js", "saving.js", "scores.js", "corrections.js", "index.js"
+    return _fill("index.html", scripts, f"{len(rows)} recordings", data)

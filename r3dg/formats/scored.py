@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from r3dg.errors import DataError, first_line
-from r3dg.formats.layout import MADE_BY, Layout
-from r3dg.formats.overruled import as_typed
+from r3dg.formats.layout import MADE_BY, MADE_FROM, NO_MODELS, Layout, read_made_by
+from r3dg.formats.overruled import ROUNDING, as_typed, of_plain_cells
 from r3dg.formats.tables import TABLE_SUFFIXES, Cells, Row, read_table, read_text
-from r3dg.records import ROW_FIELDS, Heard, Score, Utterance, Word
+from r3dg.records import ROW_FIELDS, SPOKEN_TEXT, Box, Heard, Score, Seen, Utterance, Word
 
 COLUMNS = ("video", "start", "end", "text")  # a table with these and no `path` is ours
+OF_THE_FACE = ("no_face", "silent_faces", "speaker_uncertain")
+REMOVED = "removed"  # in `flags`: the user took the line out, and another table must not bring it back
 
 
 def is_ours(columns: Collection[str]) -> bool:
@@ -26,17 +28,30 @@ def _parsed(cell: str) -> Any:
     return None
 
 
-def heard(row: Row) -> Heard | None:
+def heard(row: Row) -> Heard:
+    """As far as the table still has it: a user may have deleted any of these columns."""
+    words: tuple[Word, ...] = ()
     with suppress(TypeError):
         words = tuple(Word(**word) for word in _parsed(row["words"]))
-        return Heard(words, row["language"] or None, tuple(row["flags"].split()))
-    return None
+    flags = tuple(row["flags"].split())
+    if "flags" not in row.cells and row[SPOKEN_TEXT] not in ("", row["text"]):
+        flags = ("translated",)
+    return Heard(words, row["language"] or None, flags)
+
+
+def seen(row: Row) -> Seen | None:
+    box, flags = _parsed(row["face_box"]), tuple(flag for flag in row["flags"].split() if flag in OF_THE_FACE)
+    if isinstance(box, list) and len(box) == len(Box._fields) and all(isinstance(edge, int) for edge in box):
+        return Seen(tuple(box), flags)
+    return Seen(None, flags) if "silent_faces" in flags else None
 
 
 def _scores(row: Row) -> dict[str, Score]:
-    """From `scores`; or, in a file of version 0.1 or one without that column, from the plain ones."""
+    """From `scores`; or, in a table without that column or of version 0.1, from the plain cells."""
     with suppress(TypeError, AttributeError):
         return {model: Score.from_dict(score) for model, score in _parsed(row["scores"]).items()}
+    if row[MADE_BY]:
+        return of_plain_cells(row, [name for name in read_made_by(row[MADE_BY]) if name not in NO_MODELS])
     probabilities = _parsed(row["probabilities"])
     if "score" in row.cells and not (row["sentiment"] or row["emotion"]):
         score = Score(row.number(row["score"]), row["label"] or None, probabilities)
@@ -46,6 +61,17 @@ def _scores(row: Row) -> dict[str, Score]:
     if label := row["emotion"]:
         scores["emotion"] = Score(chances.get(label, 1.0), label, chances or {label: 1.0})
     return scores
+
+
+def models_named_in(table: Path) -> dict[str, str]:
+    """With their short digests. Empty unless it is a table of our results."""
+    try:
+        rows = read_table(table, (*COLUMNS, MADE_BY))
+    except DataError:  # whoever reads it as an input says what is wrong
+        return {}
+    lines = dict.fromkeys(row[MADE_BY] for row in rows if row[MADE_BY] and is_ours(row.titles))
+    marks = {name: mark for line in lines for name, mark in read_made_by(line).items()}
+    return {name: mark for name, mark in marks.items() if name and name not in NO_MODELS}
 
 
 def passed_on(rows: list[Row]) -> list[Cells]:
@@ -72,6 +98,7 @@ def read_results(path: Path) -> list[Saved]:
         return [
             Saved(_from_cells(row, index, columns), f"{path}, line {row.line}", row[MADE_BY])
             for index, (row, columns) in enumerate(zip(rows, passed_on(rows), strict=True))
+            if REMOVED not in row["flags"].split()
         ]
     if suffix not in (".json", ".jsonl", ".parquet"):
         raise DataError(f"{path} is neither a dataset's folder nor results as CSV, XLSX, JSON, JSONL or Parquet.")
@@ -88,17 +115,31 @@ def _from_cells(row: Row, index: int, columns: Cells) -> Utterance:
     start, end = row.seconds("start"), row.seconds("end")
     if start is None or end is None or end < start:
         raise row.error("start and end must be filled in, and in order")
-    scores = as_typed(row, _scores(row))
-    earlier = heard(row)
+    scores = _scores(row)
+    if _parsed(row["scores"]):
+        scores = as_typed(row, scores)
+    else:
+        _check_score(row, scores)
     return Utterance(
         *(row["video"], index, start, end, row["text"], row["language"] or None),
         **next(iter(scores.values()), Score()).as_fields(),
-        words=earlier.words if earlier else (),
+        words=heard(row).words,
         flags=tuple(row["flags"].split()),
         speaker=row["speaker"] or None,
         scores=scores,
         columns=dict(columns),
+        made_from=row[MADE_FROM],
     )
+
+
+def _check_score(row: Row, scores: dict[str, Score]) -> None:
+    """Without the JSON, nothing says which of two cells was changed."""
+    model, first = next(iter(scores.items()), ("", Score()))
+    repeated = row.number(row["score"])
+    if first.probabilities or first.score is None or repeated is None:
+        return
+    if abs(repeated - first.score) > ROUNDING:
+        raise row.error(f"score and {model} disagree. Make them equal")
 
 
 def _values_in(path: Path) -> Iterator[dict[str, Any]]:

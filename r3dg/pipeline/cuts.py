@@ -86,7 +86,8 @@ class GivenCuts:
             segment = self._segment(cut, end, within)
             speaker = cut.speaker or (cast.main(cut.start, end) if segment.is_spoken else None)
             doubtful = bool(speaker) and not cut.speaker and cast.is_doubtful(speaker, cut.start, end)
-            return replace(segment, index=index, speaker=speaker).flagged("voice_uncertain", doubtful)
+            segment = replace(segment, index=index, speaker=speaker, seen_before=cut.seen)
+            return segment.flagged("voice_uncertain", doubtful)
 
         return threads.map(segment_of, self._with_windows(observations))
 
@@ -103,16 +104,19 @@ class GivenCuts:
     def _segment(self, cut: Cut, end: float, within: Sequence[Observation]) -> Segment:
         if not within:
             return Segment(cut.start, end, cut.text or "", None, [], ("outside_recording",), [])
-        if not (cut.earlier and cut.earlier.words and cut.text):
+        if not (cut.earlier and cut.text and (cut.earlier.words or cut.earlier.language)):
             within = [self._in_own_language(seen, cut.start, end) for seen in within]
             words = self._words(cut, end, within, self.alphabet)
             return new_segment(cut.start, end, words, within, self.alphabet, given=cut.text)
 
         # A row of our own output stays as it was, but for what the user has changed.
         before, language, flags = cut.earlier
+        language, has_words = self.listening.language or language, bool(before)
+        before = before or (Word("", cut.start, end, 0),)  # without their column, its words still span the cut
         fits_the_cut = cut.start - 1e-3 <= before[0].start and before[-1].end <= end + 1e-3
         # The words of a translated row are those that were spoken, whatever its text says now.
-        if fits_the_cut and ("translated" in flags or join_words([word.word for word in before]) == cut.text):
+        is_as_said = has_words and ("translated" in flags or join_words([word.word for word in before]) == cut.text)
+        if fits_the_cut and is_as_said:
             kept = tuple(flag for flag in flags if flag in OF_THE_SOUND + OF_THE_TEXT)
             return Segment(cut.start, end, cut.text, language, before, kept, within)
         alphabet = None if "translated" in flags else self.alphabet

@@ -11,6 +11,7 @@ from r3dg.pipeline.stages import Stages
 from r3dg.records import Passage, confidence
 
 SURE_CONFIDENCE, LEAST_WORDS = 0.75, 3  # for the aligner to overrule Whisper; fewer words find a place in any speech
+NEARBY_LINES = 3
 MOST_WINDOWS = 3  # in which the aligner looks for a line
 NAME = re.compile(r"[^\W\d_][\w.'’-]*(?:,? [\w.'’-]+){0,3}:?")
 NOTED_LINES, NOTED_LETTERS = 3, 40
@@ -74,8 +75,10 @@ def _is_mid_sentence(passages: Sequence[Passage], line: int, unheard: Container[
     text = passages[line].text
     if line in (0, len(passages) - 1) or any(map(str.isdigit, text)):
         return False
-    follows_speech = any(earlier not in unheard for earlier in range(max(0, line - 3), line))
-    return follows_speech and (text[0].islower() or (text[-1].isalpha() and passages[line + 1].text[0].islower()))
+    nearby = range(max(0, line - NEARBY_LINES), min(len(passages), line + NEARBY_LINES + 1))
+    return any(other not in unheard for other in nearby) and (
+        text[0].islower() or (text[-1].isalpha() and passages[line + 1].text[0].islower())
+    )
 
 
 def _found_by_aligner(lines: Mapping[int, tuple[str, list[Window]]], stages: Stages, alphabet: Alphabet) -> set[int]:

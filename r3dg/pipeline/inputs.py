@@ -8,9 +8,10 @@ from pathlib import Path
 
 from r3dg.errors import DataError, UsageError, first_line
 from r3dg.formats.corpora import CORPUS_SUFFIXES, Entry, is_media, read_corpus
+from r3dg.formats.corrections import merged
 from r3dg.pipeline.jobs import Job, Listening
 from r3dg.pipeline.options import SegmentMode
-from r3dg.records import Cut
+from r3dg.records import Cut, is_numbered
 from r3dg.runtime.settings import check_choice
 
 Inputs = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
@@ -41,11 +42,14 @@ def find_entries(inputs: Inputs, segment: SegmentMode = "auto") -> list[Entry]:
         for entry in found:
             assert entry.path
             mark = (entry.video_id, entry.clip_id, entry.path) if entry.cut else os.path.realpath(entry.path)
-            if mark not in seen:
+            if entry.table:
+                entries.append(entry)
+            elif mark not in seen:
                 seen.add(mark)
                 entries.append(
                     replace(entry, cut=Cut(speaker=entry.speaker)) if segment == "whole" and not entry.cut else entry
                 )
+    entries = [entry for entry in entries if not entry.table] + merged([entry for entry in entries if entry.table])
     if not entries:
         raise UsageError("There are no inputs. Name a file, a folder or a table.")
     return entries
@@ -86,15 +90,32 @@ def to_jobs(
         jobs.append(
             Job(
                 path,
-                cuts=tuple(entry.cut for entry in rows if entry.cut) or None,
+                cuts=tuple(_to_run(entry.cut, listening) for entry in rows if entry.cut) or None,
                 speaker=rows[0].speaker if is_whole else None,
                 columns=tuple(entry.columns for entry in rows) if columns and any(e.columns for e in rows) else (),
-                listening=listening,
+                listening=_as_before(listening, rows),
                 contexts=tuple(_context(e.context, listening) for e in rows) if contexts and not is_whole else None,
                 name=rows[0].name,
             )
         )
     return jobs
+
+
+def _to_run(cut: Cut, listening: Listening) -> Cut:
+    """`--voice` names the speakers that an earlier run could only number."""
+    is_unnamed = cut.earlier and cut.speaker and is_numbered(cut.speaker)
+    return replace(cut, speaker=None) if listening.voice and is_unnamed else cut
+
+
+def _as_before(listening: Listening, rows: Sequence[Entry]) -> Listening:
+    """Rows of our own results are run on the sound that they were made from, unless the user says otherwise."""
+    origins = [entry.origin for entry in rows if entry.origin]
+    if len({origin.audio_track for origin in origins} - {None}) > 1 and listening.audio_track is None:
+        raise DataError(f"The rows of {rows[0].name} are from different audio tracks. Run each track's by themselves.")
+    if not origins:
+        return listening
+    track = origins[0].audio_track if listening.audio_track is None else listening.audio_track
+    return replace(listening, audio_track=track, speakers=listening.speakers or origins[0].speakers)
 
 
 def _context(entry: Entry | None, listening: Listening) -> Job | str | None:

@@ -5,10 +5,13 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from r3dg.errors import ModelError, UsageError
-from r3dg.formats.layout import Provenance
+from r3dg.formats.layout import SHORT_DIGEST, Provenance
+from r3dg.formats.origin import last_seen, remember
+from r3dg.formats.scored import models_named_in
+from r3dg.formats.tables import TABLE_SUFFIXES
 from r3dg.models.checkpoint import Checkpoint
 from r3dg.pipeline.recipe import Recipe
-from r3dg.records import ROW_FIELDS
+from r3dg.records import BUNDLED_MODELS, ROW_FIELDS
 
 Models = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
@@ -25,6 +28,26 @@ def open_models(models: Models) -> dict[str, Checkpoint]:
     if not checkpoints:
         raise UsageError("There is no model. Name sentiment, emotion, arousal or a checkpoint.")
     return checkpoints
+
+
+def models_that_made(inputs: object) -> list[str | Path]:
+    """If the inputs are tables of our own results, the models that scored them. Otherwise the default."""
+    given = inputs if isinstance(inputs, list | tuple) else [inputs]
+    tables = [Path(one) for one in given if isinstance(one, str | os.PathLike)]
+    models: dict[str, str | Path] = {}
+    for table in (one for one in tables if one.suffix.lower() in TABLE_SUFFIXES and one.is_file()):
+        for name, short_digest in models_named_in(table).items():
+            if not (model := name if name in BUNDLED_MODELS else last_seen(short_digest)):
+                raise UsageError(f"{table} was scored by the model {name}, which is not where it was. Give --model.")
+            models.setdefault(name, model)
+    return list(models.values()) or ["sentiment"]
+
+
+def remember_own(checkpoints: Iterable[Checkpoint]) -> None:
+    """So that their results can be run again without naming them."""
+    for checkpoint in checkpoints:
+        if not checkpoint.bundled:
+            remember(checkpoint.digest[:SHORT_DIGEST], checkpoint.path)
 
 
 def shared_recipe(checkpoints: Mapping[str, Checkpoint]) -> Recipe:

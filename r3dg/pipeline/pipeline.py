@@ -15,7 +15,7 @@ from r3dg.pipeline.consumer import crashed, failed
 from r3dg.pipeline.executors.pool import Pool
 from r3dg.pipeline.inputs import find_entries, to_jobs
 from r3dg.pipeline.jobs import Job, Listening
-from r3dg.pipeline.lineup import Models, open_models, provenance, shared_recipe
+from r3dg.pipeline.lineup import Models, models_that_made, open_models, provenance, remember_own, shared_recipe
 from r3dg.pipeline.options import SegmentMode, check_names, split_settings
 from r3dg.pipeline.results import Results
 from r3dg.pipeline.scoring import Scoring
@@ -41,6 +41,7 @@ class Pipeline:
         self, model: Models = "sentiment", *, details: bool = False, ray_address: str | None = None, **settings: Any
     ) -> None:
         self.checkpoints = open_models(model)
+        remember_own(self.checkpoints.values())
         own = shared_recipe(self.checkpoints)
         recipe, options, self._listening = split_settings(settings, own)
         own.check_fits(recipe, f"the model {next(iter(self.checkpoints))}")
@@ -155,7 +156,7 @@ if hasattr(os, "register_at_fork"):
 
 def run(
     inputs: Sources,
-    model: Models = "sentiment",
+    model: Models | None = None,
     *,
     segment: SegmentMode = "auto",
     transcript: str | Path | None = None,
@@ -163,9 +164,10 @@ def run(
 ) -> Results:
     """Scores every utterance of files, folders, tables or sound in memory. `settings` are those of `Pipeline`.
 
+    `model` is by default "sentiment" or, for a table of results, the models that scored it.
     The latest call's models stay loaded, for the next call with the same settings.
     """
-    pipeline = Pipeline(model, **settings)
+    pipeline = Pipeline(models_that_made(inputs) if model is None else model, **settings)
     signature = pipeline._signature()
     pipeline = next((kept for its_signature, kept in _latest[:] if its_signature == signature), pipeline)
     _latest[:] = [(signature, pipeline)]

@@ -47,12 +47,13 @@ class Results(Sequence[Utterance]):
     def __repr__(self) -> str:
         return f"Results({len(self)} utterances, {len(self.recordings)} recordings, {len(self.failures)} failed)"
 
-    def save(self, path: str | Path, format: str | None = None) -> None:
+    def save(self, path: str | Path, format: str | None = None, *, plain: bool = False) -> None:
         """Writes any format of the command line; by default the one that the suffix names."""
         from r3dg.formats.output import Output
 
         events = (event for recording in self.recordings for event in recording.events())
-        Output.choose(path, format, [recording.video for recording in self.recordings]).write(events, self._layout())
+        videos = [recording.video for recording in self.recordings]
+        Output.choose(path, format, videos, plain=plain).write(events, self._layout())
 
     def _layout(self) -> Layout:
         return Layout.of(self.provenance, (row.columns for row in self), self)

@@ -6,6 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from r3dg.extractors.speech.words import join_words
+from r3dg.formats import origin
 from r3dg.models.checkpoint import Checkpoint
 from r3dg.models.samples import Sample
 from r3dg.pipeline.cache import pack, unpack
@@ -82,7 +83,7 @@ class Scoring(Consumer):
             return None
         earlier = unpack(entry)
         rows = [Utterance.from_dict(row | {"video": job.video}) for row in earlier["rows"]]
-        return Outcome(_as_asked(job, recording_of(job, earlier, rows)))
+        return Outcome(_as_asked(job, recording_of(job, earlier, rows), _fingerprint(job)))
 
     def consume(self, job: Job) -> Outcome:
         *_, recording = self.events(job)
@@ -91,7 +92,7 @@ class Scoring(Consumer):
 
     def events(self, job: Job) -> Iterator[Utterance | Recording]:
         """Each utterance as soon as it is ready, and last the recording."""
-        content, rows = self._content(job), []
+        content, rows, file = self._content(job), [], _fingerprint(job)
         with self.analysed(job, content) as (stages, extracted):
             self.threads.meanwhile(self._load_scorers)  # or they would load last, with all other threads idle
 
@@ -104,12 +105,12 @@ class Scoring(Consumer):
             for row in self.threads.map(score, self._with_contexts(job, extracted, stages)):
                 rows.append(row)
                 if job.listening.wants(row.speaker):
-                    yield _with_columns(job, row)
+                    yield _as_row_of(job, row, file)
         facts = facts_of(stages, len(rows))
         if not stages.missing_models:  # or later runs would go without them too
             entry = pack(facts | {"rows": [row.to_dict(full=True) for row in rows]})
             self.cache_for(job).put(self.key(job, content), entry)
-        yield _as_asked(job, recording_of(job, facts, rows, stages))
+        yield _as_asked(job, recording_of(job, facts, rows, stages), file)
 
     def _with_contexts(
         self, job: Job, extracted: Iterable[Features], stages: "Stages"
@@ -129,16 +130,27 @@ class Scoring(Consumer):
         return features.sample
 
 
-def _with_columns(job: Job, row: Utterance) -> Utterance:
+def _fingerprint(job: Job) -> str:
+    """Empty for input from memory, which cannot be run again."""
+    if job.spooled_from:
+        return ""
+    origin.remember(file := origin.fingerprint(job.path), job.path)
+    return file
+
+
+def _as_row_of(job: Job, row: Utterance, file: str) -> Utterance:
+    """With the cells of the user's table, and with its origin."""
     columns = dict(job.columns[row.index if job.cuts else 0]) if job.columns else {}
     if job.listening.translate and not columns.get(SPOKEN_TEXT):
         columns[SPOKEN_TEXT] = join_words([word.word for word in row.words]) if "translated" in row.flags else row.text
-    return replace(row, columns=columns)
+    options = job.listening.audio_track, job.listening.speakers
+    made_from = origin.Origin(file, *options, row.start, row.end, origin.mark(row.text), origin.mark(row.speaker))
+    return replace(row, columns=columns, made_from=str(made_from) if file else "")
 
 
-def _as_asked(job: Job, recording: Recording) -> Recording:
+def _as_asked(job: Job, recording: Recording, file: str) -> Recording:
     """The cache holds every speaker's rows, and nothing of the user's table."""
-    rows = tuple(_with_columns(job, row) for row in recording.utterances if job.listening.wants(row.speaker))
+    rows = tuple(_as_row_of(job, row, file) for row in recording.utterances if job.listening.wants(row.speaker))
     notes = recording.notes
     if recording.utterances and not rows:
         heard = ", ".join(dict.fromkeys(row.speaker or "unknown" for row in recording.utterances))

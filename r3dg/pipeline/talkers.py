@@ -20,6 +20,7 @@ ENOUGH_SECONDS = 45  # of one voice with one face; watching mouths is costly
 RIVAL_ODDS = 8.0  # the most that another voice's claim counts, since two look-alikes can share a number
 OWN_ODDS = 1.0  # a lone face that matches this well is talking, whoever else has a claim
 OFF_CAMERA_ODDS = -6.0
+SAME_PLACE = 0.25  # of a face's height
 
 
 class Sightings(NamedTuple):
@@ -107,6 +108,8 @@ def _weighed(case: _Case, lip_match: np.ndarray) -> _Case:
 
 
 def _choose(case: _Case, pooled: dict[tuple[int, int], Counter[Speaker]], *, several_speakers: bool) -> Talker:
+    if earlier := _as_before(case):
+        return earlier
     speaker, odds = case.segment.speaker, {}
     for person in case.heights:
         claims = pooled.get((case.segment.feed, person), Counter())
@@ -119,6 +122,20 @@ def _choose(case: _Case, pooled: dict[tuple[int, int], Counter[Speaker]], *, sev
         return Talker(next(iter(odds)), ())
     person, clear = best_match(odds, case.heights)
     return Talker(person, () if clear else ("speaker_uncertain",))
+
+
+def _as_before(case: _Case) -> Talker | None:
+    """A row of results keeps its face. Its table may have lost the other rows, whose evidence chose it."""
+    segment, seen = case.segment, case.segment.seen_before
+    if seen is None:
+        return None
+    if seen.box is None:
+        return Talker(None, seen.flags)
+    for person in case.heights:
+        box = np.median(sightings(person, segment.within, *segment.extent).boxes, axis=0)
+        if abs(box - seen.box).max() <= SAME_PLACE * seen.box[3]:
+            return Talker(person, seen.flags)
+    return None
 
 
 def sightings(person: int | None, within: Sequence[Observation], start: float, end: float) -> Sightings:

@@ -13,7 +13,7 @@ from r3dg.extractors.speech.words import join_words
 from r3dg.pipeline.speakers import Cast
 from r3dg.pipeline.stages import Stages
 from r3dg.pipeline.windows import Observation, Speaker
-from r3dg.records import BLEEP, Word
+from r3dg.records import BLEEP, Seen, Word
 
 MARGIN_SECONDS = 0.2  # of features before the first word and after the last
 NEAR_SECONDS = 0.5  # speech without words that comes this close may be part of an utterance
@@ -36,6 +36,7 @@ class Segment:
     index: int = 0
     feed: int = 0
     has_users_text: bool = False
+    seen_before: Seen | None = None
 
     @property
     def extent(self) -> tuple[float, float]:

@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shutil
-import zlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -15,13 +14,12 @@ from threading import Timer
 from r3dg.errors import InternalError
 from r3dg.runtime import progress, watchdog
 from r3dg.runtime.child import Child, Died
-from r3dg.runtime.files import PARTIAL_SUFFIX, content_digest, digest, replacing
+from r3dg.runtime.files import PARTIAL_SUFFIX, content_digest, digest, replacing, sampled_checksum
 from r3dg.runtime.folders import cache_cap_bytes, models_dir
 
 SEAL, LASTING = "seal.json", "lasting"  # each file's checks; and the mark of what the bundled models need
 OF_A_CHECKPOINT = re.compile(r"(text|r3dg)-[0-9a-f]{32}")
 CHECKPOINTS_SHARE = 0.25  # of the cache's cap
-SAMPLE_BYTES, SAMPLE_GAP_BYTES = 256, 2**20
 IDLE_SECONDS = 10
 LARGE_BYTES = 256e6  # of a converted model
 
@@ -101,27 +99,16 @@ def _convert(name: str, folder: Path, convert: Callable[[Path], None]) -> None:
     with replacing(folder) as scratch:
         scratch.mkdir()
         convert(scratch)
-        seal = {file.name: [_sampled(file), content_digest(file)] for file in scratch.iterdir()}
+        seal = {file.name: [sampled_checksum(file), content_digest(file)] for file in scratch.iterdir()}
         (scratch / SEAL).write_text(json.dumps(seal))
         for name in seal:  # safetensors writes for its user alone, and other users may share the folder
             shutil.copymode(scratch / SEAL, scratch / name)
 
 
-def _sampled(file: Path) -> int:
-    """A checksum of its size, its end and a little of each megabyte, which takes about a millisecond."""
-    size = file.stat().st_size
-    checksum = zlib.crc32(str(size).encode())
-    with file.open("rb", buffering=0) as opened:
-        for position in (*range(0, size, SAMPLE_GAP_BYTES), max(0, size - SAMPLE_BYTES)):
-            opened.seek(position)
-            checksum = zlib.crc32(opened.read(SAMPLE_BYTES if size > SAMPLE_GAP_BYTES else size), checksum)
-    return checksum
-
-
 def _is_whole(folder: Path, *, in_full: bool = False) -> bool:
     try:
         return all(
-            content_digest(folder / name) == full if in_full else _sampled(folder / name) == sampled
+            content_digest(folder / name) == full if in_full else sampled_checksum(folder / name) == sampled
             for name, (sampled, full) in json.loads((folder / SEAL).read_bytes()).items()
         )
     except (OSError, ValueError):

@@ -7,12 +7,14 @@ import secrets
 import shutil
 import stat
 import time
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from r3dg.runtime.folders import models_dir
 
+SAMPLE_BYTES, SAMPLE_GAP_BYTES = 256, 2**20
 PARTIAL_SUFFIX = ".r3dg-partial"
 SETTLED_SECONDS = 2  # a file changed sooner than this could change again under the same timestamp
 
@@ -91,6 +93,17 @@ def file_digest(path: Path) -> str:
     if not (known := read_note(note)):
         write_note(note, known := content_digest(path))
     return known
+
+
+def sampled_checksum(file: Path) -> int:
+    """A checksum of its size, its end and a little of each megabyte, which takes about a millisecond."""
+    size = file.stat().st_size
+    checksum = zlib.crc32(str(size).encode())
+    with file.open("rb", buffering=0) as opened:
+        for position in (*range(0, size, SAMPLE_GAP_BYTES), max(0, size - SAMPLE_BYTES)):
+            opened.seek(position)
+            checksum = zlib.crc32(opened.read(SAMPLE_BYTES if size > SAMPLE_GAP_BYTES else size), checksum)
+    return checksum
 
 
 def read_note(path: Path) -> str | None:

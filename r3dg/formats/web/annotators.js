@@ -2,15 +2,6 @@
 const PREFIX = `r3dg ${data.id} by `, THIS_TAB = `r3dg ${data.id} annotator`;
 const keyOf = (name) => PREFIX + name.toLowerCase();
 
-// A browser may refuse all storage to a page that it opens from disk.
-function ifStorable(action) {
-  try {
-    return action();
-  } catch {
-    return undefined;
-  }
-}
-
 // Version 0.5 kept everyone's labels in one entry.
 function takeOverEarlierLabels() {
   const key = `r3dg ${data.earlier_id}`, earlier = JSON.parse(localStorage.getItem(key));

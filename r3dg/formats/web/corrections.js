@@ -1,91 +1,41 @@
-// The reader's corrections of texts and speakers, and the CSV file that `run` takes back.
-for (const row of rows) Object.assign(row, { heard: row.text, found: row.speaker });
+// The reader's corrections of one recording. They are a list of edits, so that any number can be undone.
+// `lines` and `names` are where earlier versions kept theirs.
+const noCorrections = () => ({ edits: [], lines: {}, names: [] });
+const cellOf = (cells, column) => cells[data.columns.indexOf(column)];
 
-const corrections = {
-  // `lines` are by row. `names` are pairs of a speaker as found and the new name.
-  state: null,
-
-  load() {
-    this.state = work.load({ lines: {}, names: [] });
-    this.apply();
-  },
-
-  apply() {
-    const names = new Map(this.state.names);
-    for (const row of rows) {
-      const own = this.state.lines[row.index] ?? {};
-      row.text = own.text ?? row.heard;
-      row.isFound = !("speaker" in own);
-      row.speaker = row.isFound ? names.get(row.found) ?? row.found : own.speaker;
+// Each line as it now stands, from the rows' cells. An edit renames a speaker, or replaces all changes of one line.
+function corrected(table, { edits, lines: earlier, names: earlierNames }) {
+  const names = new Map(earlierNames), changes = new Map(Object.entries(earlier).map(([index, own]) => [+index, { ...own }]));
+  const found = new Set(table.map((cells) => cellOf(cells, "speaker")));
+  for (const edit of edits) {
+    if ("line" in edit) changes.set(edit.line, { ...edit.changes });
+    else {
+      for (const speaker of found) if ((names.get(speaker) ?? speaker) === edit.from) names.set(speaker, edit.to);
+      for (const own of changes.values()) if (own.speaker === edit.from) own.speaker = edit.to;
     }
-  },
-
-  commit() {
-    this.apply();
-    work.keep(this.state);
-  },
-
-  correct(row, text, speaker) {
-    const own = {}, named = new Map(this.state.names).get(row.found) ?? row.found;
-    if (text && text !== row.heard) own.text = text;
-    if (speaker && speaker !== named) own.speaker = speaker;
-    if (Object.keys(own).length) this.state.lines[row.index] = own;
-    else delete this.state.lines[row.index];
-    this.commit();
-  },
-
-  rename(speaker, name) {
-    const names = new Map(this.state.names);
-    for (const row of rows.filter((one) => one.speaker === speaker)) {
-      if (row.isFound) names.set(row.found, name);
-      else this.state.lines[row.index].speaker = name;
-    }
-    this.state.names = [...names].filter(([found, now]) => found !== now);
-    this.commit();
-  },
-
-  isEdited(row) {
-    return row.index in this.state.lines;
-  },
-
-  count() {
-    return Object.keys(this.state.lines).length + this.state.names.length;
-  },
-
-  save() {
-    const table = rows.map((row) => {
-      const cells = new Map(data.columns.map((column, index) => [column, row.cells[index]]));
-      cells.set("text", row.text).set("speaker", row.speaker);
-      if (row.text !== row.heard) data.predictions.forEach((column) => cells.set(column, null));
-      if (!row.isFound) cells.set("flags", row.flags.filter((flag) => flag !== "voice_uncertain").join(" "));
-      return [...cells.values()];
-    });
-    work.save(`${data.media[0].name.replace(/\.\w+$/, "")}-corrected.csv`, [data.columns, ...table]);
-  },
-};
-
-function editor(row, done) {
-  const text = make("textarea", { value: row.text, ariaLabel: "Text", dir: "auto", rows: 3 });
-  const speaker = make("input", { value: row.speaker ?? "", ariaLabel: "Speaker", placeholder: "Speaker" });
-  const others = [...new Set(rows.map((one) => one.speaker))].filter((name) => name && name !== row.speaker).slice(0, 8);
-  const finish = (newText, newSpeaker) => {
-    corrections.correct(row, newText.replace(/\s+/g, " ").trim(), newSpeaker.trim());
-    done();
-  };
-  const form = make("form", { className: "editor" }, text, speaker,
-    ...others.map((name) => button(`→ ${name}`, () => finish(text.value, name), { title: `Give this line to ${name}` })),
-    make("button", { className: "primary" }, "Keep"), button("Cancel", done),
-    corrections.isEdited(row) ? button("Undo my edits", () => finish("", "")) : "");
-  form.onsubmit = (event) => {
-    event.preventDefault();
-    finish(text.value, speaker.value);
-  };
-  form.onkeydown = (event) => {
-    if (event.key === "Escape") done();
-    else if (event.key === "Enter" && event.target === text && !event.isComposing) form.requestSubmit();
-    else return;
-    event.preventDefault();
-    event.stopPropagation();
-  };
-  return form;
+  }
+  return table.map((cells, index) => {
+    const own = changes.get(index) ?? {}, heard = cellOf(cells, "text"), speaker = cellOf(cells, "speaker");
+    const named = names.get(speaker) ?? speaker;
+    return {
+      heard, found: speaker, named, text: own.text ?? heard, speaker: own.speaker ?? named,
+      isFound: !("speaker" in own), isRemoved: Boolean(own.isRemoved), isEdited: Object.keys(own).length > 0,
+    };
+  });
 }
+
+function countEdits(lines) {
+  const renamed = new Set(lines.filter((line) => line.named !== line.found).map((line) => line.found));
+  return renamed.size + lines.filter((line) => line.isEdited).length;
+}
+
+// The cells that `run` takes back.
+function correctedCells(cells, line) {
+  const named = new Map(data.columns.map((column, index) => [column, cells[index]]));
+  const flags = named.get("flags").split(" ").filter((flag) => flag && (line.isFound || flag !== "voice_uncertain"));
+  named.set("text", line.text).set("speaker", line.speaker).set("flags", [...flags, ...(line.isRemoved ? ["removed"] : [])].join(" "));
+  if (line.text !== line.heard) data.predictions.forEach((column) => named.set(column, null));
+  return [...named.values()];
+}
+
+const saveLabel = (edits, what = "CSV") => (edits ? `Save ${what} with ${counted(edits, "edit")}` : `Save ${what}`);

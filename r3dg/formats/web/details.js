@@ -34,5 +34,5 @@ function details(row) {
   return make("div", { className: "details" },
     make("ul", {}, ...notes),
     ...models.filter(({ name }) => Object.values(row.scores[name]?.readings ?? {}).some(Boolean) || (row.scores[name]?.score ?? null) !== null).map((model) => modelFacts(row, model)),
-    hasStrips ? make("small", {}, "A strip runs from this line's start to its end, and is darker where the model kept more. It does not explain the score.") : "");
+    hasStrips ? make("small", {}, "A strip runs from this line's start to its end, and has more colour where the model kept more. It does not explain the score.") : "");
 }

@@ -44,7 +44,24 @@ const scoreColumns = models.map((model) => [model.name, ({ figures }) => figures
   return make("div", { className: "swatches" }, ...leadingShares(model, model.classes.map((label) => [label, figures[`${model.name}_${label}`]])));
 }]);
 
-const speakers = recordings.flatMap((recording) => recording.speakers.map((figures) => ({ recording, figures })));
+// The edits that the reader has made on the recordings' own pages.
+for (const recording of recordings) {
+  recording.lines = corrected(recording.cells, { ...noCorrections(), ...stored(`r3dg ${recording.id}`) });
+  recording.edits = countEdits(recording.lines);
+}
+addEventListener("storage", () => location.reload());
+addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
+
+function saveAll() {
+  const table = recordings.flatMap(({ cells, lines }) => lines.map((line, index) => correctedCells(cells[index], line)));
+  download("edited.csv", [data.columns, ...table]);
+}
+const edits = recordings.reduce((sum, recording) => sum + recording.edits, 0);
+byId("actions").append(button(saveLabel(edits, "one CSV"), saveAll, { className: edits ? "primary" : "", title: "Score it again with: r3dg-pipeline run edited.csv -o corrected.csv" }));
+
+const nameNow = ({ lines }, speaker) => lines.find((line) => line.found === speaker)?.named ?? speaker;
+const speakers = recordings.flatMap((recording) =>
+  recording.speakers.map((figures) => ({ recording, figures: { ...figures, speaker: nameNow(recording, figures.speaker) } })));
 drawTable("speakers", speakers, [
   ["Speaker", ({ figures }) => figures.speaker ?? "Unknown", (name, { figures }) =>
     make("span", { className: "person" }, figures.portrait ? make("img", { src: figures.portrait, alt: "" }) : make("span", { className: "initial" }, initials(name)), name)],
@@ -60,6 +77,7 @@ drawTable("recordings", recordings.filter(({ href }) => href), [
   ["Face seen", ({ faces }) => faces, percent],
   ["Words heard clearly", ({ alignment }) => alignment, percent],
   ["Need a look", ({ flagged }) => flagged, String],
+  ["Edits", (recording) => recording.edits || null, String],
 ]);
 
 const problems = recordings.filter(({ problem }) => problem).sort((a, b) => Boolean(a.href) - Boolean(b.href));

@@ -2,6 +2,14 @@
 const list = byId("rows");
 const folded = (text) => text.normalize("NFD").replace(/\p{M}/gu, "").replaceAll("’", "'").toLowerCase();
 
+// A pattern for each word that is looked for. What stands in quotes must be whole words.
+function searched(typed) {
+  return [...folded(typed).matchAll(/["“”„]([^"“”„]+)["“”„]?|([^\s"“”„]+)/g)].map(([, quoted, part]) => {
+    const pattern = (quoted?.trim() ?? part).replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&");
+    return new RegExp(quoted ? `(?<![\\p{L}\\p{N}])${pattern}(?![\\p{L}\\p{N}])` : pattern, "u");
+  });
+}
+
 const lines = {
   items: rows.map(() => make("li")),
   shown: rows,
@@ -18,14 +26,15 @@ const lines = {
   },
 
   refresh() {
-    const words = folded(byId("search").value).split(/\s+/).filter(Boolean);
-    const hasWords = (text) => words.every((word) => text.includes(word));
+    const words = searched(byId("search").value);
+    const hasWords = (text) => words.every((word) => word.test(text));
     this.shown = rows.filter((row) => this.filters.every((keep) => keep(row)) && (!words.length || hasWords(folded(row.text))));
     this.shown.sort(this.order);
     const fragment = document.createDocumentFragment();
     for (const row of this.shown) fragment.append(this.items[row.index]);
     list.replaceChildren(fragment);
     list.scrollTop = 0;
+    if (this.following) this.reveal();
     const all = counted(rows.length, "utterance");
     byId("count").textContent = this.shown.length < rows.length ? `${this.shown.length} of ${all}` : all;
     this.highlight(words);
@@ -37,8 +46,8 @@ const lines = {
     for (const row of words.length ? this.shown.slice(0, 300) : []) {
       const node = this.items[row.index].querySelector(".text")?.firstChild, text = folded(row.text);
       for (const word of node && text.length === row.text.length ? words : []) {
-        const start = text.indexOf(word);
-        marks.add(new StaticRange({ startContainer: node, startOffset: start, endContainer: node, endOffset: start + word.length }));
+        const { index, 0: found } = word.exec(text);
+        marks.add(new StaticRange({ startContainer: node, startOffset: index, endContainer: node, endOffset: index + found.length }));
       }
     }
     CSS.highlights.set("found", marks);
@@ -52,7 +61,9 @@ const lines = {
     if (this.following) this.reveal();
   },
 
+  // On a phone the whole page scrolls, and it must open at its top.
   reveal() {
+    if (!navigator.userActivation?.hasBeenActive && getComputedStyle(list).overflowY === "visible") return;
     this.items[this.current?.index]?.scrollIntoView({ block: "nearest" });
   },
 
@@ -75,8 +86,15 @@ const lines = {
     this.choose(this.shown[Math.min(Math.max(place + count, 0), this.shown.length - 1)]);
   },
 
+  // Whoever searches, filters or sorts is reading too, so playback must not move the list.
+  lookThrough() {
+    const isPlain = !byId("search").value && [...byId("tools").querySelectorAll("select")].every((menu) => menu.selectedIndex <= 0);
+    this.follow(isPlain);
+    this.refresh();
+  },
+
   addMenu(label, choices) {
-    const menu = make("select", { ariaLabel: label, onchange: () => this.refresh() }, ...choices.map(([value, text]) => option(value, text)));
+    const menu = make("select", { ariaLabel: label, autocomplete: "off", onchange: () => this.lookThrough() }, ...choices.map(([value, text]) => option(value, text)));
     byId("tools").append(menu);
     return menu;
   },
@@ -89,6 +107,8 @@ const shortcuts = { "/": () => byId("search").focus(), " ": () => player.toggle(
 addEventListener("keydown", (event) => {
   const isNative = event.target.matches("video, summary, a, button") && [" ", "Enter"].includes(event.key);
   if (isTyping(event) || isNative || event.ctrlKey || event.metaKey || event.altKey) return;
+  const isReadingDetails = event.key.startsWith("Page") && lines.items[lines.current?.index]?.querySelector(".details");
+  if (isReadingDetails) return; // which may be longer than the screen, and scroll as any text does
   if (event.key in STEPS) lines.step(STEPS[event.key]);
   else if (Object.hasOwn(shortcuts, event.key.toLowerCase())) shortcuts[event.key.toLowerCase()]();
   else return;
@@ -99,7 +119,7 @@ rows.forEach((row) => {
     if (!target.closest("button, form, .details") && getSelection().isCollapsed) lines.choose(row);
   };
 });
-byId("search").oninput = () => lines.refresh();
+byId("search").oninput = () => lines.lookThrough();
 byId("search").onkeydown = (event) => {
   if (!["Enter", "ArrowDown"].includes(event.key)) return;
   event.preventDefault();

@@ -56,10 +56,13 @@ function whilePlaying() {
   if (!video.paused) requestAnimationFrame(whilePlaying);
 }
 
-function whatIsMissing({ odd, picture, track, tracks, chosen }) {
+function whatIsMissing({ odd, picture, track, tracks, chosen, duration, origin = 0 }) {
   const remedy = "A copy as MP4, with H.264 and AAC, will play.";
   if (picture && !video.videoWidth) return `This browser plays the sound, but not the ${odd.picture ?? ""} picture. ${remedy}`;
-  if (chosen) return null;
+  if (chosen) {
+    const fits = !duration || [duration, duration + origin].some((length) => Math.abs(video.duration - length) < 1);
+    return fits ? null : `That file lasts ${clock(video.duration)}, and the recording ${clock(duration)}. If it is another one, the words and names do not belong to it.`;
+  }
   if (odd.sound) return `The sound is ${odd.sound}, which most browsers leave silent. ${remedy}`;
   if (track && video.audioTracks?.length > track) {
     Array.from(video.audioTracks, (one, index) => (one.enabled = index === track));
@@ -86,9 +89,10 @@ video.onloadedmetadata = () => {
 video.onerror = () => {
   const { name, odd, chosen } = player.media, format = Object.values(odd).join(" with ");
   byId("screen").hidden = true;
-  if (chosen) player.explain("This browser cannot play that file either.");
-  else if (format) player.explain(`This browser cannot play ${name}, which is ${format}. A copy as MP4 will play. The rest of the page works.`);
-  else player.explain(`${name} has moved since this page was made. The rest of the page works.`);
+  const isMissing = video.error.message.includes("Format error"); // which is what Chromium says of a file that is not there
+  const unplayable = `This browser cannot play ${name}, which is ${format}. A copy as MP4 will play`;
+  const cause = isMissing ? `${name} has moved since this page was made` : format ? unplayable : `${name} is damaged or cut off, or has moved`;
+  player.explain(chosen ? "This browser cannot play that file either." : `${cause}. The rest of the page works.`);
 };
 video.ondurationchange = () => {
   if (player.isBeyond) player.seek(player.time, player.stopAt);

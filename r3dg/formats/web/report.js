@@ -6,14 +6,14 @@ const scoreOf = (row, { name }) => row.scores[name] ?? {};
 
 lines.content = (row) => {
   const chips = row.flags.filter((flag) => isSerious(flag) || isMixed(flag)).map((flag) => make("span", { className: isMixed(flag) ? "chip" : "chip warning", title: data.flags[flag] }, flag.replaceAll("_", " ")));
-  const isStale = row.text !== row.heard;
-  if (corrections.isEdited(row)) chips.push(make("span", { className: "chip" }, isStale ? "edited, not yet scored again" : "edited"));
+  const isStale = row.text !== row.heard || row.isRemoved;
+  if (row.isEdited) chips.push(make("span", { className: "chip" }, row.isRemoved ? "removed" : isStale ? "edited, not yet scored again" : "edited"));
   const tools = { tabIndex: -1, className: "quiet" };
   return [
     make("div", { className: "meta" },
       make("span", { className: "time" }, clock(row.start)), make("span", { className: "speaker" }, row.speaker ?? ""), ...chips,
       button("Edit", () => edit(row), tools), button("Details", () => toggleDetails(row), { ...tools, ariaExpanded: opened.has(row) })),
-    make("div", { className: "text", dir: "auto" }, row.text),
+    make("div", { className: row.isRemoved ? "text stale" : "text", dir: "auto" }, row.text),
     make("div", { className: `verdicts ${isStale ? "stale" : ""}` }, ...models.map((model) => verdict(model, scoreOf(row, model)))),
     make("div", { className: `readings ${isStale ? "stale" : ""}` }, ...readings(models[0], scoreOf(row, models[0]))),
     opened.has(row) ? details(row) : "",
@@ -22,6 +22,7 @@ lines.content = (row) => {
 lines.onChoose = (row) => player.seek(row.start);
 
 function toggleDetails(row) {
+  keepOpenEditor();
   if (!opened.delete(row)) opened.add(row);
   lines.draw(row);
   list.focus({ preventScroll: true });
@@ -29,6 +30,7 @@ function toggleDetails(row) {
 }
 
 function edit(row) {
+  keepOpenEditor();
   const form = editor(row, () => {
     redraw([row]);
     list.focus({ preventScroll: true });
@@ -40,21 +42,42 @@ function edit(row) {
 }
 
 function rename(speaker, name) {
+  if (name === speaker) return;
+  keepOpenEditor();
   const affected = rows.filter((row) => row.speaker === speaker);
-  corrections.rename(speaker, name);
+  corrections.add({ from: speaker, to: name });
   redraw(affected);
 }
 
+function undo() {
+  keepOpenEditor();
+  const edit = corrections.undo();
+  if (edit) redraw("line" in edit ? [rows[edit.line]] : rows);
+  if (edit && "line" in edit) lines.choose(rows[edit.line]);
+}
+
+function save() {
+  keepOpenEditor();
+  corrections.save();
+}
+
+// A click elsewhere ends a rename. Drawing at once would move or replace what the reader is pressing.
+let isPressed = false;
+addEventListener("pointerdown", () => (isPressed = true), { capture: true });
+for (const end of ["pointerup", "pointercancel"]) addEventListener(end, () => (isPressed = false), { capture: true });
+
 function redraw(changed) {
-  changed.forEach((row) => lines.draw(row));
+  if (isPressed) return addEventListener("pointerup", () => setTimeout(redraw, 0, changed), { once: true });
+  changed.filter((row) => row !== rowInEditor).forEach((row) => lines.draw(row));
   drawTimeline(rename);
   const speakers = [...new Set(rows.map((row) => row.speaker))].filter(Boolean), chosen = speakerMenu.value;
   speakerMenu.replaceChildren(option("", "Everyone"), ...speakers.map((name) => option(name)));
   speakerMenu.hidden = speakers.length < 2;
   if (speakers.includes(chosen)) speakerMenu.value = chosen;
   else if (chosen) lines.refresh();
-  const edits = corrections.count();
-  saveButton.textContent = edits ? `Save CSV with ${counted(edits, "edit")}` : "Save CSV";
+  const edits = countEdits(rows);
+  undoButton.disabled = !corrections.state.edits.length;
+  saveButton.textContent = saveLabel(edits);
   saveButton.className = edits ? "primary" : "";
 }
 
@@ -82,7 +105,7 @@ player.onTime = (time) => {
 };
 new ResizeObserver(() => outlineFace(lines.current, player.time)).observe(video);
 
-const kinds = [["All lines", () => true], ["Need a look", hasProblem], ["Mixed signals", (row) => row.flags.some(isMixed)], ["Edited", (row) => corrections.isEdited(row)]];
+const kinds = [["All lines", () => true], ["Need a look", hasProblem], ["Mixed signals", (row) => row.flags.some(isMixed)], ["Edited", (row) => row.isEdited]];
 const orders = [["By time", () => 0]];
 for (const model of models) {
   const prefix = models.length > 1 ? `${model.name}: ` : "";
@@ -102,9 +125,15 @@ lines.order = (a, b) => orders[orderMenu.selectedIndex][1](a, b);
 shortcuts.e = () => lines.current && edit(lines.current);
 shortcuts.enter = () => lines.current && toggleDetails(lines.current);
 
-const saveButton = button("", () => corrections.save(), { title: "Score it again with: r3dg-pipeline run FILE.csv" });
-byId("actions").append(data.index ? make("a", { href: data.index }, "All recordings") : "", saveButton);
-byId("about").append(make("p", { className: "keys" }, "Keys: ↑ ↓ move · Space plays · Enter opens details · E edits · / finds. Edits stay in this browser; save them, and score them again with “r3dg-pipeline run FILE.csv”."));
+shortcuts.u = undo;
+addEventListener("keydown", (event) => {
+  if ((event.ctrlKey || event.metaKey) && event.key === "z" && !isTyping(event)) undo();
+});
+
+const undoButton = button("Undo", undo);
+const saveButton = button("", save, { title: "Score it again with: r3dg-pipeline run FILE.csv" });
+byId("actions").append(data.index ? make("a", { href: data.index }, "All recordings") : "", undoButton, saveButton);
+byId("about").append(make("p", { className: "keys" }, "Keys: ↑ ↓ move · Space plays · Enter opens details · E edits · U undoes · / finds, and “quotes” find a whole word. Edits stay in this browser; save them, and score them again with “r3dg-pipeline run FILE.csv”."));
 byId("summary").textContent = [clock(data.media[0].duration), counted(rows.length, "utterance"), ...data.notes].join(" · ");
 
 function start() {
@@ -113,5 +142,9 @@ function start() {
   lines.refresh();
 }
 start();
-work.onChangeElsewhere(start);
+work.onChangeElsewhere(() => {
+  corrections.load();
+  keepOpenEditor();
+  redraw(rows);
+});
 player.open(data.media[0]);

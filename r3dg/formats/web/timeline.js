@@ -1,5 +1,6 @@
 // A lane for each speaker: a picture, a name, overall figures, and the scores over time.
 const duration = rows.reduce((latest, row) => Math.max(latest, row.end), data.media[0].duration) || 1;
+const ROOMY_LANES = 2; // with more, each is one line, below one for everyone
 const portraits = new Map(data.portraits);
 const lasting = (some) => some.reduce((sum, row) => sum + row.end - row.start, 0);
 const scoredBy = ({ name }, some) => some.filter((row) => (row.scores[name]?.score ?? null) !== null);
@@ -39,26 +40,33 @@ function chart(model, some) {
   return element;
 }
 
-function lane(speaker, own, rename) {
+function charts(own) {
   const nearest = ({ clientX, currentTarget }) => {
     const { left, width } = currentTarget.getBoundingClientRect(), time = ((clientX - left) / width) * duration;
     const distance = (row) => Math.max(row.start - time, time - row.end);
     return own.reduce((best, row) => (distance(row) < distance(best) ? row : best));
   };
-  const charts = make("div", { className: "charts" }, ...models.map((model) => chart(model, own)), make("div", { className: "playhead" }));
-  charts.onclick = (event) => lines.choose(nearest(event));
-  charts.onpointermove = (event) => (charts.title = `${clock(nearest(event).start)}  ${nearest(event).text}`);
+  const element = make("div", { className: "charts" }, ...models.map((model) => chart(model, own)), make("div", { className: "playhead" }));
+  element.onclick = (event) => lines.choose(nearest(event));
+  element.onpointermove = (event) => (element.title = `${clock(nearest(event).start)}  ${nearest(event).text}`);
+  return element;
+}
+
+function lane(speaker, own, rename) {
   const source = own.map((row) => portraits.get(row.found)).find((address, index) => address && own[index].isFound);
   const picture = source ? make("img", { src: source, alt: "" }) : make("span", { className: "initial" }, initials(speaker ?? "?"));
   const name = make("input", { value: speaker ?? "", placeholder: "Unknown speaker", ariaLabel: `Rename ${speaker ?? "the unknown speaker"}`, title: "Type to rename" });
   name.onchange = () => rename(speaker, name.value.trim() || speaker);
   const talk = make("span", { className: "soft" }, `${clock(lasting(own))} in ${counted(own.length, "line")}`);
   const figures = make("div", { className: "swatches" }, talk, ...models.flatMap((model) => overall(model, own)));
-  return make("div", { className: "lane" }, picture, name, figures, charts);
+  return make("div", { className: "lane", title: figures.textContent }, picture, name, figures, charts(own));
 }
 
 function drawTimeline(rename) {
-  const lanes = [...Map.groupBy(rows, (row) => row.speaker)].map(([speaker, own]) => lane(speaker, own, rename));
+  const kept = rows.filter((row) => !row.isRemoved);
+  const lanes = [...Map.groupBy(kept, (row) => row.speaker)].map(([speaker, own]) => lane(speaker, own, rename));
+  byId("panel").classList.toggle("crowded", lanes.length > ROOMY_LANES);
+  if (lanes.length > ROOMY_LANES) lanes.unshift(make("div", { className: "lane everyone" }, make("b", {}, "Everyone"), charts(kept)));
   const axis = make("div", { className: "axis" }, ...[0, 0.25, 0.5, 0.75, 1].map((share) => make("span", {}, clock(share * duration))));
   const legend = models.flatMap((model) => model.classes.map((label) => swatch(model, label)));
   byId("panel").hidden = !rows.length;

@@ -8,11 +8,7 @@ const work = {
   unsaved: false,
 
   load(empty) {
-    try {
-      return { ...empty, ...JSON.parse(localStorage.getItem(this.key)) };
-    } catch {
-      return empty;
-    }
+    return { ...empty, ...stored(this.key) };
   },
 
   keep(state) {
@@ -31,13 +27,7 @@ const work = {
   },
 
   save(name, table) {
-    const guard = new RegExp(`^(?:${data.guard})`);
-    const cell = (value) => {
-      const text = typeof value === "string" && guard.test(value) ? `'${value}` : String(value ?? "");
-      return /[",\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
-    };
-    const lines = table.map((cells) => `${cells.map(cell).join(",")}\r\n`);
-    make("a", { href: URL.createObjectURL(new Blob(["\ufeff", ...lines], { type: "text/csv" })), download: name }).click();
+    download(name, table);
     this.unsaved = false;
   },
 };
