@@ -29,6 +29,7 @@ FLAGS = {
     "speaker_uncertain": "Another face matched the sound nearly as well.",
     "unsure": "The model is not sure of this label.",
     "mixed_signals": "Two of the words, the voice and the face clearly disagree.",
+    "overruled": "A score or a class was typed by hand, in place of the model's.",
     "partial_file": "The file is cut off before its end.",
 }
 # The others only describe the recording or the method.
@@ -80,12 +81,27 @@ class Seen(NamedTuple):
     flags: tuple[str, ...]
 
 
+class Typed(NamedTuple):
+    """A verdict that a user typed in place of a model's."""
+
+    model: str
+    score: float
+    label: str | None
+    classes: tuple[str, ...]
+
+    def as_score(self) -> "Score":
+        return Score(self.score, self.label, {name: float(name == self.label) for name in self.classes} or None)
+
+
 class Heard(NamedTuple):
     """What an earlier run made of an utterance's sound."""
 
     words: tuple[Word, ...]
     language: str | None
     flags: tuple[str, ...]
+    text_mark: str | None = None  # these two are from its `formats.origin.Origin`, if it has one
+    first_times: tuple[float, float] | None = None
+    overruled: tuple[Typed, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -115,6 +115,42 @@ def test_options_apply_to_a_table_of_results(scored, pipeline):
 
 
 def test_a_mistyped_speaker_leaves_earlier_results_alone(scored, cli):
-    before = Path("scores.csv").read_bytes()
-    result = cli("run", "clip.mp4", "--only", "S02", "-o", "scores.csv")
-    assert (result.exit_code, "stays as it was" in result.stderr, Path("scores.csv").read_bytes()) == (1, True, before)
+    scored.save("scores.srt")
+    for path in (Path("scores.csv"), Path("scores.srt")):
+        before, result = path.read_bytes(), cli("run", "clip.mp4", "--only", "S02", "-o", path)
+        assert (result.exit_code, "stays as it was" in result.stderr, path.read_bytes()) == (1, True, before)
+
+
+def test_a_row_with_new_times_stays_the_same_row_through_a_run(scored, pipeline):
+    first, *others = read_rows(Path("scores.csv"))
+    pipeline.run(saved("edited.csv", [first | {"end": "3.0"}, *others])).save("corrected.csv")
+    assert [entry.cut.end for entry in find_entries(["scores.csv", "corrected.csv"])] == [
+        3.0,
+        *(row.end for row in scored[1:]),
+    ]
+    with pytest.raises(r3dg.DataError, match="Leave out the older file"):
+        r3dg.summary(["scores.csv", "corrected.csv"])
+
+
+def test_a_summary_knows_recordings_by_their_content(scored, pipeline, clip, caplog):
+    pipeline.run(Path("clip.mp4").absolute()).save("again.json")
+    assert r3dg.summary(["scores.csv", "again.json"]).rows == scored.summary().rows
+    pipeline.run(Path(shutil.copy(clip, "clip.mp4"))).save("june.csv")
+    videos = [line["video"] for line in r3dg.summary(["scores.csv", "june.csv"]).rows]
+    assert videos == ["clip.mp4 in scores.csv", "clip.mp4 in june.csv"]
+
+    scored.save("plain.csv", plain=True)
+    first, *others = read_rows(Path("plain.csv"))
+    (quotes,) = r3dg.summary(saved("edited.csv", [first | {"text": BAD}, *others])).quotes
+    assert (BAD in [quote["text"] for quote in quotes], "changed after scoring" in caplog.text) == (False, True)
+
+
+def test_a_typed_score_and_a_removed_row_outlast_joins_and_runs(scored, pipeline):
+    first, second, *_ = read_rows(Path("scores.csv"))
+    edited = saved("edited.csv", [first | {"sentiment": "-1.5"}, second | {"flags": "mixed_signals;Removed."}])
+    assert (
+        r3dg.summary(["scores.csv", saved("removed.csv", [second | {"flags": "removed"}])]).rows[0]["utterances"] == 3
+    )
+    pipeline.run(["scores.csv", edited, "clip.mp4"]).save("corrected.csv")
+    again = pipeline.run("corrected.csv")
+    assert ((again[0].score, again[0].label, again[0].flags), len(again)) == ((-1.5, "negative", ("overruled",)), 3)

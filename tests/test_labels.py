@@ -185,12 +185,21 @@ def test_sheets_read_in_any_order_lose_and_double_nothing(extract):
         calls = [random.sample(list(typed), random.randint(1, 3)) for _ in range(4)]
         calls.insert(random.randrange(5), list(typed))
         for sheets in calls:
-            try:
-                r3dg.read_sheet(folder, [Path(name).absolute() if random.random() < 0.5 else name for name in sheets])
-            except r3dg.DataError as error:  # two people's sheets of one name, which have not yet come together
-                assert "by sheet before" in str(error)
+            r3dg.read_sheet(folder, [Path(name).absolute() if random.random() < 0.5 else name for name in sheets])
         assert sorted(r3dg.agreement(folder).annotators.values()) == [2, 3, 3]
         assert list(labels(folder).values()) == pytest.approx([1, 5 / 3, 1])
+
+
+def test_a_sheet_keeps_its_annotator_when_its_labels_change(extract):
+    extract(*CUTS)
+    first, second = filled("a/sheet.csv", label=[1, 2]), filled("b/sheet.csv", label=[0, 0])
+    r3dg.read_sheet("dataset", first)
+    r3dg.read_sheet("dataset", [first, second])
+    r3dg.read_sheet("dataset", filled(first, blank=True, label=[3, 2]), replace=True)
+    assert r3dg.agreement("dataset").annotators == {"sheet": 2, "b/sheet": 2}
+    r3dg.read_sheet("dataset", filled("c/sheet.csv", blank=True, label=["", "", 1]))
+    r3dg.read_sheet("dataset", filled(first, blank=True, label=[3, 2], annotator=["Ana"]))
+    assert r3dg.agreement("dataset").annotators == {"Ana": 2, "b/sheet": 2, "c/sheet": 1}
 
 
 def test_a_slip_of_the_finger_is_refused_by_its_row(extract):

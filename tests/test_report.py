@@ -419,7 +419,8 @@ def test_a_folder_is_corrected_to_one_table(page, tmp_path, cli, clip, bad_clip,
         ("Critic", before[5].text),
     ]
     assert (after[2], list(after[0].scores)) == (before[2], ["sentiment", "emotion"])
-    assert "is the index of several" in cli("run", clip, "-o", tmp_path / "report.html").stderr
+    cli("run", clip, "-o", tmp_path / "report.html")
+    assert "<title>3 recordings" in (tmp_path / "report.kept-1.html").read_text("utf-8")
 
 
 def test_every_edit_can_be_undone_after_a_reload_too(visit, recording, tmp_path):

@@ -159,6 +159,7 @@ def test_a_typed_cell_wins(edited, cells, sentiment, emotion):
     [
         ({"sentiment": "1", "score": "0"}, "sentiment and score were both changed"),
         ({"sentiment": "good"}, "sentiment is 'good'. Use a number"),
+        ({"sentiment": "15"}, "sentiment is 15, outside -3 to 3"),
         ({"emotion": "bored"}, "emotion is 'bored'. Use one of happy"),
         ({"label": "negative"}, "label is 'negative', but the score is"),
     ],

@@ -12,6 +12,7 @@ import pytest
 from conftest import EXAMPLE, letters, stages_run
 
 import r3dg
+from r3dg.extractors.speech.screening import unheard_lines
 from r3dg.extractors.speech.terms import candidates, with_terms
 from r3dg.extractors.speech.whisper import Whisper
 from r3dg.extractors.speech.words import Transcript
@@ -92,6 +93,18 @@ def read(tmp_path):
         ),
         ("ps.txt", f"{A}\nPS: (the book was better)", [(A, None, None), ("PS: (the book was better)", None, None)]),
         ("aside.vtt", f"{T1}\n(the book was better)\n\n{T2}\n(door slams)", [(1, 2, "(the book was better)", None)]),
+        ("opinion.txt", "(I hated it)", [("(I hated it)", None, None)]),
+        ("music.txt", "Good (and the music is too).", [("Good (and the music is too).", None, None)]),
+        (
+            "service.json",
+            json.dumps({"status": "completed", "text": A, "segments": [{"start": 1, "end": 2, "text": A}]}),
+            NAMELESS[:1],
+        ),
+        (
+            "colons.srt",
+            f"1\n{T1}\nThe ending: bad.\n\n2\n{T1}\nThe music: good.\n\n3\n{T2}\n{A}",
+            [(1, 2, "The ending: bad.", None), (1, 2, "The music: good.", None), (3, 4.5, A, None)],
+        ),
         ("bleeped.srt", f"1\n{T1}\nit was [ __ ] [music]", [(1, 2, "it was [bleep]", None)]),
         ("audacity.txt", f"1.000000\t2.000000\t{A}\n\\\t100.0\t900.0\n3,000000\t4,500000\t{B}", NAMELESS),
         (
@@ -254,11 +267,13 @@ def document(turn, head="", foot=""):
         (document("{name}: {text}", "Jan 4, 2027\nFilm club", "Ended after 00:00:13\nThis may contain errors."), True),
         (document("[00:{at:02}] {name}\n{text}", head="Film Club"), True),
         (document("{name}\n0 minutes {at} seconds0:{at:02}\n{name} 0 minutes {at} seconds\n{text}"), True),
+        (document("**{name}:** {text}", head="Minutes\nfilm, music, evening\nAna Reyes: Chair"), True),
+        (document("{name}  0:{at:02}\n{text}\npraise"), True),
         (document("[{name}] 14:02:{at:02}\n{text}"), True),
         (document("0:{at:02}\n{at} seconds\n{text}"), False),
         (f"{SAID[0][:30]}\n{SAID[0][30:]} {SAID[1]}\n[00:00:08]\n{SAID[2]}\n{SAID[3]}", False),
     ],
-    ids=["otter", "noscribe", "meet", "stamp first", "teams", "zoom", "youtube", "wrapped"],
+    ids=["otter", "noscribe", "meet", "stamp first", "teams", "keywords", "codes", "zoom", "youtube", "wrapped"],
 )
 def test_the_sound_decides_which_lines_are_speech(pipeline, tmp_path, text, is_named):
     (path := tmp_path / "talk.txt").write_text(text)
@@ -281,6 +296,11 @@ def test_what_is_left_out_is_named_and_a_speakers_short_turn_stays(pipeline, tmp
 def test_a_false_start_in_wrapped_text_stays(pipeline, tmp_path):
     (path := tmp_path / "talk.txt").write_text("This film is wonderful and\nuh you know\nthe music is beautiful.")
     assert "uh you know" in pipeline.run(EXAMPLE, transcript=path, segment="whole")[0].text
+
+
+def test_a_number_in_words_is_heard():
+    lines = ["Interview Three", "How old are you?", "Twenty-five.", "And where do you live?"]
+    assert [one.line for one in unheard_lines(lines, ["How old are you? 25. And where do you live?"])] == [0]
 
 
 def test_a_line_that_whisper_skips_or_mishears_stays(monkeypatch, tmp_path):

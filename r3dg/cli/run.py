@@ -1,6 +1,7 @@
 """`run`."""
 
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -68,15 +69,23 @@ def run(
         layout = Layout.of(pipeline.provenance, (job.added_columns for job in jobs))
 
         def events() -> Iterator[Utterance | Recording]:
-            has_rows = False
             for event in pipeline.events(jobs):
-                has_rows |= isinstance(event, Utterance)
                 if isinstance(event, Recording):
                     tally.add(event)
                 yield event
-            if settings["only"] and not has_rows and target.path and target.path.is_file():
-                tally.close()
-                raise DataError(f"--only leaves no row, so {target.path} stays as it was. Check the name.")
 
-        target.write(events(), layout)
+        is_guarded = settings["only"] and target.exists
+        target.write(_if_any_row(events(), tally) if is_guarded else events(), layout)
     tally.close()
+
+
+def _if_any_row(events: Iterator[Utterance | Recording], tally: Tally) -> Iterator[Utterance | Recording]:
+    """A mistyped `--only` must not empty earlier results, so nothing is passed on before the first row."""
+    held = []
+    for event in events:
+        held.append(event)
+        if isinstance(event, Utterance):
+            yield from chain(held, events)
+            return
+    tally.close()
+    raise DataError("--only leaves no row, so the output stays as it was. Check the name.")

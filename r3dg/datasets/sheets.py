@@ -1,7 +1,7 @@
 """Label sheets: written for annotators to fill in, and read back under each one's name."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace as changed
 from functools import partial
 from pathlib import Path, PureWindowsPath
@@ -87,15 +87,19 @@ def read_sheet(
         spellings = _spellings(dataset.rows)
         filled = [_filled(lines, dataset.rows, spellings) for lines in tables]
         _check_numbers([one for sheet in filled for one in sheet], dataset.column("label"), label_range)
-        annotators = Annotators(name for entry in added.values() for name in annotations(entry))
+        annotators = Annotators(dataset.folder, (name for entry in added.values() for name in annotations(entry)))
         for sheet in filled:
-            names = annotators.of_lines([one.line for one in sheet], paths, partial(_repeats, sheet, added, all))
+            renamed = annotators.newly_named([one.line for one in sheet])
+            if renamed and any(_repeated(sheet, added, renamed[0])):
+                _rename(added, *renamed)
+            names = annotators.of_lines([one.line for one in sheet], paths, partial(_has_all_labels_of, sheet, added))
             _take_over(sheet, names, added, replace=replace, with_table=with_table)
         if speakers != [row["speaker"] for row in dataset.rows]:
             _keep_speakers_apart(dataset.rows, added)
         numeric = numeric_labels([row["label"] for row in dataset.rows])
         write_added(dataset.folder, {key: entry for key, entry in added.items() if entry})
         write_manifest(dataset.folder, dataset.rows, numeric_labels=numeric)
+        annotators.remember()
     return sum(one.label is not None for sheet in filled for one in sheet)
 
 
@@ -130,17 +134,27 @@ def _check_numbers(
             raise line.error(f"label is {line['label']}, far beyond the others. Correct it, or give --label-range")
 
 
-def _repeats(sheet: Sequence[Filled], added: Added, how_many: Callable[[list[bool]], bool], annotator: str) -> bool:
-    """Whether `any` or `all` of the labels that this annotator gave before stand in the sheet again."""
+def _repeated(sheet: Sequence[Filled], added: Added, annotator: str) -> list[bool]:
+    """For each label that this annotator gave before, whether it stands in the sheet again."""
     pairs = ((annotations(added.get(label_key(one.row), {})).get(annotator), one.label) for one in sheet)
-    again = [earlier == label for earlier, label in pairs if earlier is not None]
-    return bool(again) and how_many(again)
+    return [earlier == label for earlier, label in pairs if earlier is not None]
+
+
+def _has_all_labels_of(sheet: Sequence[Filled], added: Added, annotator: str) -> bool:
+    return set(_repeated(sheet, added, annotator)) == {True}
+
+
+def _rename(added: Added, old: str, new: str) -> None:
+    for entry in added.values():
+        labels = entry.get("annotations") or {}
+        if old in labels and new not in labels:
+            labels[new] = labels.pop(old)
 
 
 def _take_over(sheet: Sequence[Filled], names: Sequence[str], added: Added, *, replace: bool, with_table: bool) -> None:
     """Changes `added` and the sheet's rows."""
     # A new sheet for the rest of the utterances has empty cells too, and they remove nothing.
-    is_revised = {name: _repeats(sheet, added, any, name) for name in set(names)}
+    is_revised = {name: any(_repeated(sheet, added, name)) for name in set(names)}
     kept = 0
     for one, name in zip(sheet, names, strict=True):
         entry = added.setdefault(label_key(one.row), {})

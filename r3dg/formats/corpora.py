@@ -5,9 +5,9 @@ import math
 import os
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 from r3dg.errors import DataError, MediaError
@@ -75,7 +75,8 @@ def read_corpus(path: Path, *, for_training: bool = False) -> list[Entry]:
     rows = read_table(path, OWN, MMSA, MELD, TEXT, scored.COLUMNS)
     columns = set(rows[0].titles)
     if scored.is_ours(columns) and (not set(MMSA) <= columns or "index" in columns):
-        return list(map(_scored, rows, range(1, len(rows) + 1), scored.passed_on(rows)))
+        files = {row["video"]: origin.file for row in rows if (origin := Origin.read(row[MADE_FROM]))}
+        return list(map(partial(_scored, files=files), rows, range(1, len(rows) + 1), scored.passed_on(rows)))
     if set(MELD) <= columns:
         return _meld(path, rows)
     entries, seen = [], set()
@@ -131,18 +132,20 @@ def _own(row: Row, number: int) -> Entry:
     return Entry(video, row["clip_id"] or str(number), _beside(row, "path"), read_cut(row) if is_utterance else None)
 
 
-def _scored(row: Row, number: int, columns: Cells) -> Entry:
-    """A row of our own output. Its `label` is a prediction, so the entry has none."""
+def _scored(row: Row, number: int, columns: Cells, files: Mapping[str, str]) -> Entry:
+    """A row of our own output. Its `label` is a prediction, so the entry has none.
+
+    `files` has each video's fingerprint, for a row that the user has added.
+    """
     if not row["video"]:
         raise row.error("video is empty. Fill it in or remove the row")
+    if row["end"] and not row["start"]:
+        raise row.error("start is empty. Fill it in")
     cut, made_from = replace(read_cut(row), earlier=scored.heard(row)), Origin.read(row[MADE_FROM])
-    if made_from and (cut.start, cut.end, mark(cut.speaker)) == (
-        made_from.start,
-        made_from.end,
-        made_from.speaker_mark,
-    ):
-        cut = replace(cut, seen=scored.seen(row))
-    path = _recording_of(row.path, row["video"], made_from and made_from.file)
+    if made_from and made_from.speaker_mark == mark(cut.speaker):
+        has_same_times = (cut.start, cut.end) == (made_from.start, made_from.end)
+        cut = replace(cut, seen=scored.seen(row) if has_same_times else None)
+    path = _recording_of(row.path, row["video"], made_from.file if made_from else files.get(row["video"]))
     speaker = None if is_numbered(row["speaker"]) else row["speaker"] or None
     entry = Entry(
         row["video"], str(number), path, cut, None, speaker, line=row.line, columns=columns, name=row["video"]

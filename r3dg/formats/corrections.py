@@ -8,9 +8,9 @@ from dataclasses import replace
 from r3dg.errors import DataError
 from r3dg.formats.corpora import Entry
 from r3dg.formats.display import clock
-from r3dg.formats.origin import mark
+from r3dg.formats.origin import has_new_text, mark
 from r3dg.formats.scored import REMOVED
-from r3dg.records import Cut
+from r3dg.records import Cut, Typed
 
 Versions = dict[object, list[Entry]]  # of one row, by table. A table has several if its user split the row
 
@@ -18,9 +18,8 @@ Versions = dict[object, list[Entry]]  # of one row, by table. A table has severa
 def merged(entries: Sequence[Entry]) -> list[Entry]:
     """`entries` are rows of our own results, from any number of tables."""
     by_row: dict[object, Versions] = defaultdict(lambda: defaultdict(list))
-    lines = {
-        (os.path.realpath(entry.table or ""), entry.line): entry for entry in entries
-    }  # a table may be named twice
+    # A table may be named twice.
+    lines = {(os.path.realpath(entry.table or ""), entry.line): entry for entry in entries}
     for (table, _), entry in lines.items():
         by_row[_identity(entry)][table].append(entry)
     rows = [
@@ -60,11 +59,9 @@ def _has_new_times(entry: Entry) -> bool:
 
 
 def _has_new_text(entry: Entry) -> bool:
-    if entry.origin:
-        return mark(entry.text) != entry.origin.text_mark
     earlier = _cut(entry).earlier
-    said = "".join(word.word for word in earlier.words) if earlier else ""
-    return "".join(entry.text.split()) != "".join(said.split())
+    assert earlier
+    return has_new_text(entry.text, entry.origin, earlier.words, earlier.flags)
 
 
 def _has_new_speaker(entry: Entry) -> bool:
@@ -95,6 +92,8 @@ def _settled(versions: list[list[Entry]]) -> Iterator[Entry]:
     of_speaker = _chosen(rows, "speakers", _has_new_speaker, lambda entry: _cut(entry).speaker)
     start, end = _times(of_times)
     cut = replace(_cut(of_speaker), start=start, end=end, text=_cut(of_text).text)
+    assert cut.earlier
+    cut = replace(cut, earlier=cut.earlier._replace(overruled=_overruled(rows)))
     if _has_new_times(of_times):
         cut = replace(cut, seen=None)
     yield replace(of_speaker, cut=cut, columns=_columns(rows))
@@ -106,6 +105,17 @@ def _chosen(rows: list[Entry], what: str, is_new: Callable[[Entry], bool], cell:
         if cell(other) != cell(first):
             raise _clash(what, first, other)
     return first
+
+
+def _overruled(rows: list[Entry]) -> tuple[Typed, ...]:
+    by_model: dict[str, tuple[Typed, Entry]] = {}
+    for entry in rows:
+        earlier = _cut(entry).earlier
+        for typed in earlier.overruled if earlier else ():
+            known, owner = by_model.setdefault(typed.model, (typed, entry))
+            if known != typed:
+                raise _clash(f"values of {typed.model}", owner, entry)
+    return tuple(typed for typed, _ in by_model.values())
 
 
 def _columns(rows: list[Entry]) -> tuple[tuple[str, str], ...]:

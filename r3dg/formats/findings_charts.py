@@ -4,6 +4,7 @@ import io
 import warnings
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import matplotlib
 from matplotlib.axes import Axes
@@ -14,12 +15,13 @@ from matplotlib.ticker import FuncFormatter
 from r3dg.formats.display import clock
 from r3dg.formats.findings import SCALE_LIMIT, Line
 from r3dg.formats.plots import BLUE, ORANGE, Plot
+from r3dg.models.compose import NEUTRAL_BAND
 from r3dg.records import Utterance
 from r3dg.runtime.progress import printable
 
 WIDTH_INCHES, LONGEST_NAME = 8, 42
-STYLE = {"svg.fonttype": "none", "text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
-CLASS_COLOURS = ("#d55e00", "#009e73", "#cc79a7", "#0072b2", "#56b4e9", "#e69f00", "#f0e442")  # Okabe and Ito's
+STYLE: Any = {"svg.fonttype": "none", "text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
+CLASS_COLOURS = ("#d55e00", "#009e73", "#cc79a7", "#e69f00", "#0072b2", "#56b4e9", "#f0e442")  # Okabe and Ito's
 NEUTRAL_COLOUR = "#d0d4da"
 LANE_LIMIT = 8  # speakers in a chart over time
 
@@ -28,6 +30,10 @@ def _colours(classes: Sequence[str]) -> dict[str, str]:
     shown = [name for name in classes if name != "neutral"]
     colours = {name: CLASS_COLOURS[number % len(CLASS_COLOURS)] for number, name in enumerate(shown)}
     return {name: colours.get(name, NEUTRAL_COLOUR) for name in classes}
+
+
+def _side_colour(score: float) -> str:
+    return "#9aa2ad" if abs(score) <= NEUTRAL_BAND else BLUE if score > 0 else ORANGE
 
 
 def _short(name: str) -> str:
@@ -61,7 +67,7 @@ def by_group(titles: Sequence[str], lines: Sequence[Line], model: str, classes: 
                 axes.barh(place, share := line[f"{model}_{name}"], left=left, color=colour)
                 left += share
         else:
-            axes.barh(place, line[model], color=BLUE if line[model] > 0 else ORANGE)
+            axes.barh(place, line[model], color=_side_colour(line[model]))
             if line[f"{model}_low"] is not None:
                 axes.plot([line[f"{model}_low"], line[f"{model}_high"]], [place, place], color="black", linewidth=1)
     axes.set_yticks(range(len(lines)), map(_short, titles))
@@ -105,7 +111,7 @@ def _lane(axes: Axes, rows: Sequence[Utterance], model: str, colours: Mapping[st
         axes.set(ylim=(0, 1), yticks=[])
     else:
         heights = [row.scores[model].score or 0 for row in rows]
-        fills = [BLUE if height > 0 else ORANGE for height in heights]
+        fills = [_side_colour(height) for height in heights]
         axes.axhline(0, color="grey", linewidth=0.8)
         axes.set_ylim(min(-SCALE_LIMIT, *heights), max(SCALE_LIMIT, *heights))
     bars = [[(a, 0), (a, top), (b, top), (b, 0)] for a, b, top in zip(starts, ends, heights, strict=True)]

@@ -38,9 +38,10 @@ def page(groups: Sequence[Group], models: Models, rows: Sequence[Utterance]) -> 
     recordings: dict[str, list[Utterance]] = defaultdict(list)
     for row in rows:
         recordings[row.video.removeprefix(folder)].append(row)
-    talk = clock(sum(row.end - row.start for row in rows))[:-2]
+    talk = _minutes(sum(row.end - row.start for row in rows))
+    counts = f"{_counted(len(rows), 'utterance')} from {_counted(len(recordings), 'recording')}"
     return Template(TEMPLATE.read_text("utf-8")).substitute(
-        size=f"{len(rows):,} utterance(s) from {len(recordings):,} recording(s), with {talk} of speech.",
+        size=f"{counts}, with {talk} of speech.",
         table=_table(groups, models),
         by_group="\n".join(_by_group(groups, models)),
         quotes="\n".join(_quotes(group, models) for group in groups),
@@ -52,7 +53,18 @@ def _shared_folder(videos: set[str]) -> str:
     """With its last slash. Results may come from another system, so both kinds count."""
     first = min(videos)
     folders = (first[: slash.end()] for slash in re.finditer(r"[/\\]", first))
-    return max((folder for folder in folders if all(video.startswith(folder) for video in videos)), default="")
+    return max(
+        (folder for folder in folders if len(folder) > 1 and all(video.startswith(folder) for video in videos)),
+        default="",
+    )
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def _minutes(seconds: float) -> str:
+    return clock(round(seconds)).removesuffix(".0")
 
 
 def _text(value: object) -> str:
@@ -72,7 +84,7 @@ def _table(groups: Sequence[Group], models: Models) -> str:
     lines = [line("th", "", "Utterances", "Speaking time", *(model.capitalize() for model in models))]
     for title, figures, _ in groups:
         verdicts = (in_words(figures, model, classes) for model, classes in models.items())
-        lines.append(line("td", title, figures["utterances"], clock(figures["seconds"])[:-2], *verdicts))
+        lines.append(line("td", title, figures["utterances"], _minutes(figures["seconds"]), *verdicts))
     return "\n".join(lines)
 
 
@@ -108,6 +120,7 @@ def _quote(by_model: Sequence[Line], models: Models) -> str:
         verdict(Score(one["score"], one["label"], dict.fromkeys(models[one["model"]], 0.0))) for one in by_model
     )
     place = ", ".join(filter(None, [quote["speaker"], quote["video"], clock(quote["start"])[:-2]]))
+    place += ", scored by hand" if quote["overruled"] else ""
     before = ": ".join(filter(None, [quote["before_speaker"], quote["before"]]))
     return (
         f'<blockquote data-label="{_text(quote["label"])}">'

@@ -12,14 +12,8 @@ from r3dg.runtime.files import digest
 
 Provenance = dict[str, Any]  # the version, the models with their digests and classes, and the recipe
 MADE_BY, MADE_FROM = "made_by", "made_from"
-NOT_PLAIN = (
-    "score",
-    "label",
-    "probabilities",
-    "words",
-    "face_box",
-    "scores",
-)  # JSON, or said again in a model's column
+# These columns hold JSON, or repeat a model's own.
+NOT_PLAIN = ("score", "label", "probabilities", "words", "face_box", "scores")
 NO_MODELS = ("r3dg-pipeline", "recipe")  # what else `made_by` names
 SHORT_DIGEST = 8
 

@@ -1,13 +1,15 @@
 """The column `made_from`: which recording a row was made from, how, and what its cells were before any edit.
 
-It holds digests and no path, so that a shared table gives nothing away. This machine notes where the files lie.
+It holds no path, since tables get shared. This machine notes where the files lie.
 """
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from r3dg.records import Word
 from r3dg.runtime.files import digest, read_note, sampled_checksum, write_note
 from r3dg.runtime.folders import state_dir
 
@@ -25,7 +27,7 @@ class Origin:
     file: str  # its fingerprint
     audio_track: int | None  # these two are the options of the run, if they were given
     speakers: int | None
-    start: float
+    start: float  # the times that it first had, in the run that cut it
     end: float
     text_mark: str
     speaker_mark: str
@@ -44,6 +46,14 @@ class Origin:
         file, track, speakers, start, end, text_mark, speaker_mark = match.groups()
         track_number, count = (None if number is None else int(number) for number in (track, speakers))
         return cls(file, track_number, count, float(start), float(end), text_mark, speaker_mark)
+
+
+def has_new_text(text: str, origin: Origin | None, words: Sequence[Word], flags: Sequence[str]) -> bool:
+    """Whether a row's text was changed after it was scored. Without an origin, only its words can tell."""
+    if origin:
+        return mark(text) != origin.text_mark
+    scored = "".join(word.word for word in words)
+    return bool(scored) and "translated" not in flags and "".join(scored.split()) != "".join(text.split())
 
 
 def fingerprint(path: Path) -> str:

@@ -1,6 +1,7 @@
 """Output formats: which one is meant, and which files it goes to."""
 
 import os
+import re
 import sys
 import unicodedata
 from collections import Counter
@@ -15,13 +16,13 @@ from r3dg.formats.corpora import is_media
 from r3dg.formats.layout import Layout
 from r3dg.records import Recording, Utterance
 from r3dg.runtime.files import is_stream
-from r3dg.runtime.outputs import check_outputs, fitted_name, writing
+from r3dg.runtime.outputs import check_outputs, fitted_name, keep_aside, writing
 from r3dg.runtime.settings import check_choice
 
 ROW_FORMATS = ("table", "jsonl", "json", "csv", "parquet", "xlsx")
 VIDEO_FORMATS = {"srt": ".srt", "vtt": ".vtt", "textgrid": ".TextGrid", "eaf": ".eaf", "rttm": ".rttm", "html": ".html"}
 FORMATS = (*ROW_FORMATS, *VIDEO_FORMATS)
-HEAD_BYTES = 100_000  # of a page: its style and its body, before its data
+HEAD_BYTES = 1000  # of a page, in which its title stands
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,11 @@ class Output:
     path: Path | None  # None is standard output
     pages: dict[str, Path] | None = None  # a file for each video, in place of `path`; for HTML, `path` is their index
     plain: bool = False
+
+    @property
+    def exists(self) -> bool:
+        """Whether it would replace any file."""
+        return any(path and path.is_file() for path in (self.path, *(self.pages or {}).values()))
 
     @staticmethod
     def _format_of(name: str | Path | None, format: str | None) -> str:
@@ -75,8 +81,6 @@ class Output:
                 f"{path} is a folder. Name a file, such as {path / 'scores.csv'}, "
                 f"or a --format with a file for each video: {', '.join(VIDEO_FORMATS)}."
             )
-        elif path and format == "html" and _is_an_index(path):
-            raise UsageError(f"{path} is the index of several recordings' pages. Name another file for this one.")
         check_outputs([*(output.pages or {}).values(), *filter(None, [output.path])], inputs)
         return output
 
@@ -117,11 +121,14 @@ class Output:
         for recording in recordings:
             target = self.pages[recording.video] if self.pages else self.path
             if not recording.error:
-                put(self._render(recording, layout, (target or Path("page")).parent, index), target)
+                text = self._render(recording, layout, (target or Path("page")).parent, index)
+                _keep_larger_index(target, 1)
+                put(text, target)
                 any_written = True
             if index and target:
                 listed.append(report.index_row(recording, layout, target, index.parent))
         if index and listed and (any_written or not index.exists()):
+            _keep_larger_index(index, len(listed))
             put(report.index(listed, layout), index)
 
     def _render(self, recording: Recording, layout: Layout, folder: Path, index: Path | None) -> str:
@@ -150,11 +157,13 @@ def put(text: str, path: Path | None) -> None:
             scratch.write_text(text, "utf-8", "backslashreplace")
 
 
-def _is_an_index(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return b'<main class="index">' in file.read(HEAD_BYTES)
+def _keep_larger_index(path: Path | None, recordings: int) -> None:
+    """A report of a few corrected recordings must not take the place of their whole folder's index."""
+    if path and path.is_file():
+        with path.open("rb") as file:
+            title = re.search(rb"<title>(\d+) recordings</title>", file.read(HEAD_BYTES))
+        if title and int(title[1]) > recordings:
+            keep_aside(path, "was the index of more recordings")
 
 
 def _is_folder(name: str | Path | None) -> bool:

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
+from r3dg.formats.findings import SCALE_LIMIT
 from r3dg.formats.tables import Row, column_name
 from r3dg.models.compose import mood
-from r3dg.records import AROUSAL_LEVELS, POLARITIES, Score
+from r3dg.records import AROUSAL_LEVELS, POLARITIES, Score, Typed
 
+BUNDLED_SCALES = ("sentiment", "arousal")
 ROUNDING = 0.0051  # a spreadsheet may save a number as it shows it, with two decimals
 
 
@@ -30,6 +32,16 @@ def as_typed(row: Row, scores: dict[str, Score]) -> dict[str, Score]:
     return typed
 
 
+def by_hand(row: Row, scores: dict[str, Score]) -> tuple[Typed, ...]:
+    """The scores that the user typed, now or before an earlier run. Those have no readings."""
+    was_overruled = "overruled" in row["flags"].split()
+    return tuple(
+        Typed(model, score.score, score.label, tuple(score.probabilities or ()))
+        for model, score in as_typed(row, scores).items()
+        if score.score is not None and (score != scores[model] or (was_overruled and not any(score.readings.values())))
+    )
+
+
 def of_plain_cells(row: Row, models: Sequence[str]) -> dict[str, Score]:
     """Each model's verdict, in a table that has no JSON."""
     scores = {}
@@ -44,6 +56,8 @@ def of_plain_cells(row: Row, models: Sequence[str]) -> dict[str, Score]:
                 for column, title in row.titles.items()
                 if column.startswith(prefix) and not column.startswith(others)
             }
+            if not chances and model in BUNDLED_SCALES:
+                raise row.error(f"{model} is {value!r}. Use a number, or empty the cell")
             label = next((name for name in chances if name.casefold() == value.casefold()), value)
             scores[model] = Score(chances.setdefault(label, 1.0), label, chances)
         else:
@@ -70,6 +84,8 @@ def _overruled(row: Row, column: str, model: str, score: Score) -> Score | None:
         raise row.error(f"{column} is {value!r}. Use a number, or empty the cell")
     if score.score is not None and abs(value - score.score) <= ROUNDING:
         return None
+    if model in BUNDLED_SCALES and abs(value) > SCALE_LIMIT:
+        raise row.error(f"{column} is {value:g}, outside -{SCALE_LIMIT:g} to {SCALE_LIMIT:g}. Correct it")
     if score.score is not None and score.label is None:  # a scale without a middle has no labels
         return Score(value)
     return _numeric(value, is_arousal=score.label in AROUSAL_LEVELS or model == "arousal")

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from r3dg.extractors.speech.sentences import CLAUSE_END, ends_sentence
 from r3dg.extractors.speech.words import join_words, split_words
+from r3dg.formats.origin import Origin, has_new_text
 from r3dg.records import SERIOUS_FLAGS, Utterance
 
 NOTHING_SHOWN = ("neutral", "ordinary")
@@ -77,8 +78,7 @@ class Conversations:
 
 def is_edited(row: Utterance) -> bool:
     """Whether its text was changed after it was scored."""
-    scored = "".join(word.word for word in row.words)
-    return bool(scored) and "translated" not in row.flags and "".join(scored.split()) != "".join(row.text.split())
+    return has_new_text(row.text, Origin.read(row.made_from), row.words, row.flags)
 
 
 def _is_quotable(row: Utterance, model: str) -> bool:

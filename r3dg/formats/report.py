@@ -87,7 +87,7 @@ def labelling_page(name: str, rows: Sequence[dict[str, Any]], choices: Sequence[
     ]
     data = {
         "id": digest(name),
-        "earlier_id": digest(name, choices),  # under which version 0.5 kept the labels
+        "earlier_id": digest(name, choices),  # under which earlier versions kept the labels
         "media": [media_facts(path, folder) for path in places],
         "choices": choices,
         "guard": NEEDS_GUARD.pattern,

@@ -1,16 +1,19 @@
 """Reads our own results back, as they were written or as a user has edited them."""
 
 import json
+import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from r3dg.errors import DataError, first_line
 from r3dg.formats.layout import MADE_BY, MADE_FROM, NO_MODELS, Layout, read_made_by
-from r3dg.formats.overruled import ROUNDING, as_typed, of_plain_cells
+from r3dg.formats.origin import Origin
+from r3dg.formats.overruled import ROUNDING, as_typed, by_hand, of_plain_cells
 from r3dg.formats.tables import TABLE_SUFFIXES, Cells, Row, read_table, read_text
-from r3dg.records import ROW_FIELDS, SPOKEN_TEXT, Box, Heard, Score, Seen, Utterance, Word
+from r3dg.records import ROW_FIELDS, SPOKEN_TEXT, Box, Heard, Score, Seen, Utterance, Word, language_code
 
 COLUMNS = ("video", "start", "end", "text")  # a table with these and no `path` is ours
 OF_THE_FACE = ("no_face", "silent_faces", "speaker_uncertain")
@@ -33,10 +36,19 @@ def heard(row: Row) -> Heard:
     words: tuple[Word, ...] = ()
     with suppress(TypeError):
         words = tuple(Word(**word) for word in _parsed(row["words"]))
-    flags = tuple(row["flags"].split())
+    flags = flags_of(row)
     if "flags" not in row.cells and row[SPOKEN_TEXT] not in ("", row["text"]):
         flags = ("translated",)
-    return Heard(words, row["language"] or None, flags)
+    typed = by_hand(row, _scores(row)) if _parsed(row["scores"]) else ()
+    found = Heard(words, language_code(row["language"]).strip(".") or None, flags, overruled=typed)
+    if origin := Origin.read(row[MADE_FROM]):
+        return found._replace(text_mark=origin.text_mark, first_times=(origin.start, origin.end))
+    return found
+
+
+def flags_of(row: Row) -> tuple[str, ...]:
+    """However a user has typed them."""
+    return tuple(REMOVED if flag == "remove" else flag for flag in re.findall(r"\w+", row["flags"].lower()))
 
 
 def seen(row: Row) -> Seen | None:
@@ -87,6 +99,7 @@ class Saved(NamedTuple):
     """A row of a file of results."""
 
     row: Utterance
+    file: Path
     place: str  # where a message finds it
     made_by: str
 
@@ -96,15 +109,14 @@ def read_results(path: Path) -> list[Saved]:
     if suffix in TABLE_SUFFIXES:
         rows = read_table(path, COLUMNS)
         return [
-            Saved(_from_cells(row, index, columns), f"{path}, line {row.line}", row[MADE_BY])
+            Saved(_from_cells(row, index, columns), path, f"{path}, line {row.line}", row[MADE_BY])
             for index, (row, columns) in enumerate(zip(rows, passed_on(rows), strict=True))
-            if REMOVED not in row["flags"].split()
         ]
     if suffix not in (".json", ".jsonl", ".parquet"):
         raise DataError(f"{path} is neither a dataset's folder nor results as CSV, XLSX, JSON, JSONL or Parquet.")
     try:
         return [
-            Saved(_from_values(values), f"{path}, row {number}", values.get(MADE_BY) or "")
+            Saved(_from_values(values), path, f"{path}, row {number}", values.get(MADE_BY) or "")
             for number, values in enumerate(_values_in(path), 1)
         ]
     except (ValueError, KeyError, TypeError, AttributeError) as error:
@@ -120,11 +132,12 @@ def _from_cells(row: Row, index: int, columns: Cells) -> Utterance:
         scores = as_typed(row, scores)
     else:
         _check_score(row, scores)
+    earlier = heard(row)
     return Utterance(
-        *(row["video"], index, start, end, row["text"], row["language"] or None),
+        *(row["video"], index, start, end, row["text"], earlier.language),
         **next(iter(scores.values()), Score()).as_fields(),
-        words=heard(row).words,
-        flags=tuple(row["flags"].split()),
+        words=earlier.words,
+        flags=(*earlier.flags, "overruled") if earlier.overruled else earlier.flags,
         speaker=row["speaker"] or None,
         scores=scores,
         columns=dict(columns),
@@ -164,4 +177,4 @@ def _from_values(values: dict[str, Any]) -> Utterance:
     row.columns.update(
         {name: cell for name, cell in values.items() if name.lower() not in ours and isinstance(cell, str)}
     )
-    return row
+    return replace(row, made_from=values.get(MADE_FROM) or "")

@@ -70,9 +70,8 @@ def write_sheets(path: Path, sheets: Mapping[str, Iterable[Sequence[object]]]) -
         sheet.append([_text_cell(sheet, str(name), bold=True) for name in header])
         for row in rows:
             sheet.append([_text_cell(sheet, value) if isinstance(value, str) else value for value in row])
-    workbook.save(
-        content := io.BytesIO()
-    )  # on a full disk, openpyxl would leave an archive open that fails again later
+    # Written to a full disk, its archive would stay open and fail again later.
+    workbook.save(content := io.BytesIO())
     path.write_bytes(content.getbuffer())
 
 

@@ -144,14 +144,14 @@ class R3DG(nn.Module):
     def with_caution(self, fused: Tensor, words: Tensor, without_face: Tensor) -> Tensor:
         """The words' logits, except where voice and face move them far. Small moves are mostly a person's manner.
 
-        So is a smile beside a calm voice, however broad. That is why the voice must move them far by itself too.
+        So is a smile beside a calm voice, however broad. The voice must therefore move them far alone, the same way.
         """
-        move = torch.minimum(self.distance(fused, words), self.distance(without_face, words))
-        trust = ((move / self.config.caution - 1) / (FULL_TRUST - 1)).clamp(0, 1)
+        fused_move, voice_move = self.move(words, fused), self.move(words, without_face)
+        is_same_way = (fused_move * voice_move).sum(dim=-1, keepdim=True) > 0
+        distance = torch.minimum(*(move.abs().sum(dim=-1, keepdim=True) for move in (fused_move, voice_move)))
+        trust = ((distance / self.config.caution - 1) / (FULL_TRUST - 1)).clamp(0, 1) * is_same_way
         return words + trust * (fused - words)
 
-    def distance(self, first: Tensor, second: Tensor) -> Tensor:
-        """Between two verdicts: the change of the score, or the share of the probability that goes to other classes."""
-        if self.config.classes:
-            return (first.softmax(dim=-1) - second.softmax(dim=-1)).abs().sum(dim=-1, keepdim=True) / 2
-        return (first - second).abs()
+    def move(self, before: Tensor, after: Tensor) -> Tensor:
+        """Its absolute values add up to the change of the score, or to the probability that goes to other classes."""
+        return (after.softmax(dim=-1) - before.softmax(dim=-1)) / 2 if self.config.classes else after - before

@@ -10,6 +10,7 @@ from r3dg.errors import MediaError
 from r3dg.extractors.speech.alignment import Alphabet
 from r3dg.extractors.speech.words import anchor, join_words
 from r3dg.extractors.timing import Window
+from r3dg.formats.origin import mark
 from r3dg.pipeline.jobs import Listening
 from r3dg.pipeline.speakers import Cast
 from r3dg.pipeline.stages import Stages
@@ -110,7 +111,7 @@ class GivenCuts:
             return new_segment(cut.start, end, words, within, self.alphabet, given=cut.text)
 
         # A row of our own output stays as it was, but for what the user has changed.
-        before, language, flags = cut.earlier
+        before, language, flags = cut.earlier.words, cut.earlier.language, cut.earlier.flags
         language, has_words = self.listening.language or language, bool(before)
         before = before or (Word("", cut.start, end, 0),)  # without their column, its words still span the cut
         fits_the_cut = cut.start - 1e-3 <= before[0].start and before[-1].end <= end + 1e-3
@@ -123,8 +124,12 @@ class GivenCuts:
         words = self._words(cut, end, within, alphabet)
         words = _with_edges_of(before, words) if fits_the_cut else words
         segment = new_segment(cut.start, end, words, within, alphabet, given=cut.text)
-        kept = tuple(flag for flag in flags if flag in OF_THE_SOUND and flag not in segment.flags)
-        return replace(segment, language=language or segment.language, flags=kept + segment.flags)
+        is_edited = mark(cut.text) != cut.earlier.text_mark
+        lasting = OF_THE_SOUND if is_edited else OF_THE_SOUND + OF_THE_TEXT
+        kept = tuple(flag for flag in flags if flag in lasting and flag not in segment.flags)
+        return replace(
+            segment, language=language or segment.language, flags=kept + segment.flags, has_users_text=is_edited
+        )
 
     def _in_own_language(self, seen: Observation, start: float, end: float) -> Observation:
         part, alphabet = seen.window.part(start, end), self.alphabet

@@ -1,20 +1,24 @@
 """Reduces a document to what is said in the recording. The sound decides, so no layout needs a rule of its own."""
 
 import re
+from collections import Counter
 from collections.abc import Container, Mapping, Sequence
+from itertools import pairwise
 
 from r3dg.extractors.speech.alignment import Alphabet, align
 from r3dg.extractors.speech.screening import unheard_lines
+from r3dg.extractors.speech.sentences import ends_sentence
 from r3dg.extractors.speech.words import Transcript, split_words
 from r3dg.extractors.timing import Window
 from r3dg.pipeline.stages import Stages
 from r3dg.records import Passage, confidence
 
 SURE_CONFIDENCE, LEAST_WORDS = 0.75, 3  # for the aligner to overrule Whisper; fewer words find a place in any speech
+PAUSE_SECONDS = 1.5  # words that lie further apart were picked from other sentences, as keywords are
 NEARBY_LINES = 3
 MOST_WINDOWS = 3  # in which the aligner looks for a line
 NAME = re.compile(r"[^\W\d_][\w.'’-]*(?:,? [\w.'’-]+){0,3}:?")
-NOTED_LINES, NOTED_LETTERS = 3, 40
+NOTED_LINES, NOTED_LETTERS = 12, 40
 
 
 def only_speech(
@@ -25,11 +29,15 @@ def only_speech(
     suspects = unheard_lines([one.text for one in passages], [transcript.text for transcript in heard.values()])
     places = {one.line: [windows[number] for number in one.windows] for one in suspects}
     names = _names(passages, set(places))
+    first_heard = next((line for line in range(len(passages)) if line not in places), 0)
     speakers = {one.speaker for line, one in enumerate(passages) if line not in places}
     unheard = {
         line
         for line in places.keys() - names
-        if not (_is_short_turn(passages, line, speakers) or _is_mid_sentence(passages, line, places))
+        if not (
+            (line > first_heard and _is_short_turn(passages, line, speakers))
+            or _is_mid_sentence(passages, line, places)
+        )
     }
     if alphabet:
         unheard -= _found_by_aligner({line: (passages[line].text, places[line]) for line in unheard}, stages, alphabet)
@@ -48,7 +56,7 @@ def only_speech(
 
 
 def _names(passages: Sequence[Passage], unheard: set[int]) -> set[int]:
-    """Unheard lines that look like names, if one opens the speech and others follow. One alone may be a title."""
+    """Unheard lines that look like names, if the one above the first speech recurs or has a time. A title does not."""
 
     def is_name(text: str) -> bool:
         words = text.split()
@@ -61,24 +69,29 @@ def _names(passages: Sequence[Passage], unheard: set[int]) -> set[int]:
     earlier = names - later
     if not (earlier and later) or any(passages[line].speaker for line in spoken):
         return set()
-    return {max(earlier), *later}
+    counts = Counter(passages[line].text for line in names)
+    sure = {line for line in names if counts[passages[line].text] > 1 or passages[line].stamp is not None}
+    if max(earlier) not in sure:
+        return set()
+    return {max(earlier), *(line for line in later if line in sure or " " in passages[line].text)}
 
 
 def _is_short_turn(passages: Sequence[Passage], line: int, speakers: set[str | None]) -> bool:
     """Whisper often misses an "Mm-hm". A line that has the name of someone who does speak is speech."""
     speaker = passages[line].speaker
-    return speaker is not None and speaker in speakers and (line == 0 or passages[line - 1].speaker != speaker)
+    return speaker is not None and speaker in speakers and passages[line - 1].speaker != speaker
 
 
 def _is_mid_sentence(passages: Sequence[Passage], line: int, unheard: Container[int]) -> bool:
     """Whisper also leaves out stammers and false starts, which can fill a line of wrapped text."""
-    text = passages[line].text
-    if line in (0, len(passages) - 1) or any(map(str.isdigit, text)):
+    if line in (0, len(passages) - 1):
         return False
+    before, text, after = (passage.text for passage in passages[line - 1 : line + 2])
     nearby = range(max(0, line - NEARBY_LINES), min(len(passages), line + NEARBY_LINES + 1))
-    return any(other not in unheard for other in nearby) and (
-        text[0].islower() or (text[-1].isalpha() and passages[line + 1].text[0].islower())
-    )
+    if any(map(str.isdigit, text)) or all(other in unheard for other in nearby):
+        return False
+    follows_on = line - 1 not in unheard and not ends_sentence(before.split()[-1])
+    return (text[0].islower() or text.startswith(("I ", "I'"))) and (follows_on or after[0].islower())
 
 
 def _found_by_aligner(lines: Mapping[int, tuple[str, list[Window]]], stages: Stages, alphabet: Alphabet) -> set[int]:
@@ -94,7 +107,9 @@ def _found_by_aligner(lines: Mapping[int, tuple[str, list[Window]]], stages: Sta
             letters = stages.letters(window, samples)["letters"]
             for line in wanted[window]:
                 words = align(split_words(lines[line][0]), window.step_times, letters, alphabet)
-                if not any(word.estimated for word in words) and (confidence(words) or 0) >= SURE_CONFIDENCE:
+                is_one_phrase = all(b.start - a.end < PAUSE_SECONDS for a, b in pairwise(words))
+                is_aligned = not any(word.estimated for word in words)
+                if is_one_phrase and is_aligned and (confidence(words) or 0) >= SURE_CONFIDENCE:
                     found.add(line)
     return found
 

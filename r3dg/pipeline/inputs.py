@@ -9,6 +9,7 @@ from pathlib import Path
 from r3dg.errors import DataError, UsageError, first_line
 from r3dg.formats.corpora import CORPUS_SUFFIXES, Entry, is_media, read_corpus
 from r3dg.formats.corrections import merged
+from r3dg.formats.origin import mark
 from r3dg.pipeline.jobs import Job, Listening
 from r3dg.pipeline.options import SegmentMode
 from r3dg.records import Cut, is_numbered
@@ -49,7 +50,10 @@ def find_entries(inputs: Inputs, segment: SegmentMode = "auto") -> list[Entry]:
                 entries.append(
                     replace(entry, cut=Cut(speaker=entry.speaker)) if segment == "whole" and not entry.cut else entry
                 )
-    entries = [entry for entry in entries if not entry.table] + merged([entry for entry in entries if entry.table])
+    results = merged([entry for entry in entries if entry.table])
+    scored = {os.path.realpath(path) for path in {entry.path for entry in results} if path}
+    others = (entry for entry in entries if not entry.table)
+    entries = [entry for entry in others if entry.cut or os.path.realpath(entry.path or "") not in scored] + results
     if not entries:
         raise UsageError("There are no inputs. Name a file, a folder or a table.")
     return entries
@@ -90,7 +94,7 @@ def to_jobs(
         jobs.append(
             Job(
                 path,
-                cuts=tuple(_to_run(entry.cut, listening) for entry in rows if entry.cut) or None,
+                cuts=tuple(_to_run(entry, listening) for entry in rows if entry.cut) or None,
                 speaker=rows[0].speaker if is_whole else None,
                 columns=tuple(entry.columns for entry in rows) if columns and any(e.columns for e in rows) else (),
                 listening=_as_before(listening, rows),
@@ -101,16 +105,19 @@ def to_jobs(
     return jobs
 
 
-def _to_run(cut: Cut, listening: Listening) -> Cut:
-    """`--voice` names the speakers that an earlier run could only number."""
-    is_unnamed = cut.earlier and cut.speaker and is_numbered(cut.speaker)
+def _to_run(entry: Entry, listening: Listening) -> Cut:
+    """`--voice` names the speakers that an earlier run could only number. One that the user typed stays."""
+    cut, origin = entry.cut, entry.origin
+    assert cut
+    is_typed = origin and origin.speaker_mark != mark(cut.speaker)
+    is_unnamed = cut.earlier and cut.speaker and is_numbered(cut.speaker) and not is_typed
     return replace(cut, speaker=None) if listening.voice and is_unnamed else cut
 
 
 def _as_before(listening: Listening, rows: Sequence[Entry]) -> Listening:
     """Rows of our own results are run on the sound that they were made from, unless the user says otherwise."""
     origins = [entry.origin for entry in rows if entry.origin]
-    if len({origin.audio_track for origin in origins} - {None}) > 1 and listening.audio_track is None:
+    if len({origin.audio_track for origin in origins}) > 1 and listening.audio_track is None:
         raise DataError(f"The rows of {rows[0].name} are from different audio tracks. Run each track's by themselves.")
     if not origins:
         return listening

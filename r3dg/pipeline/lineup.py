@@ -37,9 +37,12 @@ def models_that_made(inputs: object) -> list[str | Path]:
     models: dict[str, str | Path] = {}
     for table in (one for one in tables if one.suffix.lower() in TABLE_SUFFIXES and one.is_file()):
         for name, short_digest in models_named_in(table).items():
-            if not (model := name if name in BUNDLED_MODELS else last_seen(short_digest)):
+            own = last_seen(short_digest)
+            if own and not Checkpoint.open(own).digest.startswith(short_digest):
+                raise UsageError(f"{table} was scored by {own}, which has changed since. Give --model.")
+            if not own and name not in BUNDLED_MODELS:
                 raise UsageError(f"{table} was scored by the model {name}, which is not where it was. Give --model.")
-            models.setdefault(name, model)
+            models.setdefault(name, own or name)
     return list(models.values()) or ["sentiment"]
 
 

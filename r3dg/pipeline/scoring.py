@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from r3dg.errors import MediaError, first_line
 from r3dg.extractors.speech.words import join_words
 from r3dg.formats import origin
 from r3dg.models.checkpoint import Checkpoint
@@ -68,8 +69,10 @@ class Scoring(Consumer):
 
     def _multilingual_encoders(self, features: Features) -> set[str]:
         """Those that an utterance's language calls for. English needs none."""
-        chosen = [one.for_language(features.language) for one in self.checkpoints.values() if features.utterance.words]
-        return {one.config.text_model for one in chosen if one not in self.checkpoints.values()}
+        if not features.utterance.words:
+            return set()
+        unable = (one for one in self.checkpoints.values() if not one.knows(features.language))
+        return {one.multilingual.config.text_model for one in unable if one.multilingual}
 
     def key(self, job: Job, content: str) -> str:
         contexts = [self.key(c, self._content(c)) if isinstance(c, Job) else c for c in job.contexts or ()]
@@ -134,17 +137,27 @@ def _fingerprint(job: Job) -> str:
     """Empty for input from memory, which cannot be run again."""
     if job.spooled_from:
         return ""
-    origin.remember(file := origin.fingerprint(job.path), job.path)
+    try:
+        file = origin.fingerprint(job.path)
+    except OSError as error:
+        raise MediaError(f"Cannot read {job.path}: {first_line(error)}. Check the file.") from error
+    origin.remember(file, job.path)
     return file
 
 
 def _as_row_of(job: Job, row: Utterance, file: str) -> Utterance:
-    """With the cells of the user's table, and with its origin."""
+    """With the cells and the typed scores of the user's table, and with its origin."""
     columns = dict(job.columns[row.index if job.cuts else 0]) if job.columns else {}
     if job.listening.translate and not columns.get(SPOKEN_TEXT):
         columns[SPOKEN_TEXT] = join_words([word.word for word in row.words]) if "translated" in row.flags else row.text
     options = job.listening.audio_track, job.listening.speakers
-    made_from = origin.Origin(file, *options, row.start, row.end, origin.mark(row.text), origin.mark(row.speaker))
+    earlier = job.cuts[row.index].earlier if job.cuts else None
+    times = (earlier and earlier.first_times) or (row.start, row.end)
+    made_from = origin.Origin(file, *options, *times, origin.mark(row.text), origin.mark(row.speaker))
+    overruled = earlier.overruled if earlier else ()
+    if typed := {one.model: one.as_score() for one in overruled if one.model in row.scores}:
+        scores = row.scores | typed
+        row = replace(row, **next(iter(scores.values())).as_fields(), scores=scores, flags=(*row.flags, "overruled"))
     return replace(row, columns=columns, made_from=str(made_from) if file else "")
 
 

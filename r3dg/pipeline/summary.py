@@ -150,9 +150,10 @@ def summary(
 
 def _read(sources: Sequence[Path]) -> list[Utterance]:
     saved = [one for path in sources for one in read_results(path)]
-    if edited := [one.place for one in saved if is_edited(one.row) and one.row.score is not None]:
+    if edited := [one.place for one in saved if is_edited(one.row)]:
         progress.log.warning(
-            "%d text(s) were changed after scoring, first in %s. They keep their old scores and are not quoted. "
+            "%d text(s) were changed after scoring, first in %s. They have their old scores or none, "
+            "and are not quoted. "
             "`run` the table to score them.",
             len(edited),
             edited[0],
@@ -171,6 +172,7 @@ def _quote(quote: Quote) -> Line:
         "score": row.scores[quote.model].score,
         "label": row.scores[quote.model].label,
         "text": sentence.text,
+        "overruled": "overruled" in row.flags,
         "before": before.text if before else None,
         "before_speaker": before.rows[0].speaker if before else None,
     }

@@ -10,7 +10,7 @@ from r3dg.runtime import gpu, machine
 from r3dg.runtime.settings import check_choice
 
 Precision = Literal["auto", "float32"]
-EXPORT_VERSION = 4  # raise it when any exported module, or the export itself, changes
+EXPORT_VERSION = 5  # raise it when any exported module, or the export itself, changes
 LANES_PER_WORKER, FEWEST_LANES, MOST_LANES = 8, 32, 128
 FULL_BATCHES_BYTES, MOST_SHARE = 15e9, 0.35  # what all networks took at their largest batches, on an H100
 
@@ -101,8 +101,12 @@ def autocast(compute: Compute) -> Any:
 
 
 def training_dtype(compute: Compute) -> Literal["bfloat16", "float32"]:
-    """bfloat16 where the hardware has it; emulated, it is slower than float32."""
+    """bfloat16 where the hardware makes it faster than float32."""
     import torch
 
-    native = torch.cuda.is_bf16_supported(False) if compute.cuda else torch.cpu.get_capabilities().get("avx512_bf16")
-    return "bfloat16" if native and compute.dtype != "float32" else "float32"
+    if compute.cuda:
+        is_faster = torch.cuda.is_bf16_supported(False)
+    else:  # Intel's vector instructions for it reach only 60% of float32's speed
+        cpu = torch.cpu.get_capabilities()
+        is_faster = bool(cpu.get("amx_bf16") or (cpu.get("avx512_bf16") and "AMD" in cpu["cpu_name"]))
+    return "bfloat16" if is_faster and compute.dtype != "float32" else "float32"

@@ -67,11 +67,15 @@ def writing(target: Path) -> Iterator[Path]:
         yield scratch
         written = content_digest(scratch)
         if real.exists() and content_digest(real) not in (written, read_note(receipt)):
-            kept = next(name for name in _spare_names(real) if not os.path.lexists(name))
             copy_access(real, scratch)
-            real.rename(kept)
-            progress.log.error("%s held work that is not this program's, so it is kept as %s.", target, kept.name)
+            keep_aside(real, "held work that is not this program's")
     write_note(receipt, written)
+
+
+def keep_aside(path: Path, reason: str) -> None:
+    kept = next(name for name in _spare_names(path) if not os.path.lexists(name))
+    path.rename(kept)
+    progress.log.error("%s %s, so it is kept as %s.", path, reason, kept.name)
 
 
 def _spare_names(path: Path) -> Iterator[Path]:

@@ -10,6 +10,7 @@ from r3dg.extractors.speech.words import common_runs, plain, split_words
 
 LEAST_AGREEMENT = 0.3  # of the heard words. With less, the text or Whisper is wrong throughout, and nothing is judged
 MISHEARD_LETTERS = 1.6  # a line may have this many times the letters that Whisper wrote for it
+NUMBER_LETTERS = 30  # in a line that is only a number
 LIKENESS = 0.35  # of a line's letters, the least that what was heard in its place must share
 
 
@@ -48,13 +49,18 @@ def _left_over(candidates: dict[int, str], unexplained: str, room: float) -> Ite
         yield from candidates
         return
     matcher = SequenceMatcher(None, "", unexplained, autojunk=False)
+    has_digits = any(map(str.isdigit, unexplained))
 
     def likeness(letters: str) -> float:
         matcher.set_seq1(letters)
         return sum(size for *_, size in matcher.get_matching_blocks() if size > 1) / max(len(letters), 1)
 
     for share, line in sorted(((likeness(letters), line) for line, letters in candidates.items()), reverse=True):
-        if share >= LIKENESS and len(candidates[line]) <= MISHEARD_LETTERS * room:
-            room -= len(candidates[line])
+        letters = candidates[line]
+        may_be_the_number = (letters.isalpha() and len(letters) <= NUMBER_LETTERS) or letters.rstrip("0") == unexplained
+        if has_digits and may_be_the_number:
+            has_digits = False
+        elif share >= LIKENESS and len(letters) <= MISHEARD_LETTERS * room:
+            room -= len(letters)
         else:
             yield line

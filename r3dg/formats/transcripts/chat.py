@@ -20,10 +20,9 @@ def read_chat(path: Path) -> Script:
     except ValueError as error:
         raise DataError(f"Cannot read {path} as CHAT: {first_line(error)}. Check it with CLAN.") from error
     said = [(one, text) for one in utterances if (text := spoken(NOT_WORDS.sub("", one.audible or "")))]
-    if all(one.time_marks for one, _ in said):
-        return Script(
-            [Cut(one.time_marks[0] / 1000, one.time_marks[1] / 1000, text, one.participant) for one, text in said]
-        )
-    return Script(
-        passages=[Passage(text, one.participant, one.time_marks and one.time_marks[0] / 1000) for one, text in said]
-    )
+    cuts = [
+        Cut(marks[0] / 1000, marks[1] / 1000, text, one.participant) for one, text in said if (marks := one.time_marks)
+    ]
+    if len(cuts) == len(said):
+        return Script(cuts)
+    return Script(passages=[Passage(text, one.participant) for one, text in said])

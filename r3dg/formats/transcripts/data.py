@@ -41,9 +41,9 @@ def read_rows(path: Path, duration: Callable[[], float]) -> Script:
     cuts = in_seconds([read_cut(row) for row in _without_timecodes(rows)], titles["start"], duration)
     if scored.is_ours(titles):
         cuts = [replace(cut, earlier=scored.heard(row)) for cut, row in zip(cuts, rows, strict=True)]
-        kept = [index for index, row in enumerate(rows) if scored.REMOVED not in row["flags"].split()]
+        left = [index for index, row in enumerate(rows) if scored.REMOVED not in scored.flags_of(row)]
         columns = scored.passed_on(rows)
-        return Script([cuts[index] for index in kept], columns=[columns[index] for index in kept])
+        return Script([cuts[index] for index in left], columns=[columns[index] for index in left])
     if "text" not in titles and titles["start"].lower().startswith("begin time -"):
         return Script(with_spoken_text(_elan_cuts(rows, cuts)))
     for name, title in titles.items():

@@ -15,6 +15,7 @@ NAME = r"[^\W\d][^:?!\[(]{0,49}?"
 HEADING = re.compile(rf"(?:\[?({NAME})\]?\s+)?[\[(]?({TIME})[\])]?:?|[\[(]?({TIME})[\])]?\s+({NAME}):")  # Ana  0:04
 NAME_AND_STAMP = re.compile(rf"({NAME})\s+[\[(]({TIME})[\])]:\s*")  # Ana (0:04): Hello
 STAMP = re.compile(rf"[\[(]({TIME})[\])]\s*|(\d+:\d\d:\d\d(?:[.,]\d+)?)\s+")
+BOLD = re.compile(r"\*\*(\w[^*\n]*)\*\*")  # in Markdown
 LARGEST_DOCUMENT_BYTES = 50e6  # of a Word file's text and markup, unpacked
 
 
@@ -40,7 +41,7 @@ def read_docx(path: Path) -> Script:
 
 
 def _script(text: str) -> Script:
-    lines = [line.strip() for line in text.splitlines() if line.strip()]
+    lines = [line.strip() for line in BOLD.sub(r"\1", text).splitlines() if line.strip()]
     ranges = [RANGE.fullmatch(line) or AUDACITY_LABEL.fullmatch(line) for line in lines]
     if any(ranges) and sum(map(bool, ranges)) >= len(lines) / 4:
         return Script(with_spoken_text(with_names(_cuts(lines, ranges))))

@@ -13,12 +13,14 @@ SOUNDS = (
     "laugh|chuckl|giggl|sigh|cough|sniff|sob|cr(?:y|ies)|gasp|groan|breath|throat|pause|silence|music|applau|clap|cheer"
     r"|boo(?:s|ed|ing)?\b|noise|audible|intelligible|unclear|indistinct|crosstalk|overlap|whisper|shout|ring|speak"
 )
+# What follows in the brackets is a description, and no aside of the speaker's.
+IMPERSONAL = r"(?![^)*]*\b(?i:i|we|you|my|it|is|was|are|were|but)\b)"
 UNSPOKEN = re.compile(
     rf"""\[(?!bleep\])[^\]]*\]               # [music], [00:00:04]
     | [♪♫][^♪♫\n]*[♪♫]?                      # singing
-    | ^[-–\ ]*\([^)\ ]*(?:\ [^)\ ]*){{0,2}}\) (?=\ *$|\ +[A-Z])  # (door slams), alone or before a sentence
+    | ^[-–\ ]*\({IMPERSONAL}[^)\ ]*(?:\ [^)\ ]*){{0,2}}\) (?=\ *$|\ +[A-Z])  # (door slams), alone or before a sentence
     | \( (?:[.\d\ ]*\.[.\d\ ]* | {TIME}) \)      # (.) and (1.5) are pauses
-    | (?i: [(*] (?:\w+\ ){{0,3}} (?:in)?(?:un)?(?:{SOUNDS})\w* (?:\ \w+){{0,3}} [)*] )
+    | (?i: [(*]{IMPERSONAL} (?:\w+\ ){{0,3}} (?:in)?(?:un)?(?:{SOUNDS})\w* (?:\ \w+){{0,3}} [)*] )
     | \#{TIME}(?:-\d)?\#                      # f4's stamps
     | ^\ *(?:[-–]\ |[-–](?=[A-Z])) | >>       # the marks of a new speaker
     """,
@@ -74,8 +76,8 @@ def split_names(texts: Sequence[str]) -> list[tuple[str | None, str]]:
             return True
         are_common = named >= max(2, len(texts) / 2)
         if not is_capitalised:
-            return are_common and len(name.split()) <= 2
-        return are_common or counts[name] > 1 or (name.isupper() and len(name) > len("PS"))
+            return are_common and name.islower() and len(name.split()) <= 2
+        return are_common or counts[name] > 1 or (name.isupper() and not re.fullmatch("P+S|NB|OK", name))
 
     return [
         (name, text[match.end() :]) if match and name and is_name(name) else (None, text)

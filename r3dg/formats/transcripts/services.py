@@ -24,7 +24,8 @@ def read_json(path: Path, duration: Callable[[], float]) -> Script:
         if isinstance(content, list):
             return _of_utterances(path, content, "", duration)
         content = content.get("results", content)  # Deepgram's and Amazon's
-        unit = "ms" if "status" in content and "text" in content else ""  # AssemblyAI's
+        is_assemblyai = content.get("status") == "completed" and "text" in content and "segments" not in content
+        unit = "ms" if is_assemblyai else ""
         if listed := next((content[key] for key in UTTERANCES if content.get(key)), None):
             return _of_utterances(path, listed, unit, duration)
         return _of_words(content, 1000 if unit else 1)
@@ -66,6 +67,8 @@ def _cut(item: Item) -> Cut:
         start, end = item["offsets"]["from"] / 1000, item["offsets"]["to"] / 1000
     elif "start_time" in item:
         start, end = item["start_time"], item["end_time"]
+    elif "duration" in item and "end" not in item:  # YouTube's
+        start, end = item["start"], round(item["start"] + item["duration"], 3)
     else:
         start, end = item.get("timestamp") or (item["start"], item["end"])
     start, end = float(start), None if end is None else float(end)

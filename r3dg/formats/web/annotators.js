@@ -1,18 +1,25 @@
-// Who is labelling. Each person's labels are kept apart in the browser, and each tab has its own person.
+// Who is labelling. The browser keeps labels apart by person and by set of choices, and each tab has its own person.
 const PREFIX = `r3dg ${data.id} by `, THIS_TAB = `r3dg ${data.id} annotator`;
-const keyOf = (name) => PREFIX + name.toLowerCase();
+const keyOf = (name) => PREFIX + JSON.stringify([name.toLowerCase(), data.choices]);
 
-// Version 0.5 kept everyone's labels in one entry.
+// Earlier versions kept everyone's labels in one entry.
 function takeOverEarlierLabels() {
-  const key = `r3dg ${data.earlier_id}`, earlier = JSON.parse(localStorage.getItem(key));
-  for (const [by, labels] of Object.entries(earlier?.labels ?? {})) {
-    const name = by.slice("by ".length) || "Unnamed", own = JSON.parse(localStorage.getItem(keyOf(name)));
-    localStorage.setItem(keyOf(name), JSON.stringify({ name, labels: { ...labels, ...own?.labels } }));
+  const key = `r3dg ${data.earlier_id}`;
+  for (const [by, labels] of Object.entries(stored(key)?.labels ?? {})) {
+    const name = by.slice("by ".length) || "Unnamed";
+    localStorage.setItem(keyOf(name), JSON.stringify({ name, labels: { ...labels, ...stored(keyOf(name))?.labels } }));
   }
   localStorage.removeItem(key);
 }
 
-const earlierWork = () => Object.keys(localStorage).filter((key) => key.startsWith(PREFIX)).sort().map((key) => JSON.parse(localStorage[key]));
+const allWork = () => ifStorable(() => Object.keys(localStorage).filter((key) => key.startsWith(PREFIX)).sort().map(stored)) ?? [];
+
+// On a page with other choices, a person starts from those of their labels that are still among them.
+function workOf(typed) {
+  const own = allWork().filter(({ name }) => name.toLowerCase() === typed.toLowerCase());
+  const fitting = own.flatMap(({ labels }) => Object.entries(labels)).filter(([, label]) => [...data.choices, REJECTED].includes(label));
+  return stored(keyOf(typed)) ?? { name: own[0]?.name ?? typed, labels: Object.fromEntries(fitting) };
+}
 
 const annotator = {
   onChosen: () => {},
@@ -20,7 +27,7 @@ const annotator = {
   become(typed) {
     work.key = keyOf(typed);
     ifStorable(() => sessionStorage.setItem(THIS_TAB, typed));
-    this.onChosen(work.load({ name: typed, labels: {} }));
+    this.onChosen(workOf(typed));
   },
 
   ask() {
@@ -33,7 +40,7 @@ const annotator = {
       dialog.close();
       this.become(chosen);
     };
-    const known = (ifStorable(earlierWork) ?? []).map(({ name, labels }) =>
+    const known = [...new Set(allWork().map(({ name }) => name))].map(workOf).map(({ name, labels }) =>
       button(`${name}, ${rows.filter((row) => labels[row.key]).length} of ${rows.length} labelled`, () => choose(name)));
     const form = make("form", {}, field, " ", make("button", { className: "primary" }, "Start"));
     form.addEventListener("submit", (event) => {

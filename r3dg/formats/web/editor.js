@@ -44,7 +44,10 @@ const corrections = {
 };
 
 let rowInEditor = null, keepOpenEditor = () => {};
-addEventListener("pagehide", () => keepOpenEditor());
+addEventListener("pagehide", () => {
+  keepOpenEditor();
+  if (document.activeElement.matches(".lane input")) document.activeElement.onchange();
+});
 
 function editor(row, done) {
   const text = make("textarea", { value: row.text, ariaLabel: "Text", dir: "auto", rows: 3 });
@@ -60,7 +63,7 @@ function editor(row, done) {
     close();
   };
   rowInEditor = row;
-  keepOpenEditor = () => finish(text.value, speaker.value, row.isRemoved);
+  keepOpenEditor = () => finish(text.value, speaker.value, row.isRemoved || !text.value.trim());
   const form = make("form", { className: "editor" }, text, speaker,
     ...others.map((name) => button(`→ ${name}`, () => finish(text.value, name), { title: `Give this line to ${name}` })),
     make("button", { className: "primary" }, "Keep"), button("Cancel", close),
