@@ -269,4 +269,7 @@ def _mustard(path: Path) -> list[Entry]:
             for name, item in json.loads(read_text(path)).items()
         ]
     except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise DataError(f"{path} is not MUStARD's JSON: clips need utterance, speaker, context and sarcasm.") from error
+        raise DataError(
+            f"{path} is not MUStARD's JSON, whose clips have utterance, speaker, context and sarcasm. "
+            "Any other table of recordings or results must be CSV, TSV or XLSX."
+        ) from error

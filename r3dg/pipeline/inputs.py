@@ -32,6 +32,8 @@ def find_entries(inputs: Inputs, segment: SegmentMode = "auto") -> list[Entry]:
             raise UsageError(
                 f"{path.parts[0]}// addresses are never opened. Download the recording, and name the file."
             )
+        if path.suffix.lower() in (".jsonl", ".parquet") and path.is_file():
+            raise DataError(f"{path} is no recording. A table of recordings or results must be CSV, TSV or XLSX.")
         if path.suffix.lower() in CORPUS_SUFFIXES and not path.is_dir():
             found = read_corpus(path)
             if any(entry.path is None for entry in found):
