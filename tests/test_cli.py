@@ -88,7 +88,7 @@ def test_doctor_version_and_completion(cli, clean):
     report = json.loads(cli("doctor", "--json", "--model", "sentiment", "--device", "cpu").stdout)
     assert (report["device"], set(report["models"].values())) == ("cpu", {"on disk"})
     assert report["precision"] == ("int8" if has_dot_product() else "float32 for text, else int8")
-    assert report["converted models"].endswith("all whole")
+    assert report["converted models"].endswith("none damaged")
     assert report["versions"]["r3dg-pipeline"] == r3dg.__version__
     assert r3dg.__version__ in cli("--version").stdout
     assert "_R3DG_PIPELINE_COMPLETE" in cli("completion", "bash").stdout

@@ -113,6 +113,14 @@ def test_a_whisper_that_cannot_translate_refuses_to(speech):
         Whisper(hub.pin("openai/whisper-tiny.en"), Compute("cpu", "int8"))(speech, 1.5, Request(translate=True))
 
 
+def test_a_read_only_models_folder_serves_what_it_has_and_names_what_it_lacks(own_models_dir, monkeypatch):
+    folder = conversions.converted("weights", 0, lambda _: None, in_process=True)
+    monkeypatch.setattr("os.access", lambda *_: False)  # root may write anywhere
+    assert conversions.converted("weights", 0, lambda _: None, in_process=True) == folder
+    with pytest.raises(r3dg.ModelError, match=r"weights must be converted .* is read-only"):
+        conversions.converted("weights", 1, lambda _: None, in_process=True)
+
+
 def test_other_users_can_read_what_one_has_converted(own_models_dir):
     folder = conversions.converted("weights", 0, lambda folder: (folder / "own").touch(mode=0o600), in_process=True)
     (ordinary := own_models_dir / "ordinary").touch()

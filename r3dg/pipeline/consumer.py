@@ -176,7 +176,9 @@ def facts_of(stages: "Stages", utterances: int) -> dict[str, Any]:
         notes.append(f"It is cut off, so only its first {media.duration:.1f} s were read.")
     if stages.lacks_face_detector:
         notes.append(f"Its faces were not read, because {NO_DETECTOR}")
-    notes += [f"A language other than English was read badly or not at all. {why}" for why in stages.missing_models]
+    if stages.missing_models:
+        causes = " ".join(sorted(stages.missing_models))
+        notes.append(f"A language other than English was read badly or not at all. {causes}")
     if media.audio_track is None:
         notes.append("It has no sound.")
     elif not utterances:

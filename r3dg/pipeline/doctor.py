@@ -60,7 +60,7 @@ def examine(checkpoints: list[Checkpoint], options: Options, compute: Compute, d
         if checkpoint.multilingual:
             for_other_languages.append(checkpoint.multilingual.config.text_model)
     usage, mixed = cache.usage(), compute.dtype == "int8" and not has_dot_product()
-    state = f"{', '.join(damaged)} damaged, so removed with the cached results" if damaged else "all whole"
+    state = f"{', '.join(damaged)} damaged, so removed with the cached results" if damaged else "none damaged"
     return {
         "versions": {"r3dg-pipeline": __version__} | {name: version(name) for name in LIBRARIES},
         "device": compute.device,

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from threading import Timer
 
-from r3dg.errors import InternalError
+from r3dg.errors import InternalError, ModelError
 from r3dg.runtime import progress, watchdog
 from r3dg.runtime.child import Child, Died
 from r3dg.runtime.files import PARTIAL_SUFFIX, content_digest, digest, replacing, sampled_checksum
@@ -71,6 +71,11 @@ def converted(
         from filelock import FileLock
 
         models_dir().mkdir(parents=True, exist_ok=True)
+        if not os.access(models_dir(), os.W_OK):
+            raise ModelError(
+                f"{name} must be converted for this machine and these options, but {models_dir()} is read-only. "
+                "Set R3DG_MODELS_DIR to a copy that you can write to."
+            )
         # One at a time: exporting is not thread-safe, and takes a few times the model's size in memory.
         with watchdog.during("wait"), FileLock(models_dir() / "convert.lock"):
             if not _is_whole(folder):

@@ -56,7 +56,8 @@ def _explained(error: BaseException, failure: str) -> ModelError:
     if isinstance(error, errors.HFValidationError):
         return ModelError(f"{failure}: it is neither a folder here nor a name on the hub. Check the path.")
     if isinstance(error, errors.OfflineModeIsEnabled):
-        return ModelError(f"{failure}: it is not on disk, and HF_HUB_OFFLINE is set. Unset it for one run.")
+        remedy = "Unset it for one run, or copy the model from a machine with a network."
+        return ModelError(f"{failure}: it is not on disk, and HF_HUB_OFFLINE is set. {remedy}")
     if status == 401:
         return ModelError(f"{failure}: the hub refused your token. Unset HF_TOKEN, or {LOG_IN}.")
     if status in (403, 404):
