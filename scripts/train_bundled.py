@@ -3,7 +3,8 @@
 1. An adapter of the English encoder learns from tables of text.
 2. With that frozen, `sentiment` and `emotion` learn voices and faces from composed utterances.
 3. With those frozen, the English adapter learns on, and a multilingual encoder gets an adapter too.
-4. Each model is joined to each of these two adapters. Only the projection of the encoder's state learns.
+4. `emotion` is joined to the English adapter, and both models to the multilingual one. Only the projection of the
+   encoder's state learns.
 
 `arousal` learns from voices only. The face encoder, the lip match and the voiceprints' map have their own scripts.
 
@@ -18,7 +19,7 @@ from pathlib import Path
 
 from r3dg.models.checkpoint import WEIGHTS_DIR
 from scripts.corpora import command, read_rows, train, voices_and_faces, write_rows
-from scripts.train_words import adapter, emotion_row, sampled_table, sentiment_row
+from scripts.train_words import adapter, emotion_row, sampled_table, sentiment_row, with_lower_rank
 
 HEAD = (
     "--freeze text --loss squared --keep last --restyle 0 --probe 0 --batch-size 64 --epochs 4 --learning-rate 5e-4"
@@ -39,9 +40,12 @@ SENTIMENT_SCORES = (
     "fear=-1.5,fearful=-1.5,disgust=,surprise=,surprised="
 )
 JOINING = "--freeze text,streams,head --keep last --restyle 0 --batch-size 64 --alpha 0"
+JOINED_SENTIMENT = "--epochs 6 --learning-rate 1e-3"
+JOINED_EMOTION = f"--epochs 6 --learning-rate 1e-3 --label-smoothing 0.05 {EMOTION_NAMES}"
 
 # The share of each corpus of text in a table for a frozen encoder.
 EMOTION_WORDS = {"goemotions": 0.16, "meld": 0.55, "interviews": 0.7}
+LAST_EMOTION_WORDS = {"goemotions": 0.1, "meld": 0.6, "interviews": 0.5}
 HEAD_WORDS = {"mosei": 0.06, "dynasent": 0.35, "meld": 0.12, "interviews": 0.4}
 SENTIMENT_WORDS = {"mosi": 0.5, "meld": 0.03, "interviews": 0.3}
 MULTILINGUAL_EMOTION_WORDS = {"brighter": 0.22, "meld": 0.06, "interviews": 0.6}
@@ -131,20 +135,41 @@ def composed_emotion(data: Path, work: Path) -> Path:
     return train(work / "emotion-composed.safetensors", sources, f"{COMPOSED} {EMOTION} {EMOTION_NAMES}")
 
 
-def sentiment(data: Path, work: Path) -> list[Path]:
-    english, table = english_sentiment(data, work), work / "sentiment-multilingual.csv"
-    sampled_table(data, table, MULTILINGUAL_SENTIMENT_WORDS, sentiment_row, english=False)
-    return [english, multilingual(data, work, english, table, "")]
+def spoken_adapter(data: Path, work: Path) -> Path:
+    """It learns through `sentiment`'s own fusion, so this is the English `sentiment`."""
+    composed = composed_sentiment(data, work)
+    return adapter(data, work, "spoken", "--text-from", composed, *SENTIMENT_SCORES.split(), init=composed)
 
 
-def emotion(data: Path, work: Path) -> list[Path]:
-    english, table = english_emotion(data, work), work / "emotion-multilingual.csv"
-    sampled_table(data, table, MULTILINGUAL_EMOTION_WORDS, emotion_row, english=False)
-    return [english, multilingual(data, work, english, table, "--label-smoothing 0.05")]
+def multilingual_adapter(data: Path, work: Path) -> Path:
+    """Two files hold it, and at its full rank the bundled weights would pass 60 MB."""
+    return with_lower_rank(adapter(data, work, "multilingual"), 12)
 
 
-def arousal(data: Path, work: Path) -> list[Path]:
-    return [train(work / "arousal.safetensors", whole(data, work, AROUSAL_WEIGHTS), AROUSAL)]
+def joined(output: Path, model: Path, encoder: Path, table: Path, options: str) -> Path:
+    return train(output, [table, "--text-from", encoder], f"{JOINING} {options}", model)
+
+
+def sentiment(data: Path, work: Path) -> dict[str, Path]:
+    english, encoder = spoken_adapter(data, work), multilingual_adapter(data, work)
+    output = work / "sentiment-multilingual.safetensors"
+    table = sampled_table(data, output.with_suffix(".csv"), MULTILINGUAL_SENTIMENT_WORDS, sentiment_row, english=False)
+    return {"sentiment": english, output.stem: joined(output, english, encoder, table, JOINED_SENTIMENT)}
+
+
+def emotion(data: Path, work: Path) -> dict[str, Path]:
+    composed, checkpoints = composed_emotion(data, work), {}
+    for name, encoder, shares in (
+        ("emotion", spoken_adapter(data, work), LAST_EMOTION_WORDS),
+        ("emotion-multilingual", multilingual_adapter(data, work), MULTILINGUAL_EMOTION_WORDS),
+    ):
+        table = sampled_table(data, work / f"{name}.csv", shares, emotion_row, english=name == "emotion")
+        checkpoints[name] = joined(work / f"{name}.safetensors", composed, encoder, table, JOINED_EMOTION)
+    return checkpoints
+
+
+def arousal(data: Path, work: Path) -> dict[str, Path]:
+    return {"arousal": train(work / "arousal.safetensors", whole(data, work, AROUSAL_WEIGHTS), AROUSAL)}
 
 
 if __name__ == "__main__":
@@ -155,5 +180,5 @@ if __name__ == "__main__":
     parser.add_argument("--only", choices=models, nargs="+", default=list(models))
     args = parser.parse_args()
     for name in args.only:
-        for checkpoint in models[name](args.data, args.work):
-            shutil.copy(checkpoint, WEIGHTS_DIR)
+        for stem, checkpoint in models[name](args.data, args.work).items():
+            shutil.copy(checkpoint, WEIGHTS_DIR / f"{stem}.safetensors")

@@ -4,14 +4,18 @@ An adapter learns sentiment, with emotion as a side task, so that both models sh
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
+import torch
+
+from r3dg.models.checkpoint import Checkpoint
 from scripts.corpora import train, write_rows
 from scripts.text_corpora import Sentence, sentences
 
-ADAPTER = "--no-text-dropout --keep last --label-range=-3,3 --adapter-rank 16 --epochs 1"
+ADAPTER = "--no-text-dropout --keep last --label-range=-3,3 --adapter-rank 16"
 VALIDATION_ROWS = 150  # of each corpus
 
 MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-mpnet-base-v2"
@@ -19,10 +23,11 @@ RARE_EMOTIONS, RARE_WEIGHT = ("disgust", "fear"), 2.5  # English rows of these c
 
 
 class Stage(NamedTuple):
-    """One epoch of an adapter."""
+    """One training of an adapter."""
 
     options: str
-    weights: dict[str, float]  # how often each corpus's rows come up
+    weights: dict[str, float]  # how often each corpus's rows come up in an epoch
+    epochs: int = 1
     english: bool = True
 
 
@@ -37,15 +42,17 @@ STAGES = {
         "--learning-rate 4e-4 --restyle 0.2 --probe 0.5",
         {"mosi": 4, "dynasent": 0.7, "mosei": 0.08, "goemotions": 0.025, "meld": 0.15, "interviews": 0.5},
     ),
-    # Under the finished voice, face and fusion, mostly on what people said aloud.
+    # Under the finished voice, face and fusion, mostly on what people said aloud. Short epochs let it resume often.
     "spoken": Stage(
-        "--learning-rate 5e-4 --restyle 0.15 --freeze streams,head --alpha 0",
-        {"mosei": 0.6, "mosi": 4, "meld": 0.9, "dynasent": 1.2, "goemotions": 0.12, "interviews": 0.7},
+        "--learning-rate 5e-4 --restyle 0.15 --loss absolute --freeze streams,head --alpha 0",
+        {"mosei": 0.19, "mosi": 1.2, "meld": 0.27, "dynasent": 0.36, "goemotions": 0.036, "interviews": 0.2},
+        epochs=5,
     ),
     "multilingual": Stage(
         f"--learning-rate 8e-4 --restyle 0.05 --loss squared --text-model {MULTILINGUAL_ENCODER} --text-language any",
-        {"brighter": 0.8, "dynasent": 0.8, "mosei": 0.08, "cebab": 0.08, "emobank": 0.08, "meld": 0.08}
-        | {"goemotions": 0.04, "interviews": 1.0},
+        {"brighter": 0.24, "dynasent": 0.24, "mosei": 0.02, "cebab": 0.02, "emobank": 0.02, "meld": 0.02}
+        | {"goemotions": 0.01, "interviews": 0.3},
+        epochs=5,
         english=False,
     ),
 }
@@ -102,4 +109,19 @@ def adapter(data: Path, work: Path, name: str, *options: object, init: Path | No
             if rows:
                 table = write_rows(work / name / f"{part}.csv", list(map(_row_with_side_tasks, rows)))
                 sources += [table, "--weight", f"{table}={share}"]
-    return train(work / f"adapter-{name}.safetensors", [*sources, *options], f"{ADAPTER} {stage.options}", init)
+    settings = f"{ADAPTER} {stage.options} --epochs {stage.epochs}"
+    return train(work / f"adapter-{name}.safetensors", [*sources, *options], settings, init)
+
+
+def with_lower_rank(source: Path, rank: int) -> Path:
+    """A smaller copy, in which each of the adapter's updates keeps only its largest singular values."""
+    checkpoint = Checkpoint.open(source)
+    weights = {f"{part}.{name}": value for part in ("text", "r3dg") for name, value in checkpoint.weights(part).items()}
+    for down in [name for name in weights if "lora_A" in name]:
+        up = down.replace("lora_A", "lora_B")
+        left, strengths, right = torch.linalg.svd(weights[up] @ weights[down], full_matrices=False)
+        scale = strengths[:rank].sqrt()
+        weights[up], weights[down] = left[:, :rank] * scale, scale[:, None] * right[:rank]
+    output = source.with_stem(f"{source.stem}-rank-{rank}")
+    replace(checkpoint, path=output, config=replace(checkpoint.config, adapter_rank=rank)).write(weights)
+    return output

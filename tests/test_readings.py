@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pandas
 import pytest
+import torch
 from conftest import BAD, EXAMPLE, GOOD, TINY
 
 import r3dg
@@ -216,6 +217,17 @@ def test_caution_ignores_small_moves_and_keeps_large_ones(tmp_path, voices, smal
     full = move(0)
     assert full > 0.5
     assert [move(full / ratio) for ratio in (0.99, 1.25, 1.6)] == pytest.approx([0, full / 2, full], abs=0.01)
+
+
+def test_only_an_expressive_voice_lets_a_smile_change_an_emotion():
+    model = Checkpoint.open("emotion").r3dg()
+
+    def logits(**shares):
+        return torch.tensor([[shares.get(name, 0.001) for name in model.config.classes]]).log()
+
+    words, smiling = logits(sad=0.5, anger=0.5), logits(happy=1)
+    assert torch.equal(model.with_caution(smiling, words, without_face=logits(neutral=1)), words)
+    assert torch.allclose(model.with_caution(smiling, words, without_face=logits(happy=0.6, neutral=0.4)), smiling)
 
 
 def test_a_reading_that_the_data_cannot_teach_is_refused(tmp_path):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from r3dg.models.compose import NEUTRAL
 from r3dg.models.config import MODALITIES, ModelConfig
 from r3dg.models.layers import Encode, Fuse, Rank, retrieve
 
@@ -148,10 +149,17 @@ class R3DG(nn.Module):
         """
         fused_move, voice_move = self.move(words, fused), self.move(words, without_face)
         is_same_way = (fused_move * voice_move).sum(dim=-1, keepdim=True) > 0
-        distance = torch.minimum(*(move.abs().sum(dim=-1, keepdim=True) for move in (fused_move, voice_move)))
+        distance = torch.minimum(self.distance(fused_move), self.distance(voice_move))
         trust = ((distance / self.config.caution - 1) / (FULL_TRUST - 1)).clamp(0, 1) * is_same_way
         return words + trust * (fused - words)
 
     def move(self, before: Tensor, after: Tensor) -> Tensor:
-        """Its absolute values add up to the change of the score, or to the probability that goes to other classes."""
-        return (after.softmax(dim=-1) - before.softmax(dim=-1)) / 2 if self.config.classes else after - before
+        """The change of the score, or of each class's probability."""
+        return after.softmax(dim=-1) - before.softmax(dim=-1) if self.config.classes else after - before
+
+    def distance(self, move: Tensor) -> Tensor:
+        """In points, or in the probability that classes gain. What neutral gains comes from a calm voice."""
+        if not self.config.classes:
+            return move.abs()
+        expressive = [index for index, name in enumerate(self.config.classes) if name != NEUTRAL]
+        return torch.stack([move[:, index] for index in expressive], dim=-1).clamp(min=0).sum(dim=-1, keepdim=True)

@@ -19,7 +19,7 @@ STAGE_VERSIONS = {
     "feeds": 1,
     "voiceprints": 1,
     "utterances": 8,
-    "scores": 5,
+    "scores": 6,
 }
 # The stages that a model learns from, each with its oldest version whose results serve as well as today's.
 OLDEST_FITTING_VERSIONS = {"audio": 1, "tracks": 1, "faces": 1}

@@ -10,7 +10,7 @@ from r3dg.runtime import gpu, machine
 from r3dg.runtime.settings import check_choice
 
 Precision = Literal["auto", "float32"]
-EXPORT_VERSION = 5  # raise it when any exported module, or the export itself, changes
+EXPORT_VERSION = 6  # raise it when any exported module, or the export itself, changes
 LANES_PER_WORKER, FEWEST_LANES, MOST_LANES = 8, 32, 128
 FULL_BATCHES_BYTES, MOST_SHARE = 15e9, 0.35  # what all networks took at their largest batches, on an H100
 
