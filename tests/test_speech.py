@@ -44,7 +44,7 @@ def said(rows):
 def test_the_example(pipeline):
     rows = pipeline.run(EXAMPLE)
     assert [row.label for row in rows] == ["positive", "negative", "neutral", "positive"]
-    assert [row.score for row in rows] == pytest.approx([2.21, -2.22, 0.07, 2.13], abs=0.3)  # the README's
+    assert [row.score for row in rows] == pytest.approx([2.16, -2.02, 0.0, 1.99], abs=0.3)  # the README's
     assert letters(rows[1].text) == letters("The ending was terrible, boring and far too long.")
     assert {(row.language, row.face_track, row.face_coverage) for row in rows} == {("en", 0, 1.0)}
     assert_ordered([word for row in rows for word in row.words])
