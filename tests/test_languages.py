@@ -102,7 +102,7 @@ def test_without_the_larger_models_a_run_goes_on_and_keeps_nothing(out_of_reach,
     with r3dg.Pipeline(**options) as offline:
         first, again = offline.run(clip), offline.run(clip)
     assert (first[0].score, "unsupported_language" in first[0].flags, bool(first[0].text)) == (None, True, True)
-    assert [ENCODER in note or OTHER_WHISPER in note for note in again.recordings[0].notes] == [True, True]
+    assert [ENCODER in note and OTHER_WHISPER in note for note in again.recordings[0].notes] == [True]
     assert sorted(out_of_reach) == sorted([ENCODER, OTHER_WHISPER])
     with pytest.raises(ModelError, match="use --other-whisper same"):
         Storing(tmp_path, Recipe().pinned(), Options(cache=False)).consume(Job(clip, listening=Listening("de")))
