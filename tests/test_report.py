@@ -369,7 +369,8 @@ def test_labels_that_an_older_page_kept_are_offered(page, to_label, tmp_path):
 
 
 def test_the_page_of_findings_shows_users_text_as_text(page, recording, results, tmp_path):
-    rows = tuple(replace(row, text=f"{HOSTILE}.", speaker=f"${HOSTILE}$", words=()) for row in recording.utterances)
+    as_if_said = {"text": f"{HOSTILE}.", "speaker": f"${HOSTILE}$", "words": (), "made_from": ""}
+    rows = tuple(replace(row, **as_if_said) for row in recording.utterances)
     r3dg.summary(rows).save(path := tmp_path / "findings.html")
     page.goto(path.as_uri())
     expect(page.locator("blockquote .said").first).to_have_text(f"{HOSTILE}.")
