@@ -91,6 +91,8 @@ def test_a_table_is_run_with_the_models_that_made_it(tmp_path):
     own = Path(shutil.copy(Checkpoint.open("arousal").path, tmp_path / "mine.safetensors"))
     r3dg.run(EXAMPLE, [own, "emotion"]).save(table := tmp_path / "scores.csv")
     assert list(r3dg.run(table)[0].scores) == ["mine", "emotion"]
+    r3dg.run(EXAMPLE, "arousal").save(of_the_original := tmp_path / "bundled.csv")
+    assert list(r3dg.run(of_the_original)[0].scores) == ["arousal"]
     own.unlink()
     with pytest.raises(r3dg.UsageError, match="the model mine, which is not where it was"):
         r3dg.run(table)

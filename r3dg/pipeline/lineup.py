@@ -12,6 +12,7 @@ from r3dg.formats.tables import TABLE_SUFFIXES
 from r3dg.models.checkpoint import Checkpoint
 from r3dg.pipeline.recipe import Recipe
 from r3dg.records import BUNDLED_MODELS, ROW_FIELDS
+from r3dg.runtime.files import digest
 
 Models = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
@@ -37,7 +38,7 @@ def models_that_made(inputs: object) -> list[str | Path]:
     models: dict[str, str | Path] = {}
     for table in (one for one in tables if one.suffix.lower() in TABLE_SUFFIXES and one.is_file()):
         for name, short_digest in models_named_in(table).items():
-            own = last_seen(short_digest)
+            own = last_seen(digest(name, short_digest))
             if own and not Checkpoint.open(own).digest.startswith(short_digest):
                 raise UsageError(f"{table} was scored by {own}, which has changed since. Give --model.")
             if not own and name not in BUNDLED_MODELS:
@@ -46,11 +47,11 @@ def models_that_made(inputs: object) -> list[str | Path]:
     return list(models.values()) or ["sentiment"]
 
 
-def remember_own(checkpoints: Iterable[Checkpoint]) -> None:
-    """So that their results can be run again without naming them."""
-    for checkpoint in checkpoints:
+def remember_own(checkpoints: Mapping[str, Checkpoint]) -> None:
+    """So that their results can be run again without naming them. A copy under another name is another model."""
+    for name, checkpoint in checkpoints.items():
         if not checkpoint.bundled:
-            remember(checkpoint.digest[:SHORT_DIGEST], checkpoint.path)
+            remember(digest(name, checkpoint.digest[:SHORT_DIGEST]), checkpoint.path)
 
 
 def shared_recipe(checkpoints: Mapping[str, Checkpoint]) -> Recipe:

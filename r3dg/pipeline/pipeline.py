@@ -41,7 +41,7 @@ class Pipeline:
         self, model: Models = "sentiment", *, details: bool = False, ray_address: str | None = None, **settings: Any
     ) -> None:
         self.checkpoints = open_models(model)
-        remember_own(self.checkpoints.values())
+        remember_own(self.checkpoints)
         own = shared_recipe(self.checkpoints)
         recipe, options, self._listening = split_settings(settings, own)
         own.check_fits(recipe, f"the model {next(iter(self.checkpoints))}")
