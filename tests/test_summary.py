@@ -192,6 +192,13 @@ def test_rows_of_other_models_are_refused_and_those_of_other_versions_named(edit
         r3dg.summary([first, edited("b.csv", made_by="r3dg-pipeline 0.3.0; sentiment bbbb; recipe cccc")])
 
 
+def test_a_row_of_totals_is_not_counted_as_an_utterance(tmp_path):
+    rows = read_rows(ROOT / "tests" / "stored" / "results-2.csv")
+    totals = dict.fromkeys(rows[0], "") | {"video": "Total", "start": "24.2", "end": "34.2", "sentiment": "1.1"}
+    with pytest.raises(r3dg.DataError, match=r"line 6: .* row of totals"):
+        r3dg.summary(write_rows(tmp_path / "scores.csv", [*rows, totals]))
+
+
 def test_a_summary_does_not_replace_its_results(edited):
     with pytest.raises(r3dg.UsageError, match="is an input"):
         r3dg.summary(table := edited()).save(table)

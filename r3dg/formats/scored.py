@@ -128,6 +128,8 @@ def _from_cells(row: Row, index: int, columns: Cells) -> Utterance:
     if start is None or end is None or end < start:
         raise row.error("start and end must be filled in, and in order")
     scores = _scores(row)
+    if scores and MADE_BY in row.cells and not (row[MADE_BY] or row["text"]):
+        raise row.error(f"it has a score, but no text and no {MADE_BY}. If it is a row of totals, delete it")
     if _parsed(row["scores"]):
         scores = as_typed(row, scores)
     else:
