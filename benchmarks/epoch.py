@@ -17,10 +17,10 @@ import torch.nn.functional as F
 from torch.utils.data import DataLoader
 
 from r3dg.models import layers
-from r3dg.models.losses import targets_of
 from r3dg.models.r3dg import R3DG
 from r3dg.models.samples import Sample, model_inputs
 from r3dg.runtime.compute import Compute
+from r3dg.training.losses import targets_of
 from r3dg.training.plan import Plan
 
 EPOCHS, RUNS = 4, 3

@@ -17,9 +17,9 @@ from benchmarks.common import clips_of, frames_of, mosi, run_parts, share, show,
 from benchmarks.readings import OLDEST_CHILD, PLAIN_WORDS, rows_of, samples_of
 from r3dg.extractors import degrade
 from r3dg.models.checkpoint import Checkpoint
-from r3dg.models.compose import NEUTRAL_BAND
 from r3dg.models.config import STREAMS
 from r3dg.models.samples import Sample
+from r3dg.records import NEUTRAL_BAND
 from r3dg.runtime import gpu
 from r3dg.runtime.compute import Compute
 from r3dg.training.evaluation import Evaluation, predict

@@ -16,11 +16,11 @@ from scipy.optimize import linear_sum_assignment
 import r3dg
 from benchmarks.common import fitted, frames_of, run_parts, share, sound_of
 from benchmarks.conversations import Talk, clips_by_speaker, talk
+from r3dg.engine.cache import Cache
+from r3dg.engine.jobs import Job, JobOptions
+from r3dg.engine.options import Options
 from r3dg.extractors.voice.voiceprints import VOICE_MODEL
-from r3dg.pipeline.cache import Cache
 from r3dg.pipeline.extractors import Extractors
-from r3dg.pipeline.jobs import Job, Listening
-from r3dg.pipeline.options import Options
 from r3dg.pipeline.recipe import Recipe
 from r3dg.pipeline.speakers import Cast, find_casts
 from r3dg.pipeline.stages import Stages
@@ -44,7 +44,7 @@ def extractors(data: Path) -> Extractors:
 
 def cast_of(data: Path, path: Path, **options: object) -> Cast:
     """The voices alone, which takes a tenth of a whole run."""
-    job, store, compute = Job(path, listening=Listening(**options)), Cache(), Compute.choose()
+    job, store, compute = Job(path, listening=JobOptions(**options)), Cache(), Compute.choose()
     with (
         closing(Stages(job, store.content(path), Recipe().pinned(), extractors(data), compute, store)) as stages,
         closing(Threads(compute.workers, compute.workers)) as threads,

@@ -16,6 +16,8 @@ import numpy as np
 import torch
 
 from benchmarks.common import joined_video, parser
+from r3dg.api.scoring import Scoring
+from r3dg.engine.options import Options
 from r3dg.extractors.decode.frames import FrameReader
 from r3dg.extractors.decode.media import probe
 from r3dg.extractors.decode.sound import read_sound
@@ -29,9 +31,7 @@ from r3dg.extractors.speech.words import Request, join_words, split_words
 from r3dg.extractors.timing import STEP_RATE, step_count, ticks
 from r3dg.models.checkpoint import Checkpoint
 from r3dg.models.samples import Sample
-from r3dg.pipeline.options import Options
 from r3dg.pipeline.recipe import Recipe
-from r3dg.pipeline.scoring import Scoring
 from r3dg.pipeline.stages import PHRASE_SECONDS
 from r3dg.pipeline.utterances import MARGIN_SECONDS
 from r3dg.pipeline.windows import Excerpt

@@ -11,8 +11,8 @@ import numpy as np
 from sklearn.metrics import f1_score
 
 from benchmarks.common import run_parts, scorer, share, verdicts
-from r3dg.models.compose import NEUTRAL, mood
 from r3dg.models.samples import Sample
+from r3dg.records import NEUTRAL, polarity_of
 from scripts.text_corpora import Sentence, sentences
 
 EUROPEAN = ("de", "es", "fr", "it", "pt")
@@ -24,7 +24,7 @@ def predicted(model: str, rows: Sequence[Sentence]) -> np.ndarray:
 
 
 def polarities(rows: Sequence[Sentence]) -> np.ndarray:
-    return np.array([mood(float(score)) for score in predicted("sentiment", rows)])
+    return np.array([polarity_of(float(score)) for score in predicted("sentiment", rows)])
 
 
 def grouped(rows: Sequence[Sentence], field: str) -> dict[str, list[Sentence]]:

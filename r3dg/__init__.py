@@ -15,6 +15,9 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read when ONNX Runtime lo
 os.environ.setdefault("OPENCV_LOG_LEVEL", "ERROR")  # OpenCV 5 warns of its new engine whenever YuNet is loaded
 
 if TYPE_CHECKING:
+    from r3dg.api.pipeline import Pipeline, run
+    from r3dg.api.results import Results
+    from r3dg.api.summary import Summary, summary
     from r3dg.datasets.agreement import agreement
     from r3dg.datasets.build import extract
     from r3dg.datasets.export import export
@@ -23,9 +26,6 @@ if TYPE_CHECKING:
     from r3dg.datasets.store import Dataset
     from r3dg.datasets.torch_dataset import UtteranceDataset, collate
     from r3dg.errors import DataError, InternalError, MediaError, ModelError, R3DGError, UsageError
-    from r3dg.pipeline.pipeline import Pipeline, run
-    from r3dg.pipeline.results import Results
-    from r3dg.pipeline.summary import Summary, summary
     from r3dg.records import Reading, Recording, Score, Utterance, Word
     from r3dg.training.ablation import ablate
     from r3dg.training.comparison import compare
@@ -41,7 +41,7 @@ _MODULES = {
     "datasets.sheets": ("read_sheet", "write_sheet"),
     "datasets.labelling": ("write_page",),
     "datasets.agreement": ("agreement",),
-    "pipeline.summary": ("Summary", "summary"),
+    "api.summary": ("Summary", "summary"),
     "training.comparison": ("compare",),
     "training.info": ("info",),
     "datasets.export": ("export",),
@@ -49,9 +49,9 @@ _MODULES = {
     "training.evaluation": ("evaluate",),
     "datasets.build": ("extract",),
     "training.train": ("train",),
-    "pipeline.pipeline": ("Pipeline", "run"),
+    "api.pipeline": ("Pipeline", "run"),
     "records": ("Reading", "Recording", "Score", "Utterance", "Word"),
-    "pipeline.results": ("Results",),
+    "api.results": ("Results",),
 }
 __all__ = [
     "DataError", "Dataset", "InternalError", "MediaError", "ModelError", "Pipeline", "R3DGError", "Reading",

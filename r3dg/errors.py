@@ -27,14 +27,14 @@ class InternalError(R3DGError):
     """A fault of this program or of the machine. Nothing is wrong with the input."""
 
 
-class Mishap(Exception):
+class RecordingFault(Exception):
     """An error of ours that only one recording is known to meet. One odd file must not end a night's batch."""
 
 
-def fault_of(error: Exception) -> InternalError | Mishap:
+def fault_of(error: Exception) -> InternalError | RecordingFault:
     """What to raise for an error that nobody raised on purpose, while a recording is worked on."""
     meets_every_file = is_out_of_memory(error) or isinstance(error, ImportError)
-    return internal(error) if meets_every_file else Mishap(str(internal(error)))
+    return internal(error) if meets_every_file else RecordingFault(str(internal(error)))
 
 
 def internal(error: BaseException) -> InternalError:

@@ -39,11 +39,23 @@ SERIOUS_FLAGS = (
 )
 BUNDLED_MODELS = ("sentiment", "emotion", "arousal")
 PARTS = {"text": "words", "audio": "voice", "face": "face"}  # what a row calls each modality
-POLARITIES = ("positive", "neutral", "negative")  # what a score is called: above 0.5, in between, and below -0.5
+NEUTRAL = "neutral"
+NEUTRAL_BAND = 0.5  # scores that round to 0
+POLARITIES = ("positive", NEUTRAL, "negative")  # what a score is called: above that band, in it, and below it
 AROUSAL_LEVELS = ("animated", "ordinary", "subdued")
 UNKNOWN_LANGUAGE = "und"  # ISO 639's code for it
 BLEEP = "[bleep]"  # in a transcript, a word that was censored
 SPOKEN_TEXT = "spoken_text"  # under --translate, the column that keeps the words as they were said
+
+
+def polarity_of(label: float | str | None, names: tuple[str, str, str] = POLARITIES) -> str:
+    """What a score is called. A class is called by its own name."""
+    if not isinstance(label, float):
+        return str(label)
+    high, middle, low = names
+    if abs(label) <= NEUTRAL_BAND:
+        return middle
+    return high if label > 0 else low
 
 
 def language_code(name: str) -> str:

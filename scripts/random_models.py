@@ -11,9 +11,9 @@ from tokenizers import Tokenizer, models, pre_tokenizers, processors
 from r3dg.extractors.speech.whisper_vocabulary import Vocabulary
 from r3dg.models.checkpoint import Checkpoint
 from r3dg.models.config import ModelConfig
-from r3dg.models.trainable import Trainable
 from r3dg.pipeline.recipe import Recipe
 from r3dg.runtime.compute import Compute
+from r3dg.training.trainable import Trainable
 
 SMALL = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 64}
 WHISPER_VOCABULARY = Vocabulary(

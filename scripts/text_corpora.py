@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from random import Random
 
-from r3dg.models.augment import restyled
-from r3dg.models.compose import NEUTRAL, mood
+from r3dg.records import NEUTRAL, polarity_of
+from r3dg.training.augment import restyled
 from scripts.corpora import read_rows
 
 SENTENCES = Path(__file__).parent / "sentences"
@@ -63,7 +63,7 @@ def as_whisper_types(text: str, random: Random) -> str:
 def _reviews(name: str) -> Callable[[Path], Iterator[Sentence]]:
     def read(data: Path) -> Iterator[Sentence]:
         for row in read_rows(data / "transcripts" / f"{name}.csv"):
-            yield Sentence(row["text"], row["mode"], float(row["label"]), polarity=mood(float(row["label"])))
+            yield Sentence(row["text"], row["mode"], float(row["label"]), polarity=polarity_of(float(row["label"])))
 
     return read
 
@@ -84,7 +84,7 @@ def _dynasent(data: Path) -> Iterator[Sentence]:
 def _cebab(data: Path) -> Iterator[Sentence]:
     for row in read_rows(data / "words" / "cebab.csv"):
         score = 1.3 * (int(row["stars"]) - 3)
-        yield Sentence(row["text"], row["mode"], score, polarity=mood(score) if score else "")  # 3 is mixed
+        yield Sentence(row["text"], row["mode"], score, polarity=polarity_of(score) if score else "")  # 3 is mixed
 
 
 def _emobank(data: Path) -> Iterator[Sentence]:
@@ -128,7 +128,13 @@ def _interviews(_: Path) -> Iterator[Sentence]:
 def _own_sentence(row: dict[str, str], mode: str) -> Sentence:
     score = float(row["sentiment"])
     return Sentence(
-        row["text"], mode, score, row["emotion"], polarity=mood(score), language=row["language"], kind=row["kind"]
+        row["text"],
+        mode,
+        score,
+        row["emotion"],
+        polarity=polarity_of(score),
+        language=row["language"],
+        kind=row["kind"],
     )
 
 

@@ -12,9 +12,9 @@ import torch
 from conftest import COMMAND, EXAMPLE, ROOT, assert_rows_of_the_readme, letters
 
 import r3dg
+from r3dg.api.scoring import Scoring
 from r3dg.extractors.face.detection import YUNET
 from r3dg.extractors.voice.voiceprints import VOICE_MODEL
-from r3dg.pipeline.scoring import Scoring
 from r3dg.runtime import gpu
 from r3dg.runtime.compute import Compute
 
@@ -102,7 +102,7 @@ def test_if_the_networks_cannot_start_auto_takes_the_cpu_and_cuda_gives_the_caus
     monkeypatch, caplog, clip, bad_clip, consumer, cause
 ):
     expected = list(r3dg.run([clip, bad_clip], device="cpu"))
-    monkeypatch.setattr("r3dg.pipeline.pipeline.Scoring", consumer)
+    monkeypatch.setattr("r3dg.api.pipeline.Scoring", consumer)
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join(map(str, (ROOT, ROOT / "tests"))))
     monkeypatch.setenv("R3DG_BATCHED", "half")
     assert list(r3dg.run([clip, bad_clip], cache=False)) == expected

@@ -11,13 +11,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import r3dg
+from r3dg.api.scoring import Scoring
 from r3dg.datasets.storing import Storing
+from r3dg.engine import cache
+from r3dg.engine.jobs import Job, JobOptions
+from r3dg.engine.options import Options
 from r3dg.models.checkpoint import Checkpoint
-from r3dg.pipeline import cache
-from r3dg.pipeline.jobs import Job, Listening
-from r3dg.pipeline.options import Options
 from r3dg.pipeline.recipe import Recipe
-from r3dg.pipeline.scoring import Scoring
 from r3dg.records import Cut, Passage
 from r3dg.runtime.files import digest
 
@@ -44,10 +44,12 @@ def test_every_setting_changes_a_files_key(clip):
         for f in fields(Recipe)
         if f.name != "text_model"
     ]
-    jobs = [Job(clip, listening=one) for one in (Listening("fr"), Listening(translate=True), Listening(audio_track=1))]
+    jobs = [
+        Job(clip, listening=one) for one in (JobOptions("fr"), JobOptions(translate=True), JobOptions(audio_track=1))
+    ]
     jobs += [
         Job(clip, listening=one)
-        for one in (Listening(speakers=2), Listening(vocabulary=["a"]), Listening(voice={"a": clip}))
+        for one in (JobOptions(speakers=2), JobOptions(vocabulary=["a"]), JobOptions(voice={"a": clip}))
     ]
     jobs += [
         Job(clip, (Cut(),)),

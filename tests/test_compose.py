@@ -10,13 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import r3dg
-from r3dg.models import loop
-from r3dg.models.compose import combined
 from r3dg.models.samples import Sample
-from r3dg.models.timbres import Timbres
 from r3dg.runtime.compute import Compute
+from r3dg.training import loop
+from r3dg.training.compose import combined
 from r3dg.training.plan import Plan
 from r3dg.training.targets import Labels
+from r3dg.training.timbres import Timbres
 
 MOODS = {"neutral": 0, "up": 1, "down": -1}
 

@@ -8,9 +8,9 @@ import pytest
 from conftest import BAD, EXAMPLE, GOOD, letters
 
 import r3dg
+from r3dg.api.inputs import find_entries, to_jobs
+from r3dg.engine.jobs import JobOptions
 from r3dg.models.checkpoint import Checkpoint
-from r3dg.pipeline.inputs import find_entries, to_jobs
-from r3dg.pipeline.jobs import Listening
 from scripts.corpora import read_rows, write_rows
 from scripts.synthetic import speak, write
 
@@ -111,7 +111,7 @@ def test_a_plain_table_has_each_text_once_and_runs_again(scored, pipeline):
 def test_options_apply_to_a_table_of_results(scored, pipeline):
     rows = read_rows(Path("scores.csv"))
     entries = find_entries(saved("named.csv", [rows[0], rows[1] | {"speaker": "Ben"}]))
-    (job,) = to_jobs(entries, Listening(voice={"Ana": EXAMPLE}))
+    (job,) = to_jobs(entries, JobOptions(voice={"Ana": EXAMPLE}))
     assert [cut.speaker for cut in job.cuts] == [None, "Ben"]
     assert {row.language for row in pipeline.run("named.csv", language="de")} == {"de"}
 

@@ -12,11 +12,11 @@ from r3dg.extractors.speech.whisper_batches import TorchBackend
 from r3dg.extractors.voice.wav2vec2 import Wav2Vec2
 from r3dg.models.checkpoint import WEIGHTS_DIR
 from r3dg.models.config import ModelConfig, TrainConfig
-from r3dg.models.loop import fit
 from r3dg.models.samples import Sample
 from r3dg.models.scorer import Scorer
 from r3dg.runtime.batching import Batcher
 from r3dg.runtime.compute import Compute, training_dtype
+from r3dg.training.loop import fit
 from scripts import random_models
 
 pytestmark = [

@@ -17,13 +17,13 @@ from r3dg.extractors.speech.whisper_vocabulary import Vocabulary
 from r3dg.extractors.voice.wav2vec2 import Wav2Vec2
 from r3dg.models.checkpoint import WEIGHTS_DIR, Checkpoint
 from r3dg.models.config import ModelConfig, TrainConfig
-from r3dg.models.loop import fit
 from r3dg.models.samples import Sample
 from r3dg.models.scorer import Scorer
 from r3dg.pipeline.recipe import WAV2VEC2
 from r3dg.runtime import conversions, hub, programs
 from r3dg.runtime.batching import Batcher
 from r3dg.runtime.compute import Compute
+from r3dg.training.loop import fit
 from scripts import random_models
 
 pytestmark = pytest.mark.skipif(not torch.backends.cuda.is_built(), reason="needs PyTorch's CUDA build, but no GPU")

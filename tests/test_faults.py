@@ -12,8 +12,8 @@ import pytest
 from conftest import ROOT
 
 import r3dg
-from r3dg.pipeline.executors import pool
-from r3dg.pipeline.scoring import Scoring
+from r3dg.api.scoring import Scoring
+from r3dg.engine import pool
 from r3dg.runtime import gpu
 from r3dg.runtime.batching import Batcher
 
@@ -58,7 +58,7 @@ class Faulty(Scoring):
 
 @pytest.fixture
 def files(tmp_path, monkeypatch, clip):
-    monkeypatch.setattr("r3dg.pipeline.pipeline.Scoring", Faulty)
+    monkeypatch.setattr("r3dg.api.pipeline.Scoring", Faulty)
     monkeypatch.setattr(pool, "HANG_SECONDS", 1)
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join(map(str, (ROOT, ROOT / "tests"))))
     return lambda *names: [shutil.copy(clip, tmp_path / f"{name}.mp4") for name in names]

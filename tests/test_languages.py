@@ -12,12 +12,12 @@ from conftest import BAD, COMMAND, EXAMPLE, GOOD, letters
 import r3dg
 from benchmarks.common import sound_of, word_error_rate
 from r3dg.datasets.storing import Storing
+from r3dg.engine.jobs import Job, JobOptions
+from r3dg.engine.options import Options
 from r3dg.errors import ModelError
 from r3dg.extractors.speech.whisper import Whisper
 from r3dg.extractors.speech.words import Transcript
 from r3dg.models.checkpoint import Checkpoint
-from r3dg.pipeline.jobs import Job, Listening
-from r3dg.pipeline.options import Options
 from r3dg.pipeline.recipe import Recipe
 from r3dg.runtime import hub
 from r3dg.runtime.shared_lock import SharedLock
@@ -105,7 +105,7 @@ def test_without_the_larger_models_a_run_goes_on_and_keeps_nothing(out_of_reach,
     assert [ENCODER in note and OTHER_WHISPER in note for note in again.recordings[0].notes] == [True]
     assert sorted(out_of_reach) == sorted([ENCODER, OTHER_WHISPER])
     with pytest.raises(ModelError, match="use --other-whisper same"):
-        Storing(tmp_path, Recipe().pinned(), Options(cache=False)).consume(Job(clip, listening=Listening("de")))
+        Storing(tmp_path, Recipe().pinned(), Options(cache=False)).consume(Job(clip, listening=JobOptions("de")))
 
     monkeypatch.undo()
     with r3dg.Pipeline(**options) as online:

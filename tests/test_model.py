@@ -17,8 +17,8 @@ from r3dg.models.layers import Rank, retrieve
 from r3dg.models.r3dg import R3DG
 from r3dg.models.samples import Sample, model_inputs
 from r3dg.models.tokens import Tokens
-from r3dg.models.trainable import Trainable
 from r3dg.runtime.compute import Compute
+from r3dg.training.trainable import Trainable
 
 SMALL = {"audio_dim": 6, "face_dim": 4, "text_dim": 5, "width": 16, "heads": 2, "fusion_width": 32}
 

@@ -17,10 +17,10 @@ from r3dg.formats.transcripts.tiers import read_eaf, read_textgrid
 from r3dg.models.checkpoint import Checkpoint, Start
 from r3dg.models.samples import Sample
 from r3dg.models.scorer import Scorer
-from r3dg.models.trainable import Trainable
-from r3dg.pipeline.verdict import disagree
+from r3dg.pipeline.scoring import disagree
 from r3dg.runtime import network
 from r3dg.runtime.compute import Compute
+from r3dg.training.trainable import Trainable
 from scripts.corpora import clips, write_rows
 from scripts.synthetic import silence, write
 

@@ -8,9 +8,9 @@ import torch
 
 from r3dg.models.config import PRESETS, ModelConfig
 from r3dg.models.layers import Rank
-from r3dg.models.loop import _batches
 from r3dg.models.r3dg import R3DG
 from r3dg.models.samples import Sample, model_inputs
+from r3dg.training.loop import _batches
 
 HEADS = 16
 

@@ -16,11 +16,11 @@ from conftest import EXAMPLE, ROOT
 
 import r3dg
 from benchmarks.common import sound_of
+from r3dg.engine.cache import Cache, unpack
 from r3dg.extractors import degrade
 from r3dg.extractors.decode.media import probe
 from r3dg.extractors.decode.sound import read_channels
 from r3dg.extractors.voice import voiceprints
-from r3dg.pipeline.cache import Cache, unpack
 from r3dg.pipeline.recipe import STAGE_VERSIONS, Recipe
 from r3dg.pipeline.stages import Stages
 from scripts.synthetic import RATE, write

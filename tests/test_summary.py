@@ -11,8 +11,8 @@ from conftest import ROOT
 from scipy import stats
 
 import r3dg
+from r3dg.engine.jobs import JobOptions
 from r3dg.formats.findings import students_t
-from r3dg.pipeline.jobs import Listening
 from scripts.corpora import read_rows, write_rows
 
 
@@ -232,7 +232,7 @@ def test_a_workbook_with_formats_far_below_its_rows(tmp_path):
 
 
 def test_options_as_python_users_give_them():
-    assert Listening(only=None, voice=None, vocabulary=None) == Listening()
+    assert JobOptions(only=None, voice=None, vocabulary=None) == JobOptions()
     with pytest.raises(r3dg.UsageError, match="speakers must be a whole number or None, not '2'"):
         r3dg.Pipeline(speakers="2")
 

@@ -12,10 +12,10 @@ from conftest import TINY
 from safetensors.numpy import load_file, save_file
 
 import r3dg
-from r3dg.models import loop
 from r3dg.models.checkpoint import Checkpoint
 from r3dg.models.samples import Sample
 from r3dg.runtime.compute import Compute
+from r3dg.training import loop
 from r3dg.training.evaluation import _controlled
 from r3dg.training.plan import Plan
 from r3dg.training.seen import choose

@@ -6,9 +6,9 @@ from typing import Any
 import click
 
 from r3dg.cli import options, printing
+from r3dg.engine.cache import Cache
 from r3dg.errors import ModelError
 from r3dg.models.checkpoint import Checkpoint
-from r3dg.pipeline.cache import Cache
 from r3dg.records import BUNDLED_MODELS
 
 
@@ -58,8 +58,8 @@ def clear(cache_dir: Path | None) -> None:
 @options.as_json
 def doctor(fetch: bool, multilingual: bool, models: tuple[str, ...], as_json: bool, **settings: Any) -> None:
     """Show the device, precision, models and cache that a run would use, and verify the converted models."""
-    from r3dg.pipeline import doctor
-    from r3dg.pipeline.options import Options
+    from r3dg.api import doctor
+    from r3dg.engine.options import Options
     from r3dg.runtime.compute import Compute
     from r3dg.runtime.downloads import OTHER_SOURCES
 

@@ -53,8 +53,8 @@ def run(
       r3dg-pipeline run recordings/ -o scores.csv
       r3dg-pipeline run scores.csv -o corrected.csv
     """
-    from r3dg.pipeline.lineup import models_that_made
-    from r3dg.pipeline.pipeline import Pipeline
+    from r3dg.api.model_choice import models_that_made
+    from r3dg.api.pipeline import Pipeline
 
     details = (format or Path(output or "").suffix.lower()[1:]) == "html"
     tally = Tally()

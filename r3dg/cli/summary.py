@@ -13,7 +13,7 @@ from r3dg.runtime import progress
 from r3dg.runtime.outputs import check_outputs
 
 if TYPE_CHECKING:
-    from r3dg.pipeline.summary import Summary
+    from r3dg.api.summary import Summary
 
 
 @click.command()
@@ -41,7 +41,7 @@ def summary(sources: tuple[Path, ...], output: Path | None, as_json: bool, **set
             raise UsageError("--by, --every, --quotes and -o go with a file of results, and not with a dataset.")
         (printing.as_json if as_json else printing.outline)(Dataset(sources[0]).summary())
         return
-    from r3dg.pipeline.summary import summary as sum_up
+    from r3dg.api.summary import summary as sum_up
 
     check_outputs(filter(None, [output]), sources)
     found = sum_up(sources, **options.given(settings))

@@ -10,18 +10,18 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from r3dg.api.inputs import Inputs, find_entries, to_jobs
 from r3dg.datasets import shards
 from r3dg.datasets.labels import LOCK, followed, label_key, numeric_labels, read_added, write_added
 from r3dg.datasets.splits import fill_modes, groups_of
 from r3dg.datasets.store import BRIEF_COLUMNS, HEADER, MANIFEST, Dataset, read_recipe, write_header, write_manifest
 from r3dg.datasets.storing import Storing
+from r3dg.engine.cache import Cache
+from r3dg.engine.jobs import Job, Outcome
+from r3dg.engine.options import SegmentMode, split_settings
+from r3dg.engine.pool import Pool
 from r3dg.errors import DataError, UsageError
 from r3dg.formats.corpora import Entry
-from r3dg.pipeline.cache import Cache
-from r3dg.pipeline.executors.pool import Pool
-from r3dg.pipeline.inputs import Inputs, find_entries, to_jobs
-from r3dg.pipeline.jobs import Job, Outcome
-from r3dg.pipeline.options import SegmentMode, split_settings
 from r3dg.pipeline.recipe import Recipe
 from r3dg.records import Recording, Word, confidence, is_numbered
 from r3dg.runtime import progress

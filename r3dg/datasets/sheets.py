@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from filelock import FileLock
 
+from r3dg.api.inputs import Inputs, as_paths
 from r3dg.datasets.annotators import Annotators
 from r3dg.datasets.labels import (
     LOCK,
@@ -27,7 +28,6 @@ from r3dg.datasets.splits import fill_modes, groups_of
 from r3dg.datasets.store import Dataset, write_manifest
 from r3dg.errors import UsageError
 from r3dg.formats.tables import Row, read_labels, read_table, tidy, write_rows
-from r3dg.pipeline.inputs import Inputs, as_paths
 from r3dg.records import is_numbered
 from r3dg.runtime import progress
 from r3dg.runtime.files import is_stream

@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from r3dg.datasets import shards
+from r3dg.engine.consumer import Consumer, facts_of, recording_of
+from r3dg.engine.jobs import Job, Outcome
+from r3dg.engine.options import Options
 from r3dg.errors import ModelError
 from r3dg.extractors.face.detection import NO_DETECTOR
-from r3dg.pipeline.consumer import Consumer, facts_of, recording_of
-from r3dg.pipeline.jobs import Job, Outcome
-from r3dg.pipeline.options import Options
 from r3dg.pipeline.recipe import Recipe
 
 

@@ -15,8 +15,7 @@ from matplotlib.ticker import FuncFormatter
 from r3dg.formats.display import clock
 from r3dg.formats.findings import SCALE_LIMIT, Line
 from r3dg.formats.plots import BLUE, ORANGE, Plot
-from r3dg.models.compose import NEUTRAL_BAND
-from r3dg.records import Utterance
+from r3dg.records import NEUTRAL_BAND, Utterance
 from r3dg.runtime.progress import printable
 
 WIDTH_INCHES, LONGEST_NAME = 8, 42

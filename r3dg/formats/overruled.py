@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from r3dg.formats.findings import SCALE_LIMIT
 from r3dg.formats.tables import Row, column_name
-from r3dg.models.compose import mood
-from r3dg.records import AROUSAL_LEVELS, POLARITIES, Score, Typed
+from r3dg.records import AROUSAL_LEVELS, POLARITIES, Score, Typed, polarity_of
 
 BUNDLED_SCALES = ("sentiment", "arousal")
 ROUNDING = 0.0051  # a spreadsheet may save a number as it shows it, with two decimals
@@ -66,7 +65,7 @@ def of_plain_cells(row: Row, models: Sequence[str]) -> dict[str, Score]:
 
 
 def _numeric(value: float, *, is_arousal: bool) -> Score:
-    return Score(value, mood(value, AROUSAL_LEVELS if is_arousal else POLARITIES))
+    return Score(value, polarity_of(value, AROUSAL_LEVELS if is_arousal else POLARITIES))
 
 
 def _overruled(row: Row, column: str, model: str, score: Score) -> Score | None:

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from r3dg.models.compose import NEUTRAL
 from r3dg.models.config import MODALITIES, ModelConfig
 from r3dg.models.layers import Encode, Fuse, Rank, retrieve
+from r3dg.records import NEUTRAL
 
 FULL_TRUST = 1.5  # from this many times --caution, a move by the voice and the face counts in full
 

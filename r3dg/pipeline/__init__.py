@@ -1,1 +1,1 @@
-"""One recording to rows. Start at `analyse`."""
+"""The method: one recording to scored utterances. Start at `analyse`."""

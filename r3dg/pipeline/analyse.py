@@ -5,13 +5,13 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain
 
+from r3dg.engine.jobs import Job
 from r3dg.pipeline.assemble import assemble
 from r3dg.pipeline.cuts import GivenCuts, from_the_best_feed, with_text
 from r3dg.pipeline.extractors import Extractors
 from r3dg.pipeline.features import Features
 from r3dg.pipeline.feeds import feeds_of
 from r3dg.pipeline.free_text import only_speech
-from r3dg.pipeline.jobs import Job
 from r3dg.pipeline.speakers import Cast, Names, find_casts
 from r3dg.pipeline.stages import Stages
 from r3dg.pipeline.talkers import Talker, with_talkers

@@ -6,12 +6,12 @@ from itertools import groupby
 
 import numpy as np
 
+from r3dg.engine.jobs import JobOptions
 from r3dg.errors import MediaError
 from r3dg.extractors.speech.alignment import Alphabet
 from r3dg.extractors.speech.words import anchor, join_words
 from r3dg.extractors.timing import Window
 from r3dg.formats.origin import mark
-from r3dg.pipeline.jobs import Listening
 from r3dg.pipeline.speakers import Cast
 from r3dg.pipeline.stages import Stages
 from r3dg.pipeline.turns import heard_apart, is_in_another_language
@@ -41,7 +41,7 @@ class GivenCuts:
         cuts: Sequence[Cut],
         stages: Stages,
         feeds: Sequence[Stages],
-        listening: Listening,
+        listening: JobOptions,
         alphabet: Alphabet | None,
     ) -> None:
         self.cuts, self.stages, self.listening, self.alphabet = cuts, stages, listening, alphabet

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from safetensors.numpy import load_file
 
+from r3dg.engine.cache import Arrays
+from r3dg.engine.options import Options
 from r3dg.extractors.face.detection import YUNET, detector_identity, load_detector
 from r3dg.extractors.voice.voiceprints import VOICE_MODEL, VoicePrinter
 from r3dg.models.checkpoint import WEIGHTS_DIR
-from r3dg.pipeline.cache import Arrays
-from r3dg.pipeline.options import Options
 from r3dg.pipeline.recipe import Recipe
 from r3dg.runtime import hub
 from r3dg.runtime.compute import Compute

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from r3dg.engine.jobs import Job
 from r3dg.errors import MediaError
 from r3dg.extractors.decode.media import Media
 from r3dg.extractors.decode.sound import read_channels, read_sound
 from r3dg.extractors.speech.separation import are_independent, envelopes, in_use
-from r3dg.pipeline.jobs import Job
 from r3dg.pipeline.stages import Stages
 
 LEAST_SPEECH_SECONDS = 0.5  # a track or channel with less has none

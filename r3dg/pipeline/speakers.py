@@ -8,11 +8,11 @@ from itertools import count
 
 import numpy as np
 
+from r3dg.engine.jobs import Job
 from r3dg.errors import MediaError, UsageError
 from r3dg.extractors.voice.clustering import find_voices, unit
 from r3dg.extractors.voice.turns import Voices
 from r3dg.extractors.voice.voiceprints import WIDTH, personal
-from r3dg.pipeline.jobs import Job
 from r3dg.pipeline.stages import Stages
 from r3dg.pipeline.windows import Speaker, spoken_windows, with_progress
 from r3dg.records import Word

@@ -14,6 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from r3dg.engine.cache import Arrays, Cache, pack, unpack
+from r3dg.engine.jobs import Job
 from r3dg.errors import MediaError
 from r3dg.extractors.decode.frames import FrameReaders
 from r3dg.extractors.decode.media import Media, probe
@@ -29,9 +31,7 @@ from r3dg.extractors.speech.words import Request, Transcript
 from r3dg.extractors.timing import SAMPLE_RATE, Span, Window, ticks
 from r3dg.extractors.voice.pieces import pieces
 from r3dg.extractors.voice.voiceprints import WIDTH
-from r3dg.pipeline.cache import Arrays, Cache, pack, unpack
 from r3dg.pipeline.extractors import Extractors
-from r3dg.pipeline.jobs import Job
 from r3dg.pipeline.recipe import STAGE_VERSIONS, Recipe
 from r3dg.runtime import watchdog
 from r3dg.runtime.compute import Compute

@@ -3,10 +3,10 @@
 from dataclasses import replace
 from itertools import groupby
 
+from r3dg.engine.jobs import JobOptions
 from r3dg.extractors.speech.alignment import Alphabet, clarity
 from r3dg.extractors.speech.words import Request
 from r3dg.extractors.timing import Window
-from r3dg.pipeline.jobs import Listening
 from r3dg.pipeline.speakers import Cast
 from r3dg.pipeline.stages import Stages
 from r3dg.pipeline.windows import Observation
@@ -20,7 +20,7 @@ FITTING_CONFIDENCE, FITTING_SHARE = 0.6, 0.5  # of words that were really said, 
 
 
 def turns(
-    seen: Observation, cast: Cast, stages: Stages, listening: Listening, alphabet: Alphabet | None
+    seen: Observation, cast: Cast, stages: Stages, listening: JobOptions, alphabet: Alphabet | None
 ) -> list[Observation]:
     """The same window for each turn, with only that turn's words."""
     found = []
@@ -34,7 +34,7 @@ def turns(
 
 
 def _by_language(
-    seen: Observation, cast: Cast, stages: Stages, listening: Listening, alphabet: Alphabet | None
+    seen: Observation, cast: Cast, stages: Stages, listening: JobOptions, alphabet: Alphabet | None
 ) -> list[Observation]:
     """Whisper hears one language in a window, and drops or translates a turn in another. Those are heard apart."""
     parts = _stretches(seen.window, cast)
@@ -58,7 +58,7 @@ def is_in_another_language(part: Window, seen: Observation, stages: Stages, alph
 
 
 def heard_apart(
-    part: Window, seen: Observation, stages: Stages, listening: Listening, alphabet: Alphabet
+    part: Window, seen: Observation, stages: Stages, listening: JobOptions, alphabet: Alphabet
 ) -> Observation:
     """The window, with the language and the words of this part alone."""
     wants_words = seen.excerpt.wants_words

@@ -6,11 +6,11 @@ from functools import partial
 
 import numpy as np
 
+from r3dg.engine.jobs import JobOptions
 from r3dg.extractors.face.people import People
 from r3dg.extractors.face.talker import Mouths
 from r3dg.extractors.speech.words import Request, Transcript, anchor, join_words, split_words
 from r3dg.extractors.timing import Span, Window
-from r3dg.pipeline.jobs import Listening
 from r3dg.pipeline.stages import Faces, Stages
 from r3dg.records import Passage, Word
 from r3dg.runtime import progress
@@ -70,7 +70,7 @@ def spoken_windows(stages: Stages) -> Iterator[Excerpt]:
     return (Excerpt(window, samples) for window, samples in stages.windows() if window.speech)
 
 
-def first_hearing(stages: Stages, listening: Listening, threads: Threads) -> dict[Window, Transcript]:
+def first_hearing(stages: Stages, listening: JobOptions, threads: Threads) -> dict[Window, Transcript]:
     """Whisper's text for each spoken window, which an untimed text is then held against."""
     languages = Languages(stages, listening)
     return {
@@ -100,7 +100,7 @@ def windows_with_text(
 
 
 def observe(
-    excerpts: Iterable[Excerpt], stages: Stages, listening: Listening, threads: Threads
+    excerpts: Iterable[Excerpt], stages: Stages, listening: JobOptions, threads: Threads
 ) -> Iterator[Observation]:
     """Runs the networks on several windows at once. Languages and people then pass from each window to the next."""
     languages, people = Languages(stages, listening), People()
@@ -124,7 +124,7 @@ def observe(
 class Languages:
     """Windows are transcribed side by side, expecting English, and settled in order."""
 
-    def __init__(self, stages: Stages, listening: Listening) -> None:
+    def __init__(self, stages: Stages, listening: JobOptions) -> None:
         self.stages, self.listening, self.so_far = stages, listening, "en"
 
     def transcribe(self, excerpt: Excerpt, expected: str = "en") -> Transcript:

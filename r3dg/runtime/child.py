@@ -18,7 +18,7 @@ from pathlib import Path
 from threading import Lock, Thread
 from typing import Any
 
-from r3dg.errors import InternalError, Mishap, R3DGError, first_line, internal
+from r3dg.errors import InternalError, R3DGError, RecordingFault, first_line, internal
 from r3dg.runtime import progress
 
 
@@ -124,7 +124,7 @@ def attempt(call: Callable[[], object]) -> object:
     """The call's result, or its error in a form that another process can load and show."""
     try:
         return call()
-    except (R3DGError, Mishap, Died, OSError) as error:
+    except (R3DGError, RecordingFault, Died, OSError) as error:
         return error
     except Exception as error:
         progress.log.debug("%s", traceback.format_exc())

@@ -1,1 +1,1 @@
-"""Experiments: labelled sources, training, evaluation and ablations."""
+"""Learning: labelled sources, the training loop, evaluation and ablations."""

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from r3dg.api.inputs import Inputs, as_paths
 from r3dg.errors import DataError, UsageError
 from r3dg.models.config import ModelConfig
-from r3dg.pipeline.inputs import Inputs, as_paths
 from r3dg.runtime import progress
 from r3dg.runtime.compute import Compute, Precision
 from r3dg.training.evaluation import Evaluation

@@ -12,10 +12,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from r3dg.models.config import ModelConfig
-from r3dg.models.losses import targets_of
 from r3dg.models.samples import Sample
-from r3dg.models.trainable import Trainable
 from r3dg.runtime.compute import Compute
+from r3dg.training.losses import targets_of
+from r3dg.training.trainable import Trainable
 
 PENALTIES = (1e2, 1e1, 1e0, 1e-1, 1e-2, 1e-3)  # validation chooses one
 FUSION_PENALTY = 1e-2  # on straying from equal weights

@@ -7,10 +7,10 @@ from typing import Literal
 
 import numpy as np
 
+from r3dg.api.inputs import Inputs, as_paths
 from r3dg.errors import DataError, UsageError
 from r3dg.models.checkpoint import Checkpoint
 from r3dg.models.metrics import Estimate, with_intervals
-from r3dg.pipeline.inputs import Inputs, as_paths
 from r3dg.runtime import progress
 from r3dg.runtime.compute import Compute, Precision
 from r3dg.runtime.settings import check_choice

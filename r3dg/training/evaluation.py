@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
+from r3dg.api.inputs import Inputs, as_paths
 from r3dg.errors import DataError, UsageError
 from r3dg.extractors.face.encoder import FEATURES
 from r3dg.formats.tables import write_rows
@@ -18,9 +19,8 @@ from r3dg.models.checkpoint import Checkpoint
 from r3dg.models.config import ModelConfig
 from r3dg.models.samples import Sample
 from r3dg.models.scorer import Scorer
-from r3dg.pipeline.inputs import Inputs, as_paths
 from r3dg.pipeline.recipe import Recipe
-from r3dg.pipeline.verdict import DECIMALS, score_range
+from r3dg.pipeline.scoring import DECIMALS, score_range
 from r3dg.runtime import progress
 from r3dg.runtime.compute import Compute, Precision
 from r3dg.runtime.files import is_stream

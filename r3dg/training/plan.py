@@ -5,13 +5,13 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from r3dg.api.inputs import Inputs, as_paths
 from r3dg.datasets.splits import deal
 from r3dg.errors import DataError, UsageError
 from r3dg.models.checkpoint import Checkpoint, Start
 from r3dg.models.config import PRESETS, STREAMS, ModelConfig, TrainConfig
 from r3dg.models.expressions import with_face_input
 from r3dg.models.samples import Sample
-from r3dg.pipeline.inputs import Inputs, as_paths
 from r3dg.pipeline.recipe import Recipe
 from r3dg.records import UNKNOWN_LANGUAGE
 from r3dg.runtime import hub
@@ -22,7 +22,7 @@ from r3dg.training.sources import Labelled, load
 from r3dg.training.targets import Labels, class_name
 
 if TYPE_CHECKING:
-    from r3dg.models.loop import Trained
+    from r3dg.training.loop import Trained
 
 Task = Literal["auto", "sentiment", "emotion", "humour"]
 PRESET_TASKS: dict[str | None, Task] = {"cherma": "emotion", "ur-funny": "humour", "mustard": "humour"}
@@ -105,7 +105,7 @@ class Plan:
         return replace(self, data=replace(self.data, examples=examples))
 
     def fit(self, compute: Compute, state_file: Path | None = None) -> "Trained":
-        from r3dg.models.loop import fit
+        from r3dg.training.loop import fit
 
         train, valid = self.data.split("train"), self.data.split("valid")
         if not (train and valid):
@@ -117,7 +117,7 @@ class Plan:
 
     def with_text_states(self, compute: Compute) -> "Plan":
         """Runs a frozen text encoder once, for all the trainings that follow."""
-        from r3dg.models.trainable import Trainable
+        from r3dg.training.trainable import Trainable
 
         examples = self.data.examples
         model = Trainable(self.config, compute, self.start, self.settings.freeze)

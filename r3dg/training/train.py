@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from r3dg import __version__
+from r3dg.api.inputs import Inputs, as_paths
 from r3dg.errors import UsageError
 from r3dg.models.checkpoint import WEIGHTS_DIR, Checkpoint
-from r3dg.pipeline.inputs import Inputs, as_paths
 from r3dg.pipeline.recipe import MODEL_FIELDS, Recipe
 from r3dg.runtime import hub, progress
 from r3dg.runtime.compute import Compute, Precision

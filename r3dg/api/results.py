@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     import pandas
     from matplotlib.figure import Figure
 
-    from r3dg.pipeline.summary import Summary
+    from r3dg.api.summary import Summary
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class Results(Sequence[Utterance]):
 
     def summary(self, **options: Any) -> "Summary":
         """See `r3dg.summary`."""
-        from r3dg.pipeline.summary import summary
+        from r3dg.api.summary import summary
 
         return summary(self, **options)
 

@@ -10,17 +10,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
-from r3dg.errors import MediaError, Mishap, UsageError
-from r3dg.pipeline.consumer import crashed, failed
-from r3dg.pipeline.executors.pool import Pool
-from r3dg.pipeline.inputs import find_entries, to_jobs
-from r3dg.pipeline.jobs import Job, Listening
-from r3dg.pipeline.lineup import Models, models_that_made, open_models, provenance, remember_own, shared_recipe
-from r3dg.pipeline.options import SegmentMode, check_names, split_settings
-from r3dg.pipeline.results import Results
-from r3dg.pipeline.scoring import Scoring
-from r3dg.pipeline.sidecars import with_transcripts
-from r3dg.pipeline.spool import Sources, Spooled, as_files
+from r3dg.api.inputs import find_entries, to_jobs
+from r3dg.api.model_choice import Models, models_that_made, open_models, provenance, remember_own, shared_recipe
+from r3dg.api.results import Results
+from r3dg.api.scoring import Scoring
+from r3dg.api.sidecars import with_transcripts
+from r3dg.api.spool import Sources, Spooled, as_files
+from r3dg.engine.consumer import crashed, failed
+from r3dg.engine.jobs import Job, JobOptions
+from r3dg.engine.options import SegmentMode, check_names, split_settings
+from r3dg.engine.pool import Pool
+from r3dg.errors import MediaError, RecordingFault, UsageError
 from r3dg.records import Recording, Utterance
 from r3dg.runtime.child import Died
 
@@ -59,7 +59,7 @@ class Pipeline:
     def run(self, inputs: Sources, **options: Any) -> Results:
         """Scores files, folders, tables or sound in memory. A single file that fails raises; a batch lists `failures`.
 
-        `options` are `segment`, `transcript` and the fields of `Listening`, such as `language`, for this call.
+        `options` are `segment`, `transcript` and the fields of `JobOptions`, such as `language`, for this call.
         """
         with self.plan(inputs, **options) as (jobs, single):
             recordings = tuple(event for event in self.events(jobs) if isinstance(event, Recording))
@@ -82,7 +82,7 @@ class Pipeline:
         self, inputs: Sources, *, segment: SegmentMode = "auto", transcript: str | Path | None = None, **options: Any
     ) -> Iterator[tuple[list[Job], bool]]:
         """The jobs, and whether the input was one recording. It checks the tables, and loads no model."""
-        check_names(options, Listening)
+        check_names(options, JobOptions)
         listening = replace(self._listening, **options)
         if transcript and listening.translate:
             raise UsageError("--translate replaces the words, so it cannot go with --transcript. Drop one.")
@@ -112,7 +112,7 @@ class Pipeline:
                     if isinstance(event, Recording):
                         pool.local.note_missing_voices(jobs[0], event)
                     yield event
-            except (MediaError, Mishap) as error:
+            except (MediaError, RecordingFault) as error:
                 yield failed(jobs[0], error)
             except Died as death:
                 yield crashed(jobs[0], death)

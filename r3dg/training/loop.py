@@ -15,16 +15,17 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from r3dg.errors import ModelError, UsageError
-from r3dg.models.augment import Augment
 from r3dg.models.checkpoint import FROM_SCRATCH, Start
-from r3dg.models.compose import NEUTRAL, Composer, mood
 from r3dg.models.config import ModelConfig, TrainConfig
-from r3dg.models.losses import reading_loss, side_tasks_of, targets_of, task_loss
 from r3dg.models.samples import Sample
-from r3dg.models.trainable import Trainable
+from r3dg.records import NEUTRAL, polarity_of
 from r3dg.runtime import progress
 from r3dg.runtime.compute import Compute
 from r3dg.runtime.files import replacing
+from r3dg.training.augment import Augment
+from r3dg.training.compose import Composer
+from r3dg.training.losses import reading_loss, side_tasks_of, targets_of, task_loss
+from r3dg.training.trainable import Trainable
 
 WARM_UP = 0.06  # of all steps
 BATCHES_SORTED_TOGETHER = 60
@@ -162,7 +163,7 @@ def _fit_scales(model: Trainable, train: Sequence[Sample]) -> dict[str, np.ndarr
 
 def _composed_once(valid: Sequence[Sample], train: Sequence[Sample], settings: TrainConfig) -> list[Sample]:
     """The same utterances for every epoch and seed. Training lends only the parts that validation lacks."""
-    own = {sample.part for sample in valid if mood(sample.label) == NEUTRAL}
+    own = {sample.part for sample in valid if polarity_of(sample.label) == NEUTRAL}
     compose = Composer([*valid, *(sample for sample in train if sample.part not in own)], settings)
     random = np.random.default_rng(0)
     return [compose(sample, random) for sample in valid]

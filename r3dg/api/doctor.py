@@ -4,14 +4,14 @@ from importlib.metadata import version
 from typing import Any
 
 from r3dg import __version__
+from r3dg.api.scoring import Scoring
+from r3dg.engine.cache import Cache
+from r3dg.engine.options import Options
 from r3dg.errors import ModelError
 from r3dg.extractors.face.detection import YUNET, detector_identity
 from r3dg.extractors.voice.voiceprints import VOICE_MODEL
 from r3dg.models.checkpoint import Checkpoint
-from r3dg.pipeline.cache import Cache
-from r3dg.pipeline.options import Options
 from r3dg.pipeline.recipe import KEYWORDS, Recipe
-from r3dg.pipeline.scoring import Scoring
 from r3dg.runtime import conversions, hub, machine, progress
 from r3dg.runtime.compute import Compute, has_dot_product
 from r3dg.runtime.folders import models_dir

@@ -13,11 +13,11 @@ from queue import SimpleQueue
 from threading import Lock, RLock, Semaphore
 from typing import Any, Protocol
 
+from r3dg.engine.consumer import Consumer, crashed
+from r3dg.engine.gpu_owner import Owner
+from r3dg.engine.jobs import Job, Outcome
+from r3dg.engine.options import Options
 from r3dg.errors import InternalError
-from r3dg.pipeline.consumer import Consumer, crashed
-from r3dg.pipeline.executors.owner import Owner
-from r3dg.pipeline.jobs import Job, Outcome
-from r3dg.pipeline.options import Options
 from r3dg.runtime import gpu, progress, watchdog
 from r3dg.runtime.child import Child, Died
 from r3dg.runtime.compute import Compute
@@ -141,7 +141,7 @@ class Pool[C: Consumer]:
 
     def _hire(self, jobs: int) -> None:
         if self.ray_address:
-            from r3dg.pipeline.executors.cluster import actors
+            from r3dg.engine.cluster import actors
 
             hired = actors(self.ray_address, partial(_watched, self.make, HANG_SECONDS), self.options)
             self.workers = [

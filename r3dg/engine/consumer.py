@@ -9,13 +9,13 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from r3dg.errors import InternalError, MediaError, Mishap, ModelError, R3DGError, fault_of, first_line
+from r3dg.engine.cache import Cache
+from r3dg.engine.jobs import Job, Outcome
+from r3dg.engine.options import Options
+from r3dg.errors import InternalError, MediaError, ModelError, R3DGError, RecordingFault, fault_of, first_line
 from r3dg.extractors.face.detection import NO_DETECTOR
-from r3dg.pipeline.cache import Cache
 from r3dg.pipeline.extractors import Extractors
 from r3dg.pipeline.features import Features
-from r3dg.pipeline.jobs import Job, Outcome
-from r3dg.pipeline.options import Options
 from r3dg.pipeline.recipe import MODEL_FIELDS, STAGE_VERSIONS, Recipe
 from r3dg.records import Recording, Utterance
 from r3dg.runtime import progress, watchdog
@@ -90,7 +90,7 @@ class Consumer(ABC):
                 self.load_networks()
             with watchdog.during("work"):
                 return self.consume(job)
-        except (MediaError, Mishap) as error:
+        except (MediaError, RecordingFault) as error:
             return Outcome(failed(job, error))
 
     def content(self, job: Job, *, needed: bool = True) -> str:
@@ -145,7 +145,7 @@ class Consumer(ABC):
             with closing(Stages(job, content, self.recipe, self.extractors, self.compute, cache)) as stages:
                 yield stages, analyse(job, stages, self.extractors, self.threads)
                 stages.check_unchanged()
-        except (R3DGError, Mishap, Died):
+        except (R3DGError, RecordingFault, Died):
             raise
         except Exception as error:
             progress.log.debug("%s", traceback.format_exc())

@@ -10,15 +10,16 @@ from dataclasses import replace
 import numpy as np
 
 from r3dg.errors import DataError
-from r3dg.models.compose import NEUTRAL, Lottery, mood
 from r3dg.models.samples import Sample
+from r3dg.records import NEUTRAL, polarity_of
+from r3dg.training.compose import Lottery
 
 
 class Timbres:
     def __init__(self, samples: Sequence[Sample]) -> None:
         voiced = [sample for sample in samples if sample.stream("audio") is not None]
         self.of_speaker = _timbres(voiced)
-        self.lenders = Lottery([sample for sample in voiced if mood(sample.label) == NEUTRAL] or voiced)
+        self.lenders = Lottery([sample for sample in voiced if polarity_of(sample.label) == NEUTRAL] or voiced)
 
     def swapped(self, sample: Sample, furthest: float, random: np.random.Generator) -> Sample:
         """Its audio features, moved towards a random calm speaker's by up to `furthest` of the way."""
@@ -39,7 +40,7 @@ def _timbres(samples: Sequence[Sample]) -> dict[object, np.ndarray]:
         return np.concatenate([values[own] - values[own].mean(axis=0) for own in rows.values()])
 
     means = np.array([np.mean(sample.audio, axis=0, dtype=np.float64) for sample in samples])  # type: ignore[arg-type]
-    names, numbers = np.unique([mood(sample.label) for sample in samples], return_inverse=True)
+    names, numbers = np.unique([polarity_of(sample.label) for sample in samples], return_inverse=True)
     moods = np.eye(len(names))[numbers]
     if not within_speakers(moods).any():
         raise DataError("--timbre needs speakers with more than one label. Add a speaker column, or drop the option.")

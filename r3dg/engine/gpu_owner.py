@@ -10,8 +10,8 @@ from collections.abc import Callable
 from functools import partial
 from threading import RLock
 
+from r3dg.engine.consumer import Consumer
 from r3dg.errors import ModelError, R3DGError, UsageError, fault_of, first_line
-from r3dg.pipeline.consumer import Consumer
 from r3dg.runtime import gpu, progress, watchdog
 from r3dg.runtime.child import Child, Died
 from r3dg.runtime.gpu_socket import GpuSocket

@@ -10,13 +10,13 @@ from torch import Tensor, nn
 from r3dg.errors import UsageError
 from r3dg.models.checkpoint import FROM_SCRATCH, Checkpoint, Start
 from r3dg.models.config import ModelConfig
-from r3dg.models.losses import Classes, Probes
 from r3dg.models.r3dg import R3DG, Output
 from r3dg.models.samples import Sample, model_inputs
 from r3dg.models.text import TextEncoder
 from r3dg.models.tokens import Tokens
 from r3dg.runtime import progress
 from r3dg.runtime.compute import Compute, autocast, training_dtype
+from r3dg.training.losses import Classes, Probes
 
 SCORING_BATCH = 64
 STREAM_PARTS = ("audio", "face", "fuse_streams")  # of R3DG

@@ -7,9 +7,9 @@ from functools import partial
 from threading import Lock
 from typing import Any
 
+from r3dg.engine.consumer import Consumer
+from r3dg.engine.options import Options
 from r3dg.errors import InternalError, UsageError, first_line
-from r3dg.pipeline.consumer import Consumer
-from r3dg.pipeline.options import Options
 from r3dg.runtime import progress
 from r3dg.runtime.child import Died, attempt
 

@@ -15,7 +15,7 @@ MAX_SPEAKERS = 50
 
 
 @dataclass(frozen=True)
-class Listening:
+class JobOptions:
     """The options that may differ from one recording to the next."""
 
     language: str | None = None
@@ -66,7 +66,7 @@ class Job:
     has_free_text: bool = False  # some passages may not be speech
     speaker: str | None = None  # without cuts, the one person in it
     columns: tuple[Cells, ...] = ()  # to pass on to the rows: for each cut, or else one for all
-    listening: Listening = field(default_factory=Listening)
+    listening: JobOptions = field(default_factory=JobOptions)
     contexts: tuple["Job | str | None", ...] | None = None  # of each cut; None: each follows the one before
     transcript: Path | None = None  # the file that its words came from
     name: str = ""  # what rows and notices call the recording, if not by its path

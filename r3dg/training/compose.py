@@ -13,19 +13,9 @@ import numpy as np
 from r3dg.errors import DataError
 from r3dg.models.config import STREAMS, TrainConfig
 from r3dg.models.samples import Sample
-from r3dg.records import POLARITIES
+from r3dg.records import NEUTRAL, polarity_of
 
-NEUTRAL = "neutral"
-NEUTRAL_BAND = 0.5  # scores that round to 0
 ABSENT = {"text": 0.0, "audio": 0.15, "face": 0.5}  # the chance that a part does not get this companion
-
-
-def mood(label: float | str | None, names: tuple[str, str, str] = POLARITIES) -> str:
-    """A class, or a score's side."""
-    if not isinstance(label, float):
-        return str(label)
-    high, middle, low = names
-    return middle if abs(label) <= NEUTRAL_BAND else high if label > 0 else low
 
 
 class Lottery:
@@ -45,7 +35,7 @@ class Composer:
         for sample in samples:
             if sample.part and sample.weight:
                 pools[sample.part, None].append(sample)
-                pools[sample.part, mood(sample.label)].append(sample)
+                pools[sample.part, polarity_of(sample.label)].append(sample)
         self.pools = {key: Lottery(pool) for key, pool in pools.items()}
         self.modalities = [name for name in ABSENT if (name, None) in pools]
         self.limit = max((abs(s.label) for s in samples if isinstance(s.label, float)), default=0.0)
@@ -58,17 +48,19 @@ class Composer:
         if not lead.part:
             if lead.text or "text" not in self.modalities:
                 return lead
-            words = self._draw("text", mood(lead.label) if random.random() < self.settings.agree else NEUTRAL, random)
+            words = self._draw(
+                "text", polarity_of(lead.label) if random.random() < self.settings.agree else NEUTRAL, random
+            )
             return replace(lead, text=words.text, text_features=words.text_features)
         parts = {lead.part: lead}
         for name in self.modalities:
             if name != lead.part and random.random() >= ABSENT[name]:
-                parts[name] = self._companion(name, mood(lead.label), random)
+                parts[name] = self._companion(name, polarity_of(lead.label), random)
         words, voice, face = (parts.get(name, Sample()) for name in ABSENT)
         utterance = Sample(
             words.text, voice.audio, face.face, words.text_features, speaker=voice.speaker, composed_of=parts
         )
-        calm = {name for name in STREAMS if name in parts and mood(parts[name].label) == NEUTRAL}
+        calm = {name for name in STREAMS if name in parts and polarity_of(parts[name].label) == NEUTRAL}
         trust = {name: 1 - self.settings.doubt if name in STREAMS and calm - {name} else 1.0 for name in parts}
         if isinstance(lead.label, float):
             total = sum(trust[name] * float(part.label or 0) for name, part in parts.items())

@@ -5,8 +5,8 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from r3dg.engine.jobs import JobOptions
 from r3dg.errors import UsageError
-from r3dg.pipeline.jobs import Listening
 from r3dg.pipeline.recipe import Recipe
 from r3dg.runtime.compute import Compute, Precision
 from r3dg.runtime.settings import option_name
@@ -44,18 +44,18 @@ class Options:
                 object.__setattr__(self, name, Path(path).absolute())
 
 
-def split_settings(settings: dict[str, Any], recipe: Recipe) -> tuple[Recipe, Options, Listening]:
-    """`settings` are fields of `Options` or `Listening`, or fields of `Recipe` that override those of `recipe`."""
-    check_names(settings, Recipe, Options, Listening)
+def split_settings(settings: dict[str, Any], recipe: Recipe) -> tuple[Recipe, Options, JobOptions]:
+    """`settings` are fields of `Options` or `JobOptions`, or fields of `Recipe` that override those of `recipe`."""
+    check_names(settings, Recipe, Options, JobOptions)
     options, listening = (
         {field.name: settings[field.name] for field in fields(kind) if field.name in settings}
-        for kind in (Options, Listening)
+        for kind in (Options, JobOptions)
     )
     recipe = (replace(recipe, other_whisper="same") if "whisper" in settings else recipe).updated(settings)
     translator = recipe.whisper if recipe.other_whisper == "same" else recipe.other_whisper
     if settings.get("translate") and re.search(r"turbo$|\.en$", str(translator)):  # known before any download
         raise UsageError(f"Whisper {translator} cannot translate. With --translate, use small, medium or large.")
-    return recipe.pinned(), Options(**options), Listening(**listening)
+    return recipe.pinned(), Options(**options), JobOptions(**listening)
 
 
 def check_names(settings: dict[str, Any], *kinds: Any) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from r3dg.errors import UsageError
 from r3dg.models.config import STREAMS, TrainConfig
 from r3dg.models.samples import Sample
-from r3dg.models.timbres import Timbres
+from r3dg.training.timbres import Timbres
 
 SAME_CLASS_SHARE = 0.25  # of borrowed words; the rest are neutral, so words help without being needed
 

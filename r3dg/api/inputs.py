@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from r3dg.engine.jobs import Job, JobOptions
+from r3dg.engine.options import SegmentMode
 from r3dg.errors import DataError, UsageError, first_line
 from r3dg.formats.corpora import CORPUS_SUFFIXES, Entry, is_media, read_corpus
 from r3dg.formats.corrections import merged
 from r3dg.formats.origin import mark
-from r3dg.pipeline.jobs import Job, Listening
-from r3dg.pipeline.options import SegmentMode
 from r3dg.records import Cut, is_numbered
 from r3dg.runtime.settings import check_choice
 
@@ -81,7 +81,7 @@ def _walk(folder: Path) -> Iterator[Path]:
 
 
 def to_jobs(
-    entries: Sequence[Entry], listening: Listening, *, contexts: bool = False, columns: bool = False
+    entries: Sequence[Entry], listening: JobOptions, *, contexts: bool = False, columns: bool = False
 ) -> list[Job]:
     """One job for all the cuts of a file, so that it is decoded once. It keeps a table's `contexts` and `columns`."""
     contexts = contexts and any(entry.context for entry in entries)
@@ -107,7 +107,7 @@ def to_jobs(
     return jobs
 
 
-def _to_run(entry: Entry, listening: Listening) -> Cut:
+def _to_run(entry: Entry, listening: JobOptions) -> Cut:
     """`--voice` names the speakers that an earlier run could only number. One that the user typed stays."""
     cut, origin = entry.cut, entry.origin
     assert cut
@@ -116,7 +116,7 @@ def _to_run(entry: Entry, listening: Listening) -> Cut:
     return replace(cut, speaker=None) if listening.voice and is_unnamed else cut
 
 
-def _as_before(listening: Listening, rows: Sequence[Entry]) -> Listening:
+def _as_before(listening: JobOptions, rows: Sequence[Entry]) -> JobOptions:
     """Rows of our own results are run on the sound that they were made from, unless the user says otherwise."""
     origins = [entry.origin for entry in rows if entry.origin]
     if len({origin.audio_track for origin in origins}) > 1 and listening.audio_track is None:
@@ -127,7 +127,7 @@ def _as_before(listening: Listening, rows: Sequence[Entry]) -> Listening:
     return replace(listening, audio_track=track, speakers=listening.speakers or origins[0].speakers)
 
 
-def _context(entry: Entry | None, listening: Listening) -> Job | str | None:
+def _context(entry: Entry | None, listening: JobOptions) -> Job | str | None:
     if entry and entry.path and entry.cut:
         return Job(entry.path, (entry.cut,), listening=listening)
     return entry.text if entry else None

@@ -10,9 +10,9 @@ from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
+from r3dg.engine.jobs import Job
 from r3dg.errors import DataError, MediaError, UsageError
 from r3dg.formats.transcripts import SUFFIXES, read_transcript
-from r3dg.pipeline.jobs import Job
 from r3dg.records import Cut
 from r3dg.runtime import progress
 
