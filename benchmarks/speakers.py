@@ -5,7 +5,6 @@ usage: python -m benchmarks.speakers DATA [--only words counts meetings known_vo
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from functools import cache
 from itertools import permutations
 from pathlib import Path
@@ -16,16 +15,10 @@ from scipy.optimize import linear_sum_assignment
 import r3dg
 from benchmarks.common import fitted, frames_of, run_parts, share, sound_of
 from benchmarks.conversations import Talk, clips_by_speaker, talk
-from r3dg.engine.cache import Cache
 from r3dg.engine.jobs import Job, JobOptions
-from r3dg.engine.options import Options
 from r3dg.extractors.voice.voiceprints import VOICE_MODEL
-from r3dg.pipeline.extractors import Extractors
-from r3dg.pipeline.recipe import Recipe
-from r3dg.pipeline.speakers import Cast, find_casts
-from r3dg.pipeline.stages import Stages
-from r3dg.runtime.compute import Compute
-from r3dg.runtime.threads import Threads
+from r3dg.pipeline.channel import Channel
+from r3dg.pipeline.diarization import Diarization, diarize
 from scripts.synthetic import RATE, write
 
 FPS, HALF = 25, (320, 288)
@@ -37,19 +30,11 @@ def pipeline(data: Path) -> r3dg.Pipeline:
     return r3dg.Pipeline(voice_model=data / "models" / VOICE_MODEL.name)
 
 
-@cache
-def extractors(data: Path) -> Extractors:
-    return Extractors(Recipe().pinned(), Options(voice_model=data / "models" / VOICE_MODEL.name), Compute.choose())
-
-
-def cast_of(data: Path, path: Path, **options: object) -> Cast:
-    """The voices alone, which takes a tenth of a whole run."""
-    job, store, compute = Job(path, listening=JobOptions(**options)), Cache(), Compute.choose()
-    with (
-        closing(Stages(job, store.content(path), Recipe().pinned(), extractors(data), compute, store)) as stages,
-        closing(Threads(compute.workers, compute.workers)) as threads,
-    ):
-        return find_casts(job, [stages], threads)[0]
+def diarization_of(data: Path, path: Path, **options: object) -> Diarization:
+    """The speakers alone, which takes a tenth of a whole run."""
+    job, scoring = Job(path, listening=JobOptions(**options)), pipeline(data)._pool().local
+    with scoring.opened(job, scoring.content(job), scoring.cache) as runner:
+        return diarize(job, [Channel(runner)], scoring.known_people(job, scoring.cache), scoring.threads)[0]
 
 
 def talks(data: Path, work: Path, corpus: str, counts: Sequence[int]) -> Iterator[tuple[Talk, Path, int]]:
@@ -87,7 +72,9 @@ def words(data: Path, work: Path) -> None:
 def counts(data: Path, work: Path) -> None:
     plans = {"readers": [2, 3, 4] * 8 + [1] * 14, "mosi": [2, 3] * 6 + [1] * 10, "cremad": [1] * 14}
     for corpus, plan in plans.items():
-        found = [(cast_of(data, path).size, count) for _, path, count in talks(data, work, corpus, plan)]
+        found = [
+            (len(set(diarization_of(data, path).speakers)), count) for _, path, count in talks(data, work, corpus, plan)
+        ]
         if several := [size == count for size, count in found if count > 1]:
             share(f"{corpus}, the right number of speakers", several)
         share(f"{corpus}, one person called one", [size == 1 for size, count in found if count == 1])
@@ -126,8 +113,8 @@ def known_voices(data: Path, work: Path) -> None:
         spliced = talk(voices, 2 + seed % 2, seed)
         path = write(work / "talks" / f"known-{seed}.flac", None, spliced.sound, audio_codec="flac")
         for name, sample in samples.items():
-            cast = cast_of(data, path, voice={name: sample})
-            named = [turn.speaker for turn in spliced.turns if cast.main(turn.start, turn.end) == name]
+            diarization = diarization_of(data, path, voice={name: sample})
+            named = [turn.speaker for turn in spliced.turns if diarization.main_speaker(turn.start, turn.end) == name]
             if own := sum(turn.speaker == name for turn in spliced.turns):
                 found.append(named.count(name) > own / 2)
             strangers.append(len(named) - named.count(name) > len(named) / 2)

@@ -31,10 +31,10 @@ from r3dg.extractors.speech.words import Request, join_words, split_words
 from r3dg.extractors.timing import STEP_RATE, step_count, ticks
 from r3dg.models.checkpoint import Checkpoint
 from r3dg.models.samples import Sample
+from r3dg.pipeline.channel import Excerpt
 from r3dg.pipeline.recipe import Recipe
+from r3dg.pipeline.segment import MARGIN_SECONDS
 from r3dg.pipeline.stages import PHRASE_SECONDS
-from r3dg.pipeline.utterances import MARGIN_SECONDS
-from r3dg.pipeline.windows import Excerpt
 
 # Multiplications for each 20 ms step: in 8 bits, in float32, and in attention for each other step of the window.
 WAV2VEC2 = 48.8e6 + 85.3e6, 0.3e6 + 4.7e6, 12 * 2 * 768
@@ -63,7 +63,7 @@ def main() -> None:
     media = probe(joined_video(args.data, args.work))
     recipe = Recipe().pinned()
     scoring = Scoring({"sentiment": Checkpoint.open("sentiment")}, False, recipe, Options(device="cpu"))
-    tools, rate = scoring.extractors, recipe.face_rate
+    networks, rate = scoring.networks, recipe.face_rate
     int8, float32, read = machine()
     print(
         f"{int8 / 1e9:.0f} G multiplications a second in 8 bits, {float32 / 1e9:.0f} in float32; {read / 1e9:.0f} GB/s"
@@ -81,10 +81,9 @@ def main() -> None:
         return steps * (costs[0] / int8 + (costs[1] + costs[2] * steps) / float32)
 
     with stage("loading the models"):
-        speech, whisper, wav2vec2 = tools.speech_detector(), tools.whisper(), tools.aligner()
-        detector, faces, scorer = tools.face_detector(), tools.face_encoder(), scoring.scorers()["sentiment"]
-        voice = tools.voice()
-        scorer.load()
+        speech, whisper, wav2vec2 = networks["speech_detector"], networks["whisper"], networks["aligner"]
+        detector, faces, voice = networks["face_detector"], networks["face_encoder"], networks["audio_encoder"]
+        scorer = networks["scorers"].by_model["sentiment"]
     with stage("decoding sound"):
         blocks = list(read_sound(media))
     with stage("speech detection"):
@@ -98,7 +97,7 @@ def main() -> None:
         with stage("wav2vec2, for letters", sum(least(WAV2VEC2, step_count(len(part))) for part in parts)):
             letters = np.concatenate([wav2vec2(part)["letters"] for part in parts])
         with stage("alignment"):
-            words = align(split_words(text), window.step_times, letters, tools.alphabet())
+            words = align(split_words(text), window.step_times, letters, networks["alphabet"])
         times = ticks(window.start, window.end, rate)
         with stage("decoding pictures"):
             pictures = list(reader.pictures(times, rate))

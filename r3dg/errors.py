@@ -31,10 +31,8 @@ class RecordingFault(Exception):
     """An error of ours that only one recording is known to meet. One odd file must not end a night's batch."""
 
 
-def fault_of(error: Exception) -> InternalError | RecordingFault:
-    """What to raise for an error that nobody raised on purpose, while a recording is worked on."""
-    meets_every_file = is_out_of_memory(error) or isinstance(error, ImportError)
-    return internal(error) if meets_every_file else RecordingFault(str(internal(error)))
+class Died(Exception):
+    """Another process ended before it answered a call. The message says how."""
 
 
 def internal(error: BaseException) -> InternalError:

@@ -77,7 +77,7 @@ def test_keys_hold_the_content_of_weights_and_nothing_else(tmp_path, monkeypatch
         path.write_bytes(content)
         keys.append(key(clip, recipe={"face_weights": str(path)}))
     assert keys[0] == keys[1] != keys[2]
-    monkeypatch.setattr("r3dg.pipeline.extractors.LIP_MATCH", first)
+    monkeypatch.setattr("r3dg.pipeline.networks.LIP_MATCH", first)
     assert key(clip, recipe={"align": "word"}) != before
 
 

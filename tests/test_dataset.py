@@ -124,7 +124,7 @@ def test_export(tmp_path, cli, datasets, small, align):
 
 def test_a_changed_setting_repeats_only_its_stages(tmp_path, clip, small):
     steps = [
-        ({}, {"speech", "transcript", "letters", "audio", "tracks", "faces"}),
+        ({}, {"speech", "transcript", "logits", "audio", "tracks", "faces"}),
         ({"align": "word", "audio_rate": 25, "text_model": small.text}, set()),
         ({"whisper": "tiny"}, {"transcript"}),
         ({"face_rate": 2}, {"tracks", "faces"}),

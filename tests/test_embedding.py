@@ -62,7 +62,10 @@ def test_run_keeps_one_set_of_models_and_close_frees_them(monkeypatch, clip, cle
         with r3dg.Pipeline(cache=False) as pipeline:
             pipeline.run(clip)
             scoring = pipeline._pool().local
-            models = [weakref.ref(model) for model in (scoring.extractors.whisper(), *scoring.scorers().values())]
+            models = [
+                weakref.ref(model)
+                for model in (scoring.networks["whisper"], *scoring.networks["scorers"].by_model.values())
+            ]
             del scoring
         assert [model() for model in models] == [None, None]
     finally:

@@ -14,6 +14,7 @@ from conftest import ROOT
 import r3dg
 from r3dg.api.scoring import Scoring
 from r3dg.engine import pool
+from r3dg.engine.networks import NetworkSpec
 from r3dg.runtime import gpu
 from r3dg.runtime.batching import Batcher
 
@@ -45,14 +46,13 @@ class Faulty(Scoring):
     def load_networks(self):
         pass
 
-    def network(self, name):
-        return self.batcher
+    def network_specs(self):
+        return super().network_specs() | {"faulty": NetworkSpec(lambda: self.batcher, uses_gpu=True)}
 
     def events(self, job):
         with self.analysed(job, ""):
-            socket = self.options.gpu_socket
-            assert bool(socket) == ("R3DG_BATCHED" in os.environ)
-            socket.call("network", job.path.stem) if socket else self.batcher(job.path.stem)
+            assert self.networks.are_remote == ("R3DG_BATCHED" in os.environ)
+            self.networks["faulty"](job.path.stem)
         yield r3dg.Recording(job.video)
 
 

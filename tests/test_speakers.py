@@ -54,7 +54,7 @@ def by_pitch(monkeypatch, tmp_path):
         is_man = power[(hertz > 60) & (hertz < 135)].sum() > 0.02 * power[hertz < 400].sum()
         return unit(np.random.default_rng(0).normal(size=voiceprints.WIDTH)) * (1 if is_man else -1)
 
-    monkeypatch.setattr("r3dg.pipeline.extractors.VoicePrinter", lambda _: print_of)
+    monkeypatch.setattr("r3dg.pipeline.networks.VoicePrinter", lambda _: print_of)
     (file := tmp_path / "pitch.onnx").write_text("pitch")
     return {"voice_model": file}
 
@@ -125,7 +125,7 @@ def test_recordings_of_a_known_person_stay_together_while_that_leaves_enough():
 
 
 def test_without_the_model_it_says_so_once(monkeypatch, caplog, talk, clip):
-    monkeypatch.setattr("r3dg.pipeline.extractors._voice_file", lambda _: None)
+    monkeypatch.setattr("r3dg.pipeline.networks._speaker_encoder_file", lambda _: None)
     with r3dg.Pipeline() as pipeline:
         assert {row.speaker for row in pipeline.run(talk)} == {None}
         assert pipeline.run(clip)[0].speaker == "S1"

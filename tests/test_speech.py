@@ -134,7 +134,7 @@ def test_a_long_whole_file_with_text_is_aligned_piecewise(given, wav):
 def test_a_corrected_transcript_repeats_no_other_work(tmp_path):
     pipeline = r3dg.Pipeline(cache_dir=tmp_path)
     first = pipeline.run(EXAMPLE)
-    assert stages_run(first) - {"voiceprints"} == {"speech", "transcript", "letters", "audio", "tracks", "faces"}
+    assert stages_run(first) - {"embeddings"} == {"speech", "transcript", "logits", "audio", "tracks", "faces"}
     for suffix in ("srt", "vtt", "csv"):
         first.save(transcript := tmp_path / f"fixed.{suffix}")
         transcript.write_text(

@@ -1,6 +1,6 @@
 """A stage whose results change must get a new version, or the cache goes on serving the old ones.
 
-After raising one in `STAGE_VERSIONS`, run this file's test with R3DG_RECORD_STAGES=1 to store its new results.
+After raising one in `r3dg/pipeline/stages.py`, run this file's test with R3DG_RECORD_STAGES=1 to store its new results.
 """
 
 import json
@@ -17,12 +17,13 @@ from conftest import EXAMPLE, ROOT
 import r3dg
 from benchmarks.common import sound_of
 from r3dg.engine.cache import Cache, unpack
+from r3dg.engine.stage import StageRunner
 from r3dg.extractors import degrade
 from r3dg.extractors.decode.media import probe
 from r3dg.extractors.decode.sound import read_channels
 from r3dg.extractors.voice import voiceprints
-from r3dg.pipeline.recipe import STAGE_VERSIONS, Recipe
-from r3dg.pipeline.stages import Stages
+from r3dg.pipeline.recipe import Recipe
+from r3dg.pipeline.stages import STAGE_VERSIONS
 from scripts.synthetic import RATE, write
 
 STORED = ROOT / "tests" / "stored" / "stages.json"
@@ -85,11 +86,11 @@ def flat(value):
 def results(tmp_path, monkeypatch):
     """What each stage makes of the scene. One thread keeps their order, and float32 is alike on all processors."""
     made, stage_of = defaultdict(list), {}
-    key_of, put = Stages._key, Cache.put
+    key_of, put = StageRunner.key, Cache.put
 
-    def noting_key(*arguments):
-        key = key_of(*arguments)
-        stage_of[key.digest] = key.stage
+    def noting_key(runner, stage, inputs):
+        key = key_of(runner, stage, inputs)
+        stage_of[key] = stage.name
         return key
 
     def noting_put(cache, key, arrays):
@@ -98,10 +99,10 @@ def results(tmp_path, monkeypatch):
             made[stage_of[key]] += flat(outlines)
         put(cache, key, arrays)
 
-    monkeypatch.setattr(Stages, "_key", noting_key)
+    monkeypatch.setattr(StageRunner, "key", noting_key)
     monkeypatch.setattr(Cache, "put", noting_put)
-    monkeypatch.setattr("r3dg.pipeline.extractors.load_detector", lambda _: marked_faces)
-    monkeypatch.setattr("r3dg.pipeline.extractors.VoicePrinter", lambda _: mean_bands)
+    monkeypatch.setattr("r3dg.pipeline.networks.load_detector", lambda _: marked_faces)
+    monkeypatch.setattr("r3dg.pipeline.networks.VoicePrinter", lambda _: mean_bands)
     video = scene(tmp_path / "scene.mkv")
     options = {"device": "cpu", "precision": "float32", "workers": 1, "cache_dir": tmp_path, "voice_model": video}
     rows = r3dg.run(video, speakers=2, **options)
@@ -125,6 +126,7 @@ def test_each_stage_makes_what_its_version_made(results):
         lines = ",\n".join(f"{json.dumps(stage)}: {json.dumps(entry)}" for stage, entry in stored.items())
         STORED.write_text(f"{{\n{lines}\n}}\n")
     assert {stage: entry["version"] for stage, entry in stored.items()} == STAGE_VERSIONS
+    assert results.keys() == STAGE_VERSIONS.keys(), "list each stage in STAGES"
     assert all(results[stage] for stage in STAGE_VERSIONS)
     changed = [stage for stage in stored if results[stage] != pytest.approx(stored[stage]["results"], abs=0.05)]
     assert not changed, "raise their versions"

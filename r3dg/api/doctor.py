@@ -35,8 +35,9 @@ def fetch(checkpoints: list[Checkpoint], compute: Compute, *, multilingual: bool
         except ModelError as error:
             progress.log.warning("%s", error)
             failures.append(file.name)
+    options = Options(compute=compute, ask_hub=False)
     for checkpoint in checkpoints:
-        scoring = Scoring({"": checkpoint}, False, _recipe(checkpoint), Options(compute=compute, ask_hub=False))
+        scoring = Scoring({"": checkpoint}, details=False, recipe=_recipe(checkpoint), options=options)
         scoring.load_networks()
         if multilingual:
             scoring.load_multilingual_networks()
@@ -51,20 +52,23 @@ def repair(options: Options) -> list[str]:
 
 
 def examine(checkpoints: list[Checkpoint], options: Options, compute: Compute, damaged: list[str]) -> dict[str, Any]:
-    cache, references, for_other_languages = Cache(options.cache_dir), [], []
+    """What `doctor` prints. `damaged` are the converted models that `repair` has removed."""
+    references, for_other_languages = [], []
     for checkpoint in checkpoints:
         recipe = _recipe(checkpoint)
         references += [recipe.whisper, recipe.aligner, recipe.audio_model, recipe.face_weights]
-        references += [checkpoint.config.text_model] * checkpoint.config.reads_words
+        if checkpoint.config.reads_words:
+            references.append(checkpoint.config.text_model)
         for_other_languages.append(recipe.other_whisper)
         if checkpoint.multilingual:
             for_other_languages.append(checkpoint.multilingual.config.text_model)
-    usage, mixed = cache.usage(), compute.dtype == "int8" and not has_dot_product()
+    cache = Cache(options.cache_dir)
+    is_mixed_precision = compute.dtype == "int8" and not has_dot_product()
     state = f"{', '.join(damaged)} damaged, so removed with the cached results" if damaged else "none damaged"
     return {
         "versions": {"r3dg-pipeline": __version__} | {name: version(name) for name in LIBRARIES},
         "device": compute.device,
-        "precision": "float32 for text, else int8" if mixed else compute.dtype,
+        "precision": "float32 for text, else int8" if is_mixed_precision else compute.dtype,
         "cores": machine.cores(),
         "workers": compute.workers,
         "models": _whereabouts(references),
@@ -72,7 +76,7 @@ def examine(checkpoints: list[Checkpoint], options: Options, compute: Compute, d
         "face detector": "on disk" if YUNET.path.exists() else detector_identity(None) or "not fetched",
         "voice model": "on disk" if VOICE_MODEL.path.exists() else "not fetched",
         "converted models": f"{models_dir()}: {state}",
-        "cache": f"{cache.folder}: {usage.bytes / 1e6:.0f} MB of {cache.cap / 1e9:g} GB",
+        "cache": f"{cache.folder}: {cache.usage().bytes / 1e6:.0f} MB of {cache.cap / 1e9:g} GB",
     }
 
 

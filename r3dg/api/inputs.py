@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from r3dg.api.settings import SegmentMode
 from r3dg.engine.jobs import Job, JobOptions
-from r3dg.engine.options import SegmentMode
 from r3dg.errors import DataError, UsageError, first_line
 from r3dg.formats.corpora import CORPUS_SUFFIXES, Entry, is_media, read_corpus
 from r3dg.formats.corrections import merged

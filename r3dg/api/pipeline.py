@@ -8,24 +8,23 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from r3dg.api.inputs import find_entries, to_jobs
 from r3dg.api.model_choice import Models, models_that_made, open_models, provenance, remember_own, shared_recipe
 from r3dg.api.results import Results
 from r3dg.api.scoring import Scoring
+from r3dg.api.settings import SegmentMode, check_names, split_settings
 from r3dg.api.sidecars import with_transcripts
 from r3dg.api.spool import Sources, Spooled, as_files
-from r3dg.engine.consumer import crashed, failed
+from r3dg.engine.faults import crashed, failed
 from r3dg.engine.jobs import Job, JobOptions
-from r3dg.engine.options import SegmentMode, check_names, split_settings
 from r3dg.engine.pool import Pool
-from r3dg.errors import MediaError, RecordingFault, UsageError
+from r3dg.errors import Died, MediaError, RecordingFault, UsageError
 from r3dg.records import Recording, Utterance
-from r3dg.runtime.child import Died
 
 _pools: "weakref.WeakSet[Pool[Scoring]]" = weakref.WeakSet()
-_latest: list[tuple[object, "Pipeline"]] = []  # the signature that `run` last asked for, and its pipeline
+_latest: "_Kept | None" = None  # the pipeline that `run` used last
 
 
 class Pipeline:
@@ -42,9 +41,9 @@ class Pipeline:
     ) -> None:
         self.checkpoints = open_models(model)
         remember_own(self.checkpoints)
-        own = shared_recipe(self.checkpoints)
-        recipe, options, self._listening = split_settings(settings, own)
-        own.check_fits(recipe, f"the model {next(iter(self.checkpoints))}")
+        models_recipe = shared_recipe(self.checkpoints)
+        recipe, options, self._job_options = split_settings(settings, models_recipe)
+        models_recipe.check_fits(recipe, f"the model {next(iter(self.checkpoints))}")
         self.provenance = provenance(self.checkpoints, recipe)
         self._new_pool = partial(Pool, partial(Scoring, self.checkpoints, details, recipe), options, ray_address)
         self._by_process: dict[int, Pool[Scoring]] = {}
@@ -52,7 +51,10 @@ class Pipeline:
         weakref.finalize(self, _close, self._by_process)
 
     def _pool(self) -> Pool[Scoring]:
-        pool = self._by_process.get(os.getpid()) or self._by_process.setdefault(os.getpid(), self._new_pool())
+        """The pool of this process. A fork cannot use its parent's, and so gets a new one."""
+        pool = self._by_process.get(os.getpid())
+        if pool is None:
+            pool = self._by_process.setdefault(os.getpid(), self._new_pool())  # another thread may have been quicker
         _pools.add(pool)
         return pool
 
@@ -83,39 +85,29 @@ class Pipeline:
     ) -> Iterator[tuple[list[Job], bool]]:
         """The jobs, and whether the input was one recording. It checks the tables, and loads no model."""
         check_names(options, JobOptions)
-        listening = replace(self._listening, **options)
-        if transcript and listening.translate:
+        job_options = replace(self._job_options, **options)
+        if transcript and job_options.translate:
             raise UsageError("--translate replaces the words, so it cannot go with --transcript. Drop one.")
         with as_files(inputs) as files:
             scoring = self._pool().local
-            jobs = to_jobs(find_entries(list(files), segment), listening, contexts=scoring.takes_context, columns=True)
+            entries = find_entries(list(files), segment)
+            jobs = to_jobs(entries, job_options, contexts=scoring.takes_context, columns=True)
             jobs = [_as_spooled(job, files.get(job.path)) for job in jobs]
-            jobs = with_transcripts(jobs, Path(transcript)) if transcript else jobs
+            if transcript:
+                jobs = with_transcripts(jobs, Path(transcript))
             scoring.check_voice_model(jobs)
             yield jobs, list(files) == [jobs[0].path]
 
     def events(self, jobs: Sequence[Job]) -> Generator[Utterance | Recording, None, None]:
-        """Each file's utterances, and then the file's `Recording`, which holds any failure."""
+        """Yields each file's utterances, and then the file's `Recording`, which holds any failure."""
         pool = self._pool()
         if len(jobs) > 1 or pool.ray_address:
             with closing(pool.outcomes(jobs)) as outcomes:
                 for outcome in outcomes:
                     yield from outcome.recording.events()
-            return
-        pool.start_gpu(jobs)
-        if earlier := pool.local.finished(jobs[0]):
-            pool.local.note_missing_voices(jobs[0], earlier.recording)
-            yield from earlier.recording.events()
         else:
-            try:
-                for event in pool.local.events(jobs[0]):
-                    if isinstance(event, Recording):
-                        pool.local.note_missing_voices(jobs[0], event)
-                    yield event
-            except (MediaError, RecordingFault) as error:
-                yield failed(jobs[0], error)
-            except Died as death:
-                yield crashed(jobs[0], death)
+            pool.start_gpu(jobs)
+            yield from _events_in_this_process(jobs[0], pool.local)
 
     def close(self) -> None:
         """Frees the models and stops the workers, as also happens when the pipeline is collected or Python exits."""
@@ -130,9 +122,31 @@ class Pipeline:
     def _signature(self) -> object:
         """Equal for pipelines that would do the same."""
         pool = self._pool()
-        where = pool.options, pool.ray_address, pool.local.cache.folder, pool.local.cache.cap
-        voice_file = self._listening.speakers != 1 and pool.local.extractors.voice_file()  # the hub may serve it now
-        return pool.local.identity, self._listening, where, voice_file, [one.path for one in self.checkpoints.values()]
+        scoring = pool.local
+        machine = pool.options, pool.ray_address, scoring.cache.folder, scoring.cache.cap
+        files = [checkpoint.path for checkpoint in self.checkpoints.values()]
+        # The hub may serve the speaker encoder now, though it did not at the last call.
+        speaker_encoder = scoring.networks.weights("speaker_encoder") if self._job_options.speakers != 1 else None
+        return scoring.identity, self._job_options, machine, files, speaker_encoder
+
+
+def _events_in_this_process(job: Job, scoring: Scoring) -> Iterator[Utterance | Recording]:
+    """A single recording needs no worker, so its utterances come as soon as each is ready."""
+    earlier = scoring.finished(job)
+    try:
+        for event in earlier.recording.events() if earlier else scoring.events(job):
+            if isinstance(event, Recording):
+                scoring.warn_once(job, event)
+            yield event
+    except (MediaError, RecordingFault) as error:
+        yield failed(job, error)
+    except Died as death:
+        yield crashed(job, death)
+
+
+class _Kept(NamedTuple):
+    signature: object
+    pipeline: Pipeline
 
 
 def _as_spooled(job: Job, spooled: Spooled | None) -> Job:
@@ -145,7 +159,7 @@ def _close(by_process: dict[int, Pool[Scoring]]) -> None:
 
 
 def _abandon_inherited_models() -> None:
-    """Their threads were not forked, so freeing them would wait for ever."""
+    """Keeps a fork from ever freeing its parent's models. Their threads were not forked, so it would wait for ever."""
     for pool in _pools:
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(pool))
 
@@ -167,11 +181,15 @@ def run(
     `model` is by default "sentiment" or, for a table of results, the models that scored it.
     The latest call's models stay loaded, for the next call with the same settings.
     """
+    global _latest
     pipeline = Pipeline(models_that_made(inputs) if model is None else model, **settings)
-    signature = pipeline._signature()
-    pipeline = next((kept for its_signature, kept in _latest[:] if its_signature == signature), pipeline)
-    _latest[:] = [(signature, pipeline)]
+    signature, latest = pipeline._signature(), _latest
+    if latest and latest.signature == signature:
+        pipeline = latest.pipeline
+    else:
+        _latest = _Kept(signature, pipeline)
+    del latest  # so that another pipeline's models are freed before this one loads its own
     try:
         return pipeline.run(inputs, segment=segment, transcript=transcript)
     finally:
-        pipeline._pool().rest()
+        pipeline._pool().stop_idle_workers()

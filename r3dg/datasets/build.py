@@ -11,6 +11,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from r3dg.api.inputs import Inputs, find_entries, to_jobs
+from r3dg.api.settings import SegmentMode, split_settings
 from r3dg.datasets import shards
 from r3dg.datasets.labels import LOCK, followed, label_key, numeric_labels, read_added, write_added
 from r3dg.datasets.splits import fill_modes, groups_of
@@ -18,7 +19,6 @@ from r3dg.datasets.store import BRIEF_COLUMNS, HEADER, MANIFEST, Dataset, read_r
 from r3dg.datasets.storing import Storing
 from r3dg.engine.cache import Cache
 from r3dg.engine.jobs import Job, Outcome
-from r3dg.engine.options import SegmentMode, split_settings
 from r3dg.engine.pool import Pool
 from r3dg.errors import DataError, UsageError
 from r3dg.formats.corpora import Entry
@@ -76,7 +76,7 @@ def extract(
             jobs = to_jobs([*entries, *(entry.context for entry in entries if entry.context)], listening)
             pool.local.check_voice_model(jobs)
             done = dict(zip(jobs, pool.outcomes(jobs), strict=True))
-            pool.rest()
+            pool.stop_idle_workers()
             count = _finish(folder, recipe, entries, done, overwrite=overwrite)
     except Timeout as error:
         raise DataError(f"Another run is writing {folder}. Wait for it, or name another folder.") from error

@@ -6,7 +6,7 @@ import re
 import shutil
 import time
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -30,6 +30,7 @@ ABANDONED_SECONDS = 3600
 
 
 def pack(value: Any) -> Arrays:
+    """A JSON value as an entry of the cache."""
     return {"json": np.frombuffer(json.dumps(value).encode(), np.uint8)}
 
 
@@ -97,23 +98,24 @@ class Cache:
                 )
             self.warned = True
         # Keys are random, so this prunes in step with the bytes written, with no ledger for processes to share.
-        if int(key[-8:], 16) / 2**32 * self.cap < len(content) * PRUNES_PER_FILL:
+        random_fraction = int(key[-8:], 16) / 2**32
+        if random_fraction * self.cap < len(content) * PRUNES_PER_FILL:
             self.prune()
-
-    def fetch(self, key: str, make: Callable[[], Arrays]) -> Arrays:
-        if (arrays := self.get(key)) is None:
-            self.put(key, arrays := make())
-        return arrays
 
     def content(self, path: Path) -> str:
         """The file's digest, remembered by its size and times."""
         if not is_settled(path):
             return content_digest(path)
-        mark = stamp(path)
-        return unpack(self.fetch(digest("content", mark), lambda: pack(_remembered_digest(path, mark))))
+        file_stamp = stamp(path)
+        key = digest("content", file_stamp)
+        entry = self.get(key)
+        if entry is None:
+            entry = pack(_remembered_digest(path, file_stamp))
+            self.put(key, entry)
+        return unpack(entry)
 
     def _files(self) -> Iterator[tuple[float, int, Path]]:
-        """Only what the cache wrote: anything else in its folder is left alone."""
+        """Yields each entry's time of last use, bytes and path. Anything else in the folder is left alone."""
         for path in self.folder.glob("[0-9a-f][0-9a-f]/*"):
             if OWN_FILE.fullmatch(path.name) and not path.parent.is_symlink():
                 with suppress(FileNotFoundError):
@@ -129,15 +131,19 @@ class Cache:
 
         The converted forms of the user's checkpoints count as entries.
         """
-        room, count, freed = self.cap if cap is None else cap, 0, 0
-        for used, size, path in sorted(chain(self._files(), conversions.of_checkpoints()), reverse=True):
+        free_bytes = self.cap if cap is None else cap
+        count, freed = 0, 0
+        for last_used, size, path in sorted(chain(self._files(), conversions.of_checkpoints()), reverse=True):
             if path.suffix == PARTIAL_SUFFIX:
-                remove = time.time() - used > ABANDONED_SECONDS
+                remove = time.time() - last_used > ABANDONED_SECONDS
             else:
-                room -= size
-                remove = room < 0
+                free_bytes -= size
+                remove = free_bytes < 0
             if remove:
                 with suppress(OSError):
-                    shutil.rmtree(path) if path.is_dir() else path.unlink()
+                    if path.is_dir():
+                        shutil.rmtree(path)
+                    else:
+                        path.unlink()
                     count, freed = count + 1, freed + size
         return Usage(count, freed)

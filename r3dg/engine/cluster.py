@@ -9,42 +9,43 @@ from typing import Any
 
 from r3dg.engine.consumer import Consumer
 from r3dg.engine.options import Options
-from r3dg.errors import InternalError, UsageError, first_line
+from r3dg.errors import Died, InternalError, UsageError, first_line
 from r3dg.runtime import progress
-from r3dg.runtime.child import Died, attempt
+from r3dg.runtime.calls import result_or_error
 
 CORES_PER_ACTOR = 4
 START_SECONDS = 120
 MAX_CALLS = 64  # that an actor takes at once; the pool sends fewer
 
 
-class _Host:
-    """The actor's end."""
+class _ConsumerHost:
+    """The object in the actor's process."""
 
     def start(self, make: Callable[[], Consumer]) -> object:
+        """Builds the consumer. Returns the error if that fails, and otherwise None."""
         progress.bars_allowed = False
-        self.consumer = attempt(make)
+        self.consumer = result_or_error(make)
         return self.consumer if isinstance(self.consumer, Exception) else None
 
     def call(self, method: str, *arguments: object) -> object:
-        return attempt(partial(getattr(self.consumer, method), *arguments))
+        return result_or_error(partial(getattr(self.consumer, method), *arguments))
 
 
 class Actor:
-    """Like `Child`, on a node of the cluster."""
+    """A consumer on a node of the cluster. It takes calls as a `Child` does, and is started again if it dies."""
 
     def __init__(self, ray: Any, make: Callable[[], Consumer], cpus: int, gpus: int) -> None:
         self.ray, self.make, self.lock, self.closed = ray, make, Lock(), False
         remote = ray.remote(num_cpus=cpus, num_gpus=gpus, max_concurrency=MAX_CALLS, scheduling_strategy="SPREAD")
-        self.kind = remote(_Host)
+        self.actor_class = remote(_ConsumerHost)
         self._launch()
 
     def _launch(self) -> None:
-        self.handle = self.kind.remote()
+        self.handle = self.actor_class.remote()
         self.started = self.handle.start.remote(self.make)
 
     def wait(self, seconds: float) -> None:
-        """Raises what keeps it from starting, which is never a file's fault."""
+        """Waits until it has started. Raises what keeps it from that, which is never a file's fault."""
         try:
             problem = self.ray.get(self.started, timeout=seconds)
         except self.ray.exceptions.GetTimeoutError as error:
@@ -83,30 +84,37 @@ class Actor:
             self.ray.kill(self.handle)
 
 
-def actors(address: str, make: Callable[[Options], Consumer], options: Options) -> list[tuple[Any, Options]]:
-    """Those that start, each with its options. Every node must see this package and the files at the same paths."""
+def start_actors(address: str, make: Callable[[Options], Consumer], options: Options) -> tuple[list[Actor], Options]:
+    """Returns the actors and the options that they run with.
+
+    Every node must have this package, and see the files at the same paths.
+    """
     ray = _connected(address)
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
     if not nodes:
         raise UsageError(f"The Ray cluster at {address} has no CPUs. Add a node.")
-    if options.device != "cpu" and any(node.get("GPU") for node in nodes):
-        shares = [max(1, int(node["CPU"] // node["GPU"])) for node in nodes for _ in range(int(node.get("GPU", 0)))]
-        count, cpus, gpus = len(shares), min(shares), 1
+    gpu_nodes = [node for node in nodes if node.get("GPU")]
+    if gpu_nodes and options.device != "cpu":
+        count = sum(int(node["GPU"]) for node in gpu_nodes)
+        cpus, gpus = max(1, min(int(node["CPU"] // node["GPU"]) for node in gpu_nodes)), 1
+        device = "auto" if options.device == "auto" else "cuda"  # Ray shows each actor its own GPU as the first
     elif options.device.startswith("cuda"):
         raise UsageError(f"The Ray cluster at {address} has no GPU. Use --device cpu.")
     else:
-        cpus, gpus = max(1, int(min(options.workers or CORES_PER_ACTOR, *(node["CPU"] for node in nodes)))), 0
+        fewest_cores = int(min(node["CPU"] for node in nodes))
+        cpus, gpus = max(1, min(options.workers or CORES_PER_ACTOR, fewest_cores)), 0
         count = sum(int(node["CPU"] // cpus) for node in nodes)
-    on_a_gpu = "auto" if options.device == "auto" else "cuda"  # Ray shows each actor its own as the first
-    options = replace(options, device=on_a_gpu if gpus else "cpu", workers=cpus)
+        device = "cpu"
+    options = replace(options, device=device, workers=cpus)
     launched = [Actor(ray, partial(make, options), cpus, gpus) for _ in range(count)]
-    return [(actor, options) for actor in _started(ray, launched)]
+    return _those_that_start(ray, launched), options
 
 
-def _started(ray: Any, launched: list[Actor]) -> list[Actor]:
+def _those_that_start(ray: Any, launched: list[Actor]) -> list[Actor]:
     """Others may be using a part of the cluster, so the batch goes ahead with the actors that it gets."""
     ready, _ = ray.wait([actor.started for actor in launched], num_returns=len(launched), timeout=START_SECONDS)
-    kept = [actor for actor in launched if actor.started in ready] or launched[:1]
+    kept = [actor for actor in launched if actor.started in ready]
+    kept = kept or launched[:1]  # if none has started, waiting for one raises the cause
     try:
         for actor in kept:
             actor.wait(0.1)

@@ -37,7 +37,8 @@ class JobOptions:
         for name, value in tidied.items():
             object.__setattr__(self, name, value)
         for name in ("speakers", "audio_track"):
-            if not isinstance(number := getattr(self, name), Integral | None):
+            number = getattr(self, name)
+            if not isinstance(number, Integral | None):
                 raise UsageError(f"{name} must be a whole number or None, not {number!r}.")
         if self.speakers is not None and not 1 <= self.speakers <= MAX_SPEAKERS:
             raise UsageError(f"--speakers must lie between 1 and {MAX_SPEAKERS}, not {self.speakers}.")
@@ -46,13 +47,16 @@ class JobOptions:
                 raise UsageError(f"--voice {name}={sample} needs a name, and a recording that exists.")
 
     def wants(self, speaker: str | None) -> bool:
+        """Whether `only` lets this speaker's rows through."""
         return not self.only or (speaker or "").casefold() in map(str.casefold, self.only)
 
 
 def _terms(vocabulary: Any) -> tuple[str, ...]:
+    """The distinct terms of a list, or of a file with one on each line."""
     is_file = isinstance(vocabulary, str | os.PathLike)
     lines = read_text(Path(vocabulary)).splitlines() if is_file else vocabulary
-    terms = tuple(dict.fromkeys(filter(None, (" ".join(line.split()).strip(",;") for line in lines))))
+    tidied = [" ".join(line.split()).strip(",;") for line in lines]
+    terms = tuple(dict.fromkeys(term for term in tidied if term))
     if is_file and not terms:
         raise DataError(f"{vocabulary} is empty. Put one name or term on each line.")
     return terms
@@ -60,6 +64,8 @@ def _terms(vocabulary: Any) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class Job:
+    """One recording, with all that the user said about it."""
+
     path: Path
     cuts: tuple[Cut, ...] | None = None  # None: cut at sentences and pauses
     passages: tuple[Passage, ...] = ()  # an untimed transcript of the whole file; a cut beside it spans them all
@@ -78,28 +84,32 @@ class Job:
 
     @property
     def given_speakers(self) -> list[str | None]:
-        """Of each cut or passage, or of the whole file."""
+        """The speaker that the user named for each cut or passage, or else for the whole file."""
         return [part.speaker for part in self.cuts or self.passages] or [self.speaker]
 
     @property
     def added_columns(self) -> list[str]:
-        """What its rows have beside their own fields."""
+        """The titles of the columns that its rows have beside their own fields."""
         passed = [title for cells in self.columns for title, _ in cells]
         return [*passed, SPOKEN_TEXT] if self.listening.translate else passed
 
     @property
     def needs_voices(self) -> bool:
-        """Whether the voice model has anything to decide."""
+        """Whether any speaker is left to be found by the sound."""
         return None in self.given_speakers and (self.listening.speakers != 1 or bool(self.listening.voice))
 
     def absolute(self) -> "Job":
-        """For a process that works in another folder."""
-        contexts = self.contexts and tuple(c.absolute() if isinstance(c, Job) else c for c in self.contexts)
+        """The same job with absolute paths, for a process that works in another folder."""
+        contexts = self.contexts
+        if contexts:
+            contexts = tuple(context.absolute() if isinstance(context, Job) else context for context in contexts)
         return replace(self, path=self.path.absolute(), name=self.video, contexts=contexts)
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """What came of a job."""
+
     recording: Recording
     key: str = ""  # under which a dataset stores its rows
     content: str = ""  # the file's digest

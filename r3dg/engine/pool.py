@@ -5,187 +5,159 @@ long video fills it as a folder does. With a GPU, workers only decode, and its o
 """
 
 import math
-from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from queue import SimpleQueue
-from threading import Lock, RLock, Semaphore
-from typing import Any, Protocol
+from threading import RLock
 
-from r3dg.engine.consumer import Consumer, crashed
-from r3dg.engine.gpu_owner import Owner
+from r3dg.engine.consumer import Consumer
+from r3dg.engine.gpu_owner import GpuOwner, GpuUnusable
 from r3dg.engine.jobs import Job, Outcome
 from r3dg.engine.options import Options
-from r3dg.errors import InternalError
+from r3dg.engine.worker import Gate, Worker
 from r3dg.runtime import gpu, progress, watchdog
-from r3dg.runtime.child import Child, Died
+from r3dg.runtime.child import Child
 from r3dg.runtime.compute import Compute
 from r3dg.runtime.threads import Threads
 
-PROCESS_THREADS = 8  # more would wait for Python's lock
-DECODING_THREADS, BATCHED_FILES = 4, 32  # a GPU batches across the files that the workers have open
+THREADS_PER_WORKER = 8  # more would wait for Python's lock
+THREADS_PER_WORKER_WITH_GPU = 4
+OPEN_FILES_WITH_GPU = 32  # in each worker: a GPU batches across the files that the workers have open
 HANG_SECONDS = 600  # without a finished stage
-LONE_TRIES = 2
-AHEAD = 256  # files that may be done while an earlier one is not
-
-
-class Remote(Protocol):
-    """A consumer in another process."""
-
-    def call(self, method: str, *arguments: object) -> Any: ...
-    def close(self) -> None: ...
-
-
-class Gate:
-    """Admits the files that one crash would take down together: up to `places` at once, or one alone."""
-
-    def __init__(self, places: int) -> None:
-        self.places, self.free, self.entering = places, Semaphore(places), Lock()
-
-    @contextmanager
-    def entered(self, *, alone: bool) -> Iterator[None]:
-        count = self.places if alone else 1
-        with self.entering:
-            for _ in range(count):
-                self.free.acquire()
-        try:
-            yield
-        finally:
-            self.free.release(count)
-
-
-class Worker:
-    def __init__(self, remote: Remote, files: int, gate: Gate | None = None, owner: Owner | None = None) -> None:
-        self.remote, self.files, self.gate, self.owner = remote, files, gate or Gate(files), owner
-
-    def work(self, job: Job) -> Outcome:
-        """If its process or the GPU's dies, each file that was open is tried alone, to learn which it was."""
-        for alone in [False] + [True] * LONE_TRIES:
-            try:
-                with self.gate.entered(alone=alone):
-                    return self.remote.call("work", job.absolute(), self._gpu_address())
-            except Died as death:
-                failure = crashed(job, death)
-        return Outcome(failure)
-
-    def _gpu_address(self) -> str:
-        """Starts the GPU's process again if it has died."""
-        if not self.owner:
-            return ""
-        if problem := self.owner.start():
-            raise InternalError(f"The GPU stopped working: {problem}. The same command resumes.")
-        return self.owner.socket.address
+FILES_AHEAD = 256  # that may be done while an earlier one is not
 
 
 class Pool[C: Consumer]:
-    """`local` answers for files that are already done, so a finished batch starts no worker and no GPU."""
+    """`make` builds a consumer in each process.
+
+    `local` is that of this process. It answers for files that are already done, so a finished batch starts no worker
+    and no GPU.
+    """
 
     def __init__(self, make: Callable[[Options], C], options: Options, ray_address: str | None) -> None:
-        self.make, self.options, self.ray_address = make, options, ray_address
-        self.lock, self.batches = RLock(), 0
+        self.options, self.ray_address = options, ray_address
         self.workers: list[Worker] = []
-        self.places: SimpleQueue[Worker] = SimpleQueue()  # each worker, once for each file that it can still take
-        self._compute_on("cpu" if ray_address else options.device)
+        self._make = make
+        self._lock, self._open_batches = RLock(), 0
+        self._free_slots: SimpleQueue[Worker] = SimpleQueue()  # each worker, once for each file that it can still take
+        self._use_device("cpu" if ray_address else options.device)
 
-    def _compute_on(self, device: str) -> None:
+    def _use_device(self, device: str) -> None:
         compute = Compute.planned(device, self.options.precision, self.options.workers)
         options = replace(self.options, compute=compute)
-        self.owner = Owner(partial(_watched, self.make, HANG_SECONDS, options)) if compute.batched else None
-        self.local = self.make(replace(options, gpu_socket=self.owner.socket) if self.owner else options)
+        self._gpu_owner = None
+        if compute.batched:
+            self._gpu_owner = GpuOwner(partial(_with_watchdog, self._make, HANG_SECONDS, options))
+        self.local = self._make(replace(options, has_gpu_owner=compute.batched))
 
     def start_gpu(self, jobs: Sequence[Job]) -> None:
-        """Unless the jobs are all done. If the GPU cannot start, `local` is replaced."""
-        if not self.owner or all(map(self.local.finished, jobs)):
+        """Starts the GPU's owner, unless the jobs are all done. If the GPU cannot start, `local` is replaced."""
+        if not self._gpu_owner or all(map(self.local.finished, jobs)):
             return
-        with self.lock:
-            if self.owner and (problem := self.owner.start()):
+        with self._lock:
+            if not self._gpu_owner:  # another thread has just fallen back to the CPU
+                return
+            try:
+                self.local.networks.use_owner(self._gpu_owner.start())
+            except GpuUnusable as problem:
                 device = self.options.device
                 self.close()
-                self._compute_on("cpu" if device == "auto" else device)  # a named GPU is tried again at the next call
-                gpu.fall_back_or_raise(device, problem)
+                self._use_device("cpu" if device == "auto" else device)  # a named GPU is tried again at the next call
+                gpu.fall_back_or_raise(device, str(problem))
 
     def outcomes(self, jobs: Sequence[Job]) -> Generator[Outcome, None, None]:
-        """Several batches may be under way at once."""
+        """Yields each job's outcome, in order. Several batches may be under way at once."""
         self.start_gpu(jobs)
-        with self.lock:
+        with self._lock:
             if not self.workers:
-                self._hire(len(jobs))
-            self.batches += 1
-            places, files = self.places, sum(worker.files for worker in self.workers)
+                self._start_workers(len(jobs))
+            self._open_batches += 1
+            free_slots = self._free_slots
+            capacity = sum(worker.capacity for worker in self.workers)
 
         def work(job: Job) -> Outcome:
-            if not (outcome := self.local.finished(job)):
-                worker = places.get()
+            outcome = self.local.finished(job)
+            if outcome is None:
+                worker = free_slots.get()
                 try:
                     outcome = worker.work(job)
                 finally:
-                    places.put(worker)
+                    free_slots.put(worker)
             bar.advance()
             return outcome
 
         try:
             with (
                 progress.bar(f"{len(jobs)} files", len(jobs)) as bar,
-                closing(Threads(files, files + AHEAD)) as threads,
+                closing(Threads(capacity, ahead=capacity + FILES_AHEAD)) as threads,
             ):
                 for job, outcome in zip(jobs, threads.map(work, jobs), strict=True):
-                    self.local.note_missing_voices(job, outcome.recording)
+                    self.local.warn_once(job, outcome.recording)
                     yield outcome
         except BaseException:
-            self.rest(own_batches=1)  # nobody wants the files that are still open
+            with self._lock:
+                if self._open_batches == 1:  # nobody wants the files that are still open
+                    self._stop_workers()
             raise
         finally:
-            with self.lock:
-                self.batches -= 1
+            with self._lock:
+                self._open_batches -= 1
 
-    def _hire(self, jobs: int) -> None:
-        if self.ray_address:
-            from r3dg.engine.cluster import actors
-
-            hired = actors(self.ray_address, partial(_watched, self.make, HANG_SECONDS), self.options)
-            self.workers = [
-                Worker(actor, _open_files(own.workers or 1, batched=own.device != "cpu")) for actor, own in hired
-            ]
-        else:
-            self.workers = self._processes(jobs)
-        self.places = SimpleQueue()
-        for _ in range(self.workers[0].files):
+    def _start_workers(self, job_count: int) -> None:
+        self.workers = self._cluster_workers(self.ray_address) if self.ray_address else self._local_workers(job_count)
+        self._free_slots = SimpleQueue()
+        for _ in range(self.workers[0].capacity):
             for worker in self.workers:
-                self.places.put(worker)
+                self._free_slots.put(worker)
 
-    def _processes(self, jobs: int) -> list[Worker]:
+    def _cluster_workers(self, address: str) -> list[Worker]:
+        from r3dg.engine.cluster import start_actors
+
+        actors, options = start_actors(address, partial(_with_watchdog, self._make, HANG_SECONDS), self.options)
+        capacity = _capacity(options.workers or 1, has_gpu=options.device != "cpu")
+        return [Worker(actor, capacity) for actor in actors]
+
+    def _local_workers(self, job_count: int) -> list[Worker]:
         compute = self.local.compute
-        count = min(jobs, math.ceil(compute.workers / (DECODING_THREADS if compute.batched else PROCESS_THREADS)))
+        most_threads = THREADS_PER_WORKER_WITH_GPU if compute.batched else THREADS_PER_WORKER
+        count = min(job_count, math.ceil(compute.workers / most_threads))
         compute = replace(compute, workers=math.ceil(compute.workers / count))
-        files = _open_files(compute.workers, batched=compute.batched)
-        # Only this process asks the hub: for YuNet here, and for the voice model when it makes a job's key.
-        self.local.extractors.yunet_file()
-        make = partial(_watched, self.make, HANG_SECONDS, replace(self.local.options, compute=compute, ask_hub=False))
-        shared_gate = Gate(count * files) if self.owner else None
-        children = [Child(make, {"OPENBLAS_NUM_THREADS": "1"}) for _ in range(count)]
-        return [Worker(child, files, shared_gate, self.owner) for child in children]
+        capacity = _capacity(compute.workers, has_gpu=compute.batched)
 
-    def rest(self, own_batches: int = 0) -> None:
-        """Ends the workers, unless another batch needs them. The next batch starts new ones."""
-        with self.lock:
-            if self.batches <= own_batches:
-                for worker in self.workers:
-                    worker.remote.close()
-                self.workers = []
+        self.local.fetch_optional_files()
+        options = replace(self.local.options, compute=compute, ask_hub=False)
+        make = partial(_with_watchdog, self._make, HANG_SECONDS, options)
+        shared_gate = Gate(count * capacity) if self._gpu_owner else None
+        children = [Child(make, {"OPENBLAS_NUM_THREADS": "1"}) for _ in range(count)]
+        return [Worker(child, capacity, shared_gate, self._gpu_owner) for child in children]
+
+    def stop_idle_workers(self) -> None:
+        """Ends the workers, unless a batch needs them. The next batch starts new ones."""
+        with self._lock:
+            if not self._open_batches:
+                self._stop_workers()
+
+    def _stop_workers(self) -> None:
+        for worker in self.workers:
+            worker.remote.close()
+        self.workers = []
 
     def close(self) -> None:
-        """Also ends the GPU's process, for good."""
-        with self.lock:
-            self.rest(own_batches=self.batches)
-            if self.owner:
-                self.owner.close()
+        """Ends the workers, and the GPU's process for good."""
+        with self._lock:
+            self._stop_workers()
+            if self._gpu_owner:
+                self._gpu_owner.close()
 
 
-def _open_files(threads: int, *, batched: bool) -> int:
-    return BATCHED_FILES if batched else threads + 1
+def _capacity(threads: int, *, has_gpu: bool) -> int:
+    """How many files a worker has open at once."""
+    return OPEN_FILES_WITH_GPU if has_gpu else threads + 1
 
 
-def _watched(make: Callable[[Options], Consumer], patience_seconds: float, options: Options) -> Consumer:
+def _with_watchdog(make: Callable[[Options], Consumer], patience_seconds: float, options: Options) -> Consumer:
+    """Builds the consumer of a process that ends itself if it hangs."""
     watchdog.enable(patience_seconds)
     return make(options)

@@ -22,7 +22,7 @@ class Features:
 
     @cached_property
     def language(self) -> str:
-        """Of its text."""
+        """The language of its text."""
         return language_of_text(self.utterance.text, self.utterance.language, self.utterance.flags)
 
     @property
@@ -31,5 +31,10 @@ class Features:
 
 
 def to_sample(text: str, tensors: Mapping[str, np.ndarray]) -> Sample:
-    audio, face = (tensors[name][mask] if (mask := tensors[f"{name}_mask"]).any() else None for name in STREAMS)
-    return Sample(text, audio, face)
+    """What a model reads: each stream's real rows, or None for a stream that has none."""
+
+    def real_rows(stream: str) -> np.ndarray | None:
+        mask = tensors[f"{stream}_mask"]
+        return tensors[stream][mask] if mask.any() else None
+
+    return Sample(text, real_rows("audio"), real_rows("face"))

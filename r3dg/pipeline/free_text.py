@@ -10,7 +10,8 @@ from r3dg.extractors.speech.screening import unheard_lines
 from r3dg.extractors.speech.sentences import ends_sentence
 from r3dg.extractors.speech.words import Transcript, split_words
 from r3dg.extractors.timing import Window
-from r3dg.pipeline.stages import Stages
+from r3dg.pipeline.channel import Channel
+from r3dg.pipeline.stages import LOGITS
 from r3dg.records import Passage, confidence
 
 SURE_CONFIDENCE, LEAST_WORDS = 0.75, 3  # for the aligner to overrule Whisper; fewer words find a place in any speech
@@ -22,7 +23,7 @@ NOTED_LINES, NOTED_LETTERS = 12, 40
 
 
 def only_speech(
-    passages: Sequence[Passage], heard: Mapping[Window, Transcript], stages: Stages, alphabet: Alphabet | None
+    passages: Sequence[Passage], heard: Mapping[Window, Transcript], channel: Channel, alphabet: Alphabet | None
 ) -> list[Passage]:
     """Names on lines of their own become speakers. A note says what else was left out."""
     windows = list(heard)
@@ -40,7 +41,7 @@ def only_speech(
         )
     }
     if alphabet:
-        unheard -= _found_by_aligner({line: (passages[line].text, places[line]) for line in unheard}, stages, alphabet)
+        unheard -= _found_by_aligner({line: (passages[line].text, places[line]) for line in unheard}, channel, alphabet)
 
     kept, name, stamp = [], None, None
     for line, passage in enumerate(passages):
@@ -51,7 +52,7 @@ def only_speech(
             kept.append(Passage(passage.text, name or passage.speaker, stamp))
             stamp = None
     if unheard:
-        stages.notes.append(_note([passages[line].text for line in sorted(unheard)]))
+        channel.runner.log.note(_note([passages[line].text for line in sorted(unheard)]))
     return kept
 
 
@@ -94,7 +95,7 @@ def _is_mid_sentence(passages: Sequence[Passage], line: int, unheard: Container[
     return (text[0].islower() or text.startswith(("I ", "I'"))) and (follows_on or after[0].islower())
 
 
-def _found_by_aligner(lines: Mapping[int, tuple[str, list[Window]]], stages: Stages, alphabet: Alphabet) -> set[int]:
+def _found_by_aligner(lines: Mapping[int, tuple[str, list[Window]]], channel: Channel, alphabet: Alphabet) -> set[int]:
     """Whisper sometimes skips a whole phrase. `lines` have their texts, and the windows in which to look."""
     wanted: dict[Window, list[int]] = {}
     for line, (text, windows) in lines.items():
@@ -102,9 +103,9 @@ def _found_by_aligner(lines: Mapping[int, tuple[str, list[Window]]], stages: Sta
             for window in windows[:MOST_WINDOWS]:
                 wanted.setdefault(window, []).append(line)
     found = set()
-    for window, samples in stages.sound_of(stages.all_windows()) if wanted else ():
+    for window, samples in [(one.window, one.samples) for one in channel.excerpts_of(wanted)] if wanted else ():
         if window in wanted:
-            letters = stages.letters(window, samples)["letters"]
+            letters = channel.runner.run(LOGITS, window, samples=samples)["logits"]
             for line in wanted[window]:
                 words = align(split_words(lines[line][0]), window.step_times, letters, alphabet)
                 is_one_phrase = all(b.start - a.end < PAUSE_SECONDS for a, b in pairwise(words))

@@ -4,23 +4,10 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from r3dg.errors import UsageError
+from r3dg.pipeline.stages import STAGE_VERSIONS
 from r3dg.runtime import hub, progress
 from r3dg.runtime.settings import Settings, as_typed, option_name, setting
 
-# Raise one when its stage's results change. A change in what features mean is a new setting instead.
-STAGE_VERSIONS = {
-    "speech": 2,
-    "transcript": 4,
-    "letters": 2,
-    "audio": 2,
-    "tracks": 2,
-    "faces": 1,
-    "mouths": 1,
-    "feeds": 1,
-    "voiceprints": 1,
-    "utterances": 8,
-    "scores": 6,
-}
 # The stages that a model learns from, each with its oldest version whose results serve as well as today's.
 OLDEST_FITTING_VERSIONS = {"audio": 1, "tracks": 1, "faces": 1}
 
@@ -72,7 +59,8 @@ class Recipe(Settings):
     def check_fits(self, other: "Recipe", owner: str) -> None:
         """Refuses features that mean something else than those `owner` has. Words may come from any Whisper."""
         for field in ("audio_model", "audio_layer", "audio_span", "audio_rate", "face_weights", "face_rate", "align"):
-            if (own := getattr(self, field)) != (theirs := getattr(other, field)):
+            own, theirs = getattr(self, field), getattr(other, field)
+            if own != theirs:
                 raise UsageError(
                     f"{option_name(field)} {as_typed(theirs)} conflicts with {owner}, which has {as_typed(own)}."
                 )
@@ -86,6 +74,7 @@ class Recipe(Settings):
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any], owner: object) -> "Recipe":
+        """The recipe of a dataset or a checkpoint. It warns if today's features no longer suit that `owner`."""
         changed = [
             stage
             for stage, oldest in OLDEST_FITTING_VERSIONS.items()
@@ -93,4 +82,5 @@ class Recipe(Settings):
         ]
         if changed:
             progress.log.warning("%s was made with another version of: %s. Today's is used.", owner, ", ".join(changed))
-        return cls(audio_span="window", other_whisper="same").updated(stored)  # as before these were settings
+        # A setting that it lacks did not exist yet, and has the value that describes how things were then.
+        return cls(audio_span="window", other_whisper="same").updated(stored)

@@ -1,273 +1,152 @@
-"""One recording's costly stages. Each works on a window and is cached, so an interrupted file resumes.
+"""The method's cached stages. Most work on one window, so an interrupted file resumes.
 
-A stage's key holds the recording's content, the stage's input, its settings and the content of its weights.
+A stage's positional arguments are part of its cache key, and its keyword arguments are not: see `StageRunner.run`.
+OpenCV and PyAV are imported inside the functions, since a run that is all cached needs only the stages' versions.
 """
 
-from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from copy import copy
-from dataclasses import astuple, dataclass, replace
-from threading import Lock
-from time import perf_counter
-from typing import NamedTuple
+from dataclasses import astuple
+from functools import partial
 
 import numpy as np
 
-from r3dg.engine.cache import Arrays, Cache, pack, unpack
-from r3dg.engine.jobs import Job
-from r3dg.errors import MediaError
-from r3dg.extractors.decode.frames import FrameReaders
-from r3dg.extractors.decode.media import Media, probe
-from r3dg.extractors.decode.sound import read_sound, slices
-from r3dg.extractors.degrade import degraded_crops, degraded_sound
-from r3dg.extractors.face import mouth
-from r3dg.extractors.face.encoder import FEATURES
+from r3dg.engine.cache import Arrays, pack
+from r3dg.engine.stage import Stage, StageContext
 from r3dg.extractors.face.people import Tracks
-from r3dg.extractors.face.talker import MOUTH_RATE, Mouths
-from r3dg.extractors.face.tracking import Tracker, crops_at
+from r3dg.extractors.face.talker import MOUTH_RATE
 from r3dg.extractors.speech.levels import levelled, phrases
-from r3dg.extractors.speech.words import Request, Transcript
+from r3dg.extractors.speech.words import Request
 from r3dg.extractors.timing import SAMPLE_RATE, Span, Window, ticks
 from r3dg.extractors.voice.pieces import pieces
 from r3dg.extractors.voice.voiceprints import WIDTH
-from r3dg.pipeline.extractors import Extractors
-from r3dg.pipeline.recipe import STAGE_VERSIONS, Recipe
-from r3dg.runtime import watchdog
-from r3dg.runtime.compute import Compute
-from r3dg.runtime.files import digest, stamp
+from r3dg.runtime.files import digest
 
-PHRASE_SECONDS = 9  # letters need no more around them, and attention grows with the square of the length
+PHRASE_SECONDS = 9  # the aligner needs no more context, and attention grows with the square of the length
 
 
-class Key(NamedTuple):
-    stage: str
-    digest: str
+def _detect_speech(context: StageContext) -> Iterator[tuple[Window, np.ndarray]]:
+    """Yields every window with its samples, whether it has speech or not."""
+    yield from context.network("speech_detector").windows(context.source.sound())
 
 
-@dataclass(frozen=True)
-class Faces:
-    """A window's tracks, with two more values for each of their rows."""
-
-    tracks: Tracks
-    activity: np.ndarray
-    features: np.ndarray
+def _answer(_context: StageContext, _question: str, *, answer: Callable[[], object]) -> Arrays:
+    """Keeps a small fact about the recording's tracks or channels."""
+    return pack(answer())
 
 
-class Stages:
-    """Any thread may run any stage. `notes`, `timings` and `picture_size` collect what they find out on the way."""
+def _transcribe(
+    context: StageContext, window: Window, request: Request, *, samples: np.ndarray, whisper: str
+) -> Arrays:
+    """The fields of a `Transcript`."""
+    transcript = context.network(whisper)(levelled(samples, window.voiced_steps), window.voiced_seconds, request)
+    return pack(astuple(transcript))
 
-    def __init__(
-        self, job: Job, content: str, recipe: Recipe, extractors: Extractors, compute: Compute, cache: Cache
-    ) -> None:
-        self.content, self.recipe, self.extractors = content, recipe, extractors
-        self.compute, self.cache = compute, cache
-        self.notes: list[str] = []
-        self.missing_models: set[str] = set()  # why each could not be had
-        self.timings, self.timings_lock = Counter[str](), Lock()
-        self.picture_size: list[int] = []
-        self.found_windows: dict[Key, list[Window]] = {}  # so that speech is detected once, even without the cache
-        self.stamp = stamp(job.path)
-        with self.timed("open"):
-            self.media = probe(job.path, job.listening.audio_track)
-        self.face_frames, self.mouth_frames = (FrameReaders(self.media, compute.threads) for _ in range(2))
 
-    def of(self, media: Media) -> "Stages":
-        """The stages for another track or channel of the recording. They share all else with these."""
-        other = copy(self)
-        other.media = media
-        return other
+def _ctc_logits(context: StageContext, window: Window, *, samples: np.ndarray) -> Arrays:
+    """`logits` (steps, alphabet), and the window's audio `features` if the same pass gives them."""
+    parts = phrases(levelled(samples, window.voiced_steps), PHRASE_SECONDS)
+    outputs = [_finite(context.network("aligner")(part)) for part in parts]
+    arrays = {"logits": np.concatenate([output["letters"] for output in outputs])}
+    heard_window_as_it_is = parts[0] is samples  # neither levelled nor cut into phrases
+    if heard_window_as_it_is and "features" in outputs[0]:
+        arrays["features"] = outputs[0]["features"]
+    return arrays
 
-    def close(self) -> None:
-        self.face_frames.close()
-        self.mouth_frames.close()
 
-    def check_unchanged(self) -> None:
-        """Results of new content must not be stored under the old content's key."""
-        if not self.media.path.exists() or stamp(self.media.path)[:3] != self.stamp[:3]:
-            raise MediaError(f"{self.media.path} changed while it was read. Run again when it is complete.")
+def _encode_audio(
+    context: StageContext, span: Span, degrade: int, *, samples: np.ndarray, from_aligner: np.ndarray | None
+) -> Arrays:
+    """The `features` (steps, width) of these samples alone. `from_aligner` are the same, if its pass has made them."""
+    if degrade:
+        from r3dg.extractors.degrade import degraded_sound
 
-    @contextmanager
-    def timed(self, stage: str) -> Iterator[None]:
-        began = perf_counter()
-        yield
-        watchdog.feed()
-        with self.timings_lock:
-            self.timings[stage] += perf_counter() - began  # type: ignore[assignment]
+        samples = degraded_sound(samples, _random_for(context, span, degrade))
+    elif from_aligner is not None:
+        return {"features": from_aligner}
+    return _finite(context.network("audio_encoder")(samples))
 
-    def _key(self, stage: str, *parts: object) -> Key:
-        source = self.content, self.media.audio_track, self.media.channel, STAGE_VERSIONS["speech"]
-        return Key(stage, digest(stage, STAGE_VERSIONS[stage], source, parts))
 
-    def _network(self, name: str) -> object:
-        return self.extractors.identities[name](), self.compute.key
+def _embed_speakers(context: StageContext, window: Window, *, samples: np.ndarray) -> Arrays:
+    """The window's speech in short pieces: their `spans` (pieces, 2) in seconds, and a speaker embedding for each."""
+    spans = pieces(window, samples)
+    sample_ranges = ((spans - window.start) * SAMPLE_RATE).round().astype(int)
+    embeddings = [context.network("speaker_encoder")(samples[first:past]) for first, past in sample_ranges]
+    return _finite({"spans": spans, "embeddings": np.reshape(embeddings, (-1, WIDTH)).astype(np.float16)})
 
-    def _fetch(self, key: Key, make: Callable[[], Arrays]) -> Arrays:
-        def checked() -> Arrays:
-            with self.timed(key.stage):
-                arrays = make()
-            self.check_unchanged()
-            return arrays
 
-        return self.cache.fetch(key.digest, checked)
+def _track_faces(context: StageContext, span: Span, rate: float) -> Arrays:
+    """The fields of `Tracks`, with the `activity` of the mouth and the `crops` for each of its rows."""
+    from r3dg.extractors.face import mouth
+    from r3dg.extractors.face.tracking import Tracker
 
-    def remembered[T](self, question: str, answer: Callable[[], T]) -> T:
-        """A small fact about the recording's tracks or channels."""
-        return unpack(self._fetch(self._key("feeds", question), lambda: pack(answer())))
+    has_video = context.source.media.video_stream is not None
+    times = ticks(span.start, span.end, rate) if has_video else np.zeros(0)
+    with context.source.pictures(times, rate) as pictures:
+        tracks, crops = Tracker(context.network("face_detector")).run(times, pictures)
+    return vars(tracks) | {"activity": mouth.activity(tracks, crops), "crops": crops}
 
-    def _known_windows(self) -> list[Window] | None:
-        key = self._key("speech")
-        if key not in self.found_windows and (known := self.cache.get(key.digest)):
-            self.found_windows[key] = [Window(a, b, tuple(map(tuple, speech))) for a, b, speech in unpack(known)]
-        return self.found_windows.get(key)
 
-    def all_windows(self) -> list[Window]:
-        return self._known_windows() or [window for window, _ in self.windows()]
+def _encode_faces(
+    context: StageContext, span: Span, rate: float, degrade: int, *, tracks: Tracks, crops: np.ndarray | None
+) -> Arrays:
+    """The `features` of each row of the tracks. There are no `crops` if the tracks came from the cache."""
+    if crops is None:
+        crops = _crop_again(context, span, rate, tracks)
+    if degrade:
+        from r3dg.extractors.degrade import degraded_crops
 
-    def windows(self) -> Iterator[tuple[Window, np.ndarray]]:
-        """Every window, spoken or not, with its samples."""
-        if known := self._known_windows():
-            yield from self.sound_of(known)
-            return
-        key, found = self._key("speech"), []
-        detected = self.extractors.speech_detector().windows(read_sound(self.media))
-        while True:
-            with self.timed(key.stage):
-                pair = next(detected, None)
-            if pair is None:
-                break
-            found.append(pair[0])
-            yield pair
-        self.check_unchanged()
-        self.found_windows[key] = found
-        self.cache.put(key.digest, pack(list(map(astuple, found))))
+        crops = degraded_crops(crops, _random_for(context, span, degrade))
+    return _finite({"features": context.network("face_encoder")(crops)})
 
-    def sound_of(self, windows: list[Window]) -> Iterator[tuple[Window, np.ndarray]]:
-        return slices(read_sound(self.media), windows)
 
-    def can_use(self, reference: str) -> bool:
-        """Whether a model that only other languages need is at hand. If not, `missing_models` says why."""
-        if problem := self.extractors.on_demand.problem(reference):
-            self.missing_models.add(problem)
-        return not problem
+def _crop_again(context: StageContext, span: Span, rate: float, tracks: Tracks) -> np.ndarray:
+    from r3dg.extractors.face.tracking import crops_at
 
-    def transcript(self, window: Window, samples: np.ndarray, request: Request) -> Transcript:
-        """The first Whisper finds the language and writes English. It leaves the rest to the other, if there is one."""
-        if not window.speech or self.recipe.whisper == "none" or (request.language and not request.words):
-            return Transcript("", request.language or request.expected, guessed=not request.language)
-        if self.recipe.other_whisper != "same":
-            if request.language in (None, "en"):
-                heard = self._heard_by("whisper", window, samples, replace(request, only_english=True))
-                if heard.language == "en" or not request.words:
-                    return heard
-            if self.can_use(self.recipe.other_whisper):
-                return self._heard_by("other_whisper", window, samples, request)
-        return self._heard_by("whisper", window, samples, request)
+    times = ticks(span.start, span.end, rate)
+    crop_of_row: dict[int, np.ndarray] = {}
+    with context.source.pictures(times, rate) as pictures:
+        for time, picture in zip(times, pictures, strict=True):
+            rows = np.flatnonzero(tracks.times == time)
+            if picture and len(rows):
+                crop_of_row.update(zip(rows, crops_at(picture, tracks.boxes[rows]), strict=True))
+    return np.stack([crop_of_row[row] for row in range(len(tracks.times))])
 
-    def _heard_by(self, whisper: str, window: Window, samples: np.ndarray, request: Request) -> Transcript:
-        def key(request: Request) -> Key:
-            return self._key("transcript", window, request, self._network(whisper))
 
-        def hear() -> Arrays:
-            even = levelled(samples, window.voiced_steps)
-            return pack(astuple(self.extractors.networks[whisper]()(even, window.voiced_seconds, request)))
+def _watch_mouths(
+    context: StageContext, span: Span, _face_rate: float, *, tracks: Tracks, samples: np.ndarray
+) -> Arrays:
+    """The fields of `Mouths`: how each tracked mouth moves, beside the sound. The tracks depend on the face rate."""
+    from r3dg.extractors.face import mouth
 
-        # An earlier run's words come with the language, which is all that a given text needs.
-        earlier = None if request.words else self.cache.get(key(replace(request, words=True)).digest)
-        text, language, guessed, flags = unpack(earlier or self._fetch(key(request), hear))
-        if not request.words:
-            text, flags = "", [flag for flag in flags if flag == "language_uncertain"]
-        return Transcript(text, language, guessed, tuple(flags))
+    times = ticks(span.start, span.end, MOUTH_RATE)
+    with context.source.pictures(times, MOUTH_RATE, trailing=True) as pictures:
+        return vars(mouth.watch(tracks, times, pictures, samples, span.start))
 
-    def letters(self, window: Window, samples: np.ndarray) -> Arrays:
-        """`letters`; and the window's `features`, which are not stored, if the same pass has just made them."""
-        if self.recipe.aligner == "none":
-            return {}
-        fresh: Arrays = {}
 
-        def listen() -> Arrays:
-            parts = phrases(levelled(samples, window.voiced_steps), PHRASE_SECONDS)
-            heard = [_finite(self.extractors.aligner()(part)) for part in parts]
-            fresh.update(heard[0] if parts[0] is samples else {})
-            return {"letters": np.concatenate([own["letters"] for own in heard])}
-
-        return self._fetch(self._key("letters", window, self._network("aligner")), listen) | fresh
-
-    def voice(self, span: Span, samples: np.ndarray, known: np.ndarray | None) -> np.ndarray:
-        """The features of these samples alone. `known` are the same, from the aligner's pass."""
-
-        def listen() -> Arrays:
-            if self.recipe.degrade:
-                return _finite(self.extractors.voice()(degraded_sound(samples, self._random(span))))
-            return _finite(self.extractors.voice()(samples)) if known is None else {"features": known}
-
-        key = self._key("audio", span, self.recipe.audio_layer, self.recipe.degrade, self._network("voice"))
-        return self._fetch(key, listen)["features"]
-
-    def voiceprints(self, window: Window, samples: np.ndarray) -> Arrays:
-        """The window's speech in pieces: their `spans`, and the `prints` that identify a person."""
-
-        def listen() -> Arrays:
-            spans = pieces(window, samples)
-            edges = ((spans - window.start) * SAMPLE_RATE).round().astype(int)
-            prints = [self.extractors.voice_printer()(samples[first:past]) for first, past in edges]
-            return _finite({"spans": spans, "prints": np.reshape(prints, (-1, WIDTH)).astype(np.float16)})
-
-        return self._fetch(self._key("voiceprints", window, self.extractors.identities["voice_printer"]()), listen)
-
-    def _random(self, span: Span) -> np.random.Generator:
-        return np.random.default_rng(int(digest(self.content, span.first_sample, self.recipe.degrade), 16))
-
-    def _tracks_key(self, window: Window) -> Key:
-        return self._key("tracks", window.span, self.recipe.face_rate, self.extractors.identities["face_detector"]())
-
-    @property
-    def lacks_face_detector(self) -> bool:
-        return self.media.video_stream is not None and not self.extractors.identities["face_detector"]()
-
-    def faces(self, window: Window) -> Faces:
-        rate = self.recipe.face_rate
-        times = ticks(window.start, window.end, rate) if self.media.video_stream is not None else np.zeros(0)
-        fresh: list[np.ndarray] = []  # crops are never stored
-
-        def track() -> Arrays:
-            with self.face_frames.pictures(times, rate) as pictures:
-                tracks, crops = Tracker(self.extractors.face_detector()).run(times, pictures)
-            fresh.append(crops)
-            return vars(tracks) | {"activity": mouth.activity(tracks, crops)}
-
-        arrays = dict(self._fetch(self._tracks_key(window), track))
-        activity, tracks = arrays.pop("activity"), Tracks(**arrays)
-        if tracks.picture_size.any():
-            self.picture_size[:] = tracks.picture_size.tolist()
-        if not len(tracks.times):
-            return Faces(tracks, activity, np.zeros((0, FEATURES), np.float16))
-
-        def encode() -> Arrays:
-            crops = fresh[0] if fresh else self._crops(tracks, times)
-            crops = degraded_crops(crops, self._random(window)) if self.recipe.degrade else crops
-            return _finite({"features": self.extractors.face_encoder()(crops)})
-
-        key = self._key("faces", self._tracks_key(window), self.recipe.degrade, self._network("face_encoder"))
-        return Faces(tracks, activity, self._fetch(key, encode)["features"])
-
-    def _crops(self, tracks: Tracks, times: np.ndarray) -> np.ndarray:
-        crops: dict[int, np.ndarray] = {}
-        with self.face_frames.pictures(times, self.recipe.face_rate) as pictures:
-            for time, picture in zip(times, pictures, strict=True):
-                rows = np.flatnonzero(tracks.times == time)
-                if picture and len(rows):
-                    crops.update(zip(rows, crops_at(picture, tracks.boxes[rows]), strict=True))
-        return np.stack([crops[row] for row in range(len(tracks.times))])
-
-    def mouths(self, window: Window, samples: np.ndarray, tracks: Tracks) -> Mouths:
-        def watch() -> Arrays:
-            times = ticks(window.start, window.end, MOUTH_RATE)
-            with self.mouth_frames.pictures(times, MOUTH_RATE) as pictures:
-                return vars(mouth.watch(tracks, times, pictures, samples, window.start))
-
-        return Mouths(**self._fetch(self._key("mouths", self._tracks_key(window)), watch))
+def _random_for(context: StageContext, span: Span, seed: int) -> np.random.Generator:
+    return np.random.default_rng(int(digest(context.source.content, span.first_sample, seed), 16))
 
 
 def _finite(arrays: Arrays) -> Arrays:
     return {name: np.nan_to_num(array) for name, array in arrays.items()}
+
+
+# SPEECH's version covers decoding too, so every other stage comes after it.
+SPEECH = Stage("speech", 2, _detect_speech, networks=("speech_detector",))
+CHANNELS = Stage("channels", 1, _answer, after=(SPEECH,))
+TRANSCRIPTS = {
+    whisper: Stage("transcript", 4, partial(_transcribe, whisper=whisper), networks=(whisper,), after=(SPEECH,))
+    for whisper in ("whisper", "other_whisper")
+}
+LOGITS = Stage("logits", 2, _ctc_logits, networks=("aligner",), after=(SPEECH,), unstored=("features",))
+AUDIO = Stage("audio", 2, _encode_audio, networks=("audio_encoder",), after=(SPEECH,))
+EMBEDDINGS = Stage("embeddings", 1, _embed_speakers, networks=("speaker_encoder",), after=(SPEECH,))
+TRACKS = Stage("tracks", 2, _track_faces, networks=("face_detector",), after=(SPEECH,), unstored=("crops",))
+FACES = Stage("faces", 1, _encode_faces, networks=("face_encoder",), after=(TRACKS,))
+MOUTHS = Stage("mouths", 1, _watch_mouths, after=(TRACKS,))
+
+STAGES = (SPEECH, CHANNELS, *TRANSCRIPTS.values(), LOGITS, AUDIO, EMBEDDINGS, TRACKS, FACES, MOUTHS)
+
+# A recording's finished rows are cached under all of these. The last two stand for the steps that are not cached
+# by themselves: cutting and assembling utterances, and scoring them.
+STAGE_VERSIONS = {stage.name: stage.version for stage in STAGES} | {"utterances": 8, "scores": 6}

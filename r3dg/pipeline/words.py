@@ -5,65 +5,82 @@ from dataclasses import replace
 
 import numpy as np
 
+from r3dg.engine.run_log import RunLog
 from r3dg.extractors.speech.alignment import Alphabet, align, estimate, fits, unexplained
 from r3dg.extractors.speech.words import Request, split_words
 from r3dg.extractors.timing import STEP_RATE, Window
 from r3dg.formats.display import clock
-from r3dg.pipeline.stages import Stages
-from r3dg.pipeline.windows import Observation
+from r3dg.pipeline.transcription import Transcriber
+from r3dg.pipeline.windows import AnalysedWindow
 from r3dg.records import Word, confidence
 
 TRUSTED_CONFIDENCE = 0.5
-UNHEARD_SECONDS = 1.0  # less is mostly a hesitation or a laugh
-NOTED_PLACES = 3
-SCRAP_SECONDS = 0.25
+MIN_UNTRANSCRIBED_SECONDS = 1.0  # less is mostly a hesitation or a laugh
+PLACES_IN_A_NOTE = 3
+SCRAP_SECONDS = 0.25  # speech this short at the edge of a gap is the end of a neighbouring word
 
 
-def timed(
-    text: str, within: Sequence[Observation], alphabet: Alphabet | None, start: float = 0, end: float = np.inf
+def timed_words(
+    text: str, windows: Sequence[AnalysedWindow], alphabet: Alphabet | None, start: float = 0, end: float = np.inf
 ) -> list[Word]:
-    """The words of a text that is said between `start` and `end`. Without an alphabet, times are estimates."""
-    times = np.concatenate([seen.window.step_times for seen in within])
-    first = min(int(np.searchsorted(times, start)), len(times) - 1)
-    steps = slice(first, max(first + 1, int(np.searchsorted(times, end - 1 / STEP_RATE, "right"))))
+    """The words of a text that is said between `start` and `end`. Without an alphabet, their times are estimates."""
+    times = np.concatenate([analysed.window.step_times for analysed in windows])
+    first_step = min(int(np.searchsorted(times, start)), len(times) - 1)
+    past_step = int(np.searchsorted(times, end - 1 / STEP_RATE, "right"))
+    steps = slice(first_step, max(first_step + 1, past_step))
     if not (alphabet and text):
         return estimate(split_words(text), times[steps])
-    letters = np.concatenate([seen.letters for seen in within])
-    return align(split_words(text), times[steps], letters[steps], alphabet)
+    logits = np.concatenate([analysed.logits for analysed in windows])
+    return align(split_words(text), times[steps], logits[steps], alphabet)
 
 
 def with_words(
-    seen: Observation, stages: Stages, alphabet: Alphabet | None, vocabulary: tuple[str, ...]
-) -> Observation:
-    """Whisper sometimes skips a phrase, so speech that no word accounts for is heard again by itself."""
-    with stages.timed("alignment"):
-        words = timed(seen.transcript.text, [seen], alphabet)
-    is_checkable = seen.excerpt.given and words
-    if is_checkable and alphabet and seen.letters is not None and not fits(words, seen.letters, alphabet):
-        # A wrong text falls into short rows, each of which may find a place where it seems to fit.
-        seen = replace(seen, transcript=replace(seen.transcript, flags=(*seen.transcript.flags, "low_alignment")))
-    if not seen.excerpt.wants_words or stages.recipe.whisper == "none":
-        return replace(seen, words=words)
+    analysed: AnalysedWindow, transcriber: Transcriber, alphabet: Alphabet | None, log: RunLog
+) -> AnalysedWindow:
+    """Adds the window's timed words, and the stretches of speech that stay without any."""
+    with log.timed("alignment"):
+        words = timed_words(analysed.transcript.text, [analysed], alphabet)
+    analysed = replace(analysed, words=words)
+    if analysed.excerpt.given_transcript:
+        return _flagged_if_wrong(analysed, alphabet)
+    if not (analysed.excerpt.needs_transcript and transcriber.has_whisper):
+        return analysed
     if not words:
-        return replace(
-            seen, unheard=[(start, end) for start, end in seen.window.speech if end - start >= UNHEARD_SECONDS]
-        )
-    if not alphabet or seen.letters is None or (confidence(words) or 0) < TRUSTED_CONFIDENCE:
-        return replace(seen, words=words)
+        speech = [(start, end) for start, end in analysed.window.speech if end - start >= MIN_UNTRANSCRIBED_SECONDS]
+        return replace(analysed, untranscribed=speech)
+    if alphabet and _is_trusted(words):
+        return _with_skipped_words(analysed, transcriber, alphabet)
+    return analysed
 
-    unheard, tried = [], set()
-    while gaps := [gap for gap in unexplained(words, seen.window, seen.letters, alphabet) if gap not in tried]:
+
+def _flagged_if_wrong(analysed: AnalysedWindow, alphabet: Alphabet | None) -> AnalysedWindow:
+    """Checks the user's text for the whole window. Cut into short rows, a wrong one may seem to fit in places."""
+    if not (analysed.words and alphabet) or analysed.logits is None or fits(analysed.words, analysed.logits, alphabet):
+        return analysed
+    flags = (*analysed.transcript.flags, "low_alignment")
+    return replace(analysed, transcript=replace(analysed.transcript, flags=flags))
+
+
+def _with_skipped_words(analysed: AnalysedWindow, transcriber: Transcriber, alphabet: Alphabet) -> AnalysedWindow:
+    """Whisper sometimes skips a phrase, so speech that no word accounts for is transcribed again by itself."""
+    assert analysed.logits is not None
+    request = Request(analysed.transcript.language, vocabulary=transcriber.options.vocabulary)
+    words, untranscribed, tried = list(analysed.words), [], set()
+    while gaps := [gap for gap in unexplained(words, analysed.window, analysed.logits, alphabet) if gap not in tried]:
         start, end = gaps[0]
         tried.add(gaps[0])
-        part = _without_scraps(seen.window.part(start, end))
-        request = Request(seen.transcript.language, vocabulary=vocabulary)
-        text = stages.transcript(part, seen.excerpt.samples_of(part), request).text
-        found = timed(text, [seen], alphabet, start, end)
-        if (confidence(found) or 0) >= TRUSTED_CONFIDENCE:
+        part = _without_scraps(analysed.window.part(start, end))
+        text = transcriber.transcribe(analysed.excerpt, part, request).text
+        found = timed_words(text, [analysed], alphabet, start, end)
+        if _is_trusted(found):
             words = sorted([*words, *found], key=lambda word: word.start)
-        elif part.voiced_seconds >= UNHEARD_SECONDS:
-            unheard.append((start, end))
-    return replace(seen, words=words, unheard=unheard)
+        elif part.voiced_seconds >= MIN_UNTRANSCRIBED_SECONDS:
+            untranscribed.append((start, end))
+    return replace(analysed, words=words, untranscribed=untranscribed)
+
+
+def _is_trusted(words: Sequence[Word]) -> bool:
+    return (confidence(words) or 0) >= TRUSTED_CONFIDENCE
 
 
 def _without_scraps(gap: Window) -> Window:
@@ -72,13 +89,14 @@ def _without_scraps(gap: Window) -> Window:
     return gap.part(phrases[0][0] - SCRAP_SECONDS, phrases[-1][1] + SCRAP_SECONDS) if phrases else gap
 
 
-def noting_unheard(observations: Iterable[Observation], notes: list[str]) -> Iterator[Observation]:
-    """Passes them on, and at the end adds a note if any speech stayed without words."""
-    starts = []
-    for seen in observations:
-        starts += [start for start, _ in seen.unheard]
-        yield seen
-    if starts := sorted(set(starts)):  # each turn of a window tells of it
-        more = f" and {len(starts) - NOTED_PLACES} more places" if len(starts) > NOTED_PLACES else ""
-        places = ", ".join(map(clock, starts[:NOTED_PLACES]))
-        notes.append(f"No words could be made out in what sounds like speech at {places}{more}.")
+def noting_untranscribed(windows: Iterable[AnalysedWindow], log: RunLog) -> Iterator[AnalysedWindow]:
+    """Passes the windows on, and at the end adds a note if any speech stayed without words."""
+    starts: set[float] = set()
+    for analysed in windows:
+        starts.update(start for start, _ in analysed.untranscribed)
+        yield analysed
+    if starts:
+        places = ", ".join(clock(start) for start in sorted(starts)[:PLACES_IN_A_NOTE])
+        if len(starts) > PLACES_IN_A_NOTE:
+            places += f" and {len(starts) - PLACES_IN_A_NOTE} more places"
+        log.note(f"No words could be made out in what sounds like speech at {places}.")

@@ -11,13 +11,14 @@ from functools import partial
 from pathlib import Path
 from threading import Timer
 
-from r3dg.errors import InternalError, ModelError
+from r3dg.errors import Died, InternalError, ModelError
 from r3dg.runtime import progress, watchdog
-from r3dg.runtime.child import Child, Died
+from r3dg.runtime.child import Child
 from r3dg.runtime.files import PARTIAL_SUFFIX, content_digest, digest, replacing, sampled_checksum
 from r3dg.runtime.folders import cache_cap_bytes, models_dir
 
-SEAL, LASTING = "seal.json", "lasting"  # each file's checks; and the mark of what the bundled models need
+SEAL = "seal.json"  # in a converted model's folder: the checksums of its files
+LASTING = "lasting"  # an empty file, which marks what the bundled models need and so is never pruned
 OF_A_CHECKPOINT = re.compile(r"(text|r3dg)-[0-9a-f]{32}")
 CHECKPOINTS_SHARE = 0.25  # of the cache's cap
 IDLE_SECONDS = 10
@@ -30,14 +31,14 @@ class Converter:
     def __init__(self) -> None:
         self.child: Child | None = None
         self.idle: Timer | None = None
-        self.here = _Helper()  # for what only this process can convert
+        self.in_this_process = _ExportThread()  # for what no other process can convert
 
     def __call__(self, convert: Callable[[Path], None], folder: Path) -> None:
         if self.idle:
             self.idle.cancel()
             self.idle.join()
-        if not self.child or self.child.refusal:
-            self.child = Child(_Helper, {"PYTHONWARNINGS": "ignore"})
+        if not self.child or self.child.is_closed:
+            self.child = Child(_ExportThread, {"PYTHONWARNINGS": "ignore"})
         try:
             self.child.call("fill", convert, folder)
         except Died as death:
@@ -50,9 +51,10 @@ class Converter:
             self.child.close()
 
 
-class _Helper:
+class _ExportThread:
+    """Runs every conversion on one thread. PyTorch 2.11 crashes in an export if an earlier one's thread has ended."""
+
     def __init__(self) -> None:
-        # PyTorch 2.11 crashes in an export if the thread of an earlier one has ended.
         self.thread = ThreadPoolExecutor(1)
 
     def fill(self, convert: Callable[[Path], None], folder: Path) -> None:
@@ -80,7 +82,7 @@ def converted(
         with watchdog.during("wait"), FileLock(models_dir() / "convert.lock"):
             if not _is_whole(folder):
                 converter = _converters.setdefault(os.getpid(), Converter())
-                fill = converter.here.fill if in_process else converter
+                fill = converter.in_this_process.fill if in_process else converter
                 _convert(name, folder, partial(fill, convert))
     with suppress(OSError):  # the folder may be read-only
         if lasting and not (folder / LASTING).exists():
@@ -96,11 +98,7 @@ def _convert(name: str, folder: Path, convert: Callable[[Path], None]) -> None:
         progress.log.info("Preparing %s, which is done once.", name)
     for leftover in (folder, *models_dir().glob(f".*{PARTIAL_SUFFIX}")):
         shutil.rmtree(leftover, ignore_errors=True)
-    room = CHECKPOINTS_SHARE * cache_cap_bytes()
-    for rank, (_, size, other) in enumerate(sorted(of_checkpoints(), reverse=True)):
-        room -= size
-        if room < 0 and rank > 0:  # the latest may be this checkpoint's other half
-            shutil.rmtree(other, ignore_errors=True)
+    _prune_checkpoints()
     with replacing(folder) as scratch:
         scratch.mkdir()
         convert(scratch)
@@ -110,7 +108,17 @@ def _convert(name: str, folder: Path, convert: Callable[[Path], None]) -> None:
             shutil.copymode(scratch / SEAL, scratch / name)
 
 
+def _prune_checkpoints() -> None:
+    """Keeps the conversions of the user's checkpoints within their share of the cache. The longest unused go."""
+    free_bytes = CHECKPOINTS_SHARE * cache_cap_bytes()
+    for rank, (_, size, folder) in enumerate(sorted(of_checkpoints(), reverse=True)):
+        free_bytes -= size
+        if free_bytes < 0 and rank > 0:  # the latest may be the other half of the checkpoint that is being converted
+            shutil.rmtree(folder, ignore_errors=True)
+
+
 def _is_whole(folder: Path, *, in_full: bool = False) -> bool:
+    """Whether its files match their checksums: of a few samples of each, which is quick, or else `in_full`."""
     try:
         return all(
             content_digest(folder / name) == full if in_full else sampled_checksum(folder / name) == sampled

@@ -1,7 +1,7 @@
 """The threads that all of a process's recordings share, and streams that keep them busy in flat memory."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
@@ -10,39 +10,46 @@ from typing import Any
 class Threads:
     def __init__(self, count: int, ahead: int) -> None:
         """A stream starts at most `ahead` items before its reader wants them."""
-        self.executor, self.ahead = ThreadPoolExecutor(count, "r3dg"), ahead
-        self.chores: deque[Callable[[], object]] = deque(maxlen=1)
+        self._executor, self._ahead = ThreadPoolExecutor(count, "r3dg"), ahead
+        self._background_task: deque[Callable[[], object]] = deque(maxlen=1)
 
-    def meanwhile(self, chore: Callable[[], object]) -> None:
-        """Runs it behind the next item's work, on the first thread that is free. Nobody hears of its result."""
-        self.chores.append(chore)
+    def run_in_background(self, task: Callable[[], object]) -> None:
+        """Queues the task behind the next item's work, so that it delays no item. Its result and errors are dropped."""
+        self._background_task.append(task)
 
     def map[Item, Result](self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        return (results[0] for _, results in self.side_by_side([function], items))
+        """Yields the function's result for each item, in order."""
+        return (result for _, (result,) in self.side_by_side([function], items))
 
     def side_by_side[Item](
-        self, functions: list[Callable[[Item], Any]], items: Iterable[Item]
+        self, functions: Sequence[Callable[[Item], Any]], items: Iterable[Item]
     ) -> Iterator[tuple[Item, list[Any]]]:
-        """Each item in order, with what each function made of it."""
+        """Yields each item in order, with the result of each function for it."""
         started: deque[tuple[Item, list[Future[Any]]]] = deque()
 
-        def oldest() -> tuple[Item, list[Any]]:
-            results = [future.result() for future in started[0][1]]
-            return started.popleft()[0], results
+        def is_oldest_done() -> bool:
+            _, futures = started[0]
+            return all(future.done() for future in futures)
+
+        def take_oldest() -> tuple[Item, list[Any]]:
+            item, futures = started[0]
+            results = [future.result() for future in futures]
+            started.popleft()  # only now, so that an error above still cancels this item's other work
+            return item, results
 
         try:
             for item in items:
-                started.append((item, [self.executor.submit(function, item) for function in functions]))
-                with suppress(IndexError):
-                    self.executor.submit(self.chores.pop())
-                while len(started) > self.ahead or (started and all(future.done() for future in started[0][1])):
-                    yield oldest()
+                started.append((item, [self._executor.submit(function, item) for function in functions]))
+                with suppress(IndexError):  # there is no task, or another stream has just taken it
+                    self._executor.submit(self._background_task.pop())
+                while len(started) > self._ahead or (started and is_oldest_done()):
+                    yield take_oldest()
             while started:
-                yield oldest()
+                yield take_oldest()
         finally:
             for _, futures in started:
                 for future in futures:
                     future.cancel()
 
     def close(self) -> None:
-        self.executor.shutdown(wait=False, cancel_futures=True)
+        self._executor.shutdown(wait=False, cancel_futures=True)
