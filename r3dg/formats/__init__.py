@@ -1,1 +1,1 @@
-"""Files in (tables, transcripts, corpora) and out (rows, subtitles, tiers, the report)."""
+"""Reads tables, transcripts and corpora, and writes results as rows, subtitles, tiers and HTML pages."""

@@ -1,20 +1,20 @@
-"""Tables that describe utterances: the user's own, and the MMSA, MELD and MUStARD layouts."""
+"""Reads tables that describe utterances: the user's own, and the MMSA, MELD and MUStARD layouts."""
 
-import json
 import math
 import os
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 from r3dg.errors import DataError, MediaError
-from r3dg.formats import scored
 from r3dg.formats.layout import MADE_FROM
 from r3dg.formats.origin import Origin, fingerprint, last_seen, mark
-from r3dg.formats.tables import MODES, TABLE_SUFFIXES, Cells, Row, read_labels, read_table, read_text
+from r3dg.formats.scored import RESULT_COLUMNS, heard, is_ours, seen, user_cells
+from r3dg.formats.tables import MODES, TABLE_SUFFIXES, Cells, Row, load_json, read_labels, read_table
 from r3dg.records import Cut, is_numbered, language_code
 
 MEDIA_SUFFIX = re.compile(
@@ -23,14 +23,16 @@ MEDIA_SUFFIX = re.compile(
     re.IGNORECASE,
 )
 CORPUS_SUFFIXES = (*TABLE_SUFFIXES, ".json")
-OWN, MMSA, MELD, TEXT = (
-    ("path",),
-    ("video_id", "clip_id"),
-    ("dialogue_id", "utterance_id", "utterance"),
-    ("text", "label"),
-)
-READ = ("path", "start", "end", "text", "speaker", "context", "context_path")  # the others pass through `run`
-SIDE_TASK = "also_"  # starts the name of a column with further labels
+# The columns by which each kind of table is recognised.
+USER_COLUMNS = ("path",)
+MMSA_COLUMNS = ("video_id", "clip_id")
+MELD_COLUMNS = ("dialogue_id", "utterance_id", "utterance")
+TEXT_COLUMNS = ("text", "label")
+# `run` uses these columns, and copies the others to its results.
+USED_COLUMNS = ("path", "start", "end", "text", "speaker", "context", "context_path")
+# A row with any of these is one utterance. A row with none stands for its whole file.
+UTTERANCE_COLUMNS = ("start", "end", "text", "label", "context", "context_path")
+SIDE_TASK_PREFIX = "also_"  # starts the name of a column with further labels
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,67 +50,96 @@ class Entry:
     votes: dict[str, float] | None = None
     line: int = 0  # in its table
     columns: Cells = ()  # the table's other cells
-    name: str = ""  # what rows call its recording, if not by its path
+    name: str = ""  # what the results call its recording, if not by its path
     side_labels: dict[str, float | str] | None = None  # from its `also_` columns
     language: str | None = None  # of its text
-    table: Path | None = None  # if it is a row of our own results
+    table: Path | None = None  # the table that it is from, if that holds our own results
     origin: Origin | None = None
 
     @property
     def text(self) -> str:
-        return (self.cut and self.cut.text) or ""
+        if self.cut is None:
+            return ""
+        return self.cut.text or ""
 
 
 def is_media(path: Path) -> bool:
+    """Tells whether a name is that of a recording, and not of a hidden file."""
     return bool(MEDIA_SUFFIX.fullmatch(path.suffix)) and not path.name.startswith(".")
 
 
 def read_corpus(path: Path, *, for_training: bool = False) -> list[Entry]:
-    """Entries in the table's order. Their files need not exist: training on text alone needs none.
+    """Returns the entries in the table's order. Their files need not exist: training on text alone needs none.
 
     `for_training` also reads the `language` and `also_` columns, which `run` only passes on.
     """
     _media_in.cache_clear()
-    _recording_of.cache_clear()
+    _find_recording.cache_clear()
     if path.suffix.lower() == ".json":
-        return _mustard(path)
-    rows = read_table(path, OWN, MMSA, MELD, TEXT, scored.COLUMNS)
+        return _mustard_entries(path)
+    rows = read_table(path, USER_COLUMNS, MMSA_COLUMNS, MELD_COLUMNS, TEXT_COLUMNS, RESULT_COLUMNS)
     columns = set(rows[0].titles)
-    if scored.is_ours(columns) and (not set(MMSA) <= columns or "index" in columns):
-        files = {row["video"]: origin.file for row in rows if (origin := Origin.read(row[MADE_FROM]))}
-        return list(map(partial(_scored, files=files), rows, range(1, len(rows) + 1), scored.passed_on(rows)))
-    if set(MELD) <= columns:
-        return _meld(path, rows)
-    entries, seen = [], set()
-    sides = {column: read_labels(rows, column) for column in columns if for_training and column.startswith(SIDE_TASK)}
-    for number, (row, label) in enumerate(zip(rows, read_labels(rows), strict=True), 1):
-        entry = _mmsa(row) if "path" not in columns and set(MMSA) <= columns else _own(row, number)
-        if (entry.video_id, entry.clip_id) in seen:
-            raise row.error(f"clip {entry.clip_id} of {entry.video_id} is listed twice. Remove one")
-        seen.add((entry.video_id, entry.clip_id))
-        context = None
-        if row["context"] or row["context_path"]:
-            context = Entry("", "", _beside(row, "context_path"), Cut(text=row["context"] or None))
-        if (votes := row.votes()) and label is None:
-            label = max(votes, key=votes.__getitem__)
-        entry = replace(entry, label=label, votes=votes, speaker=row["speaker"] or None, mode=row.mode())
-        further = {task: own for task, labels in sides.items() if (own := labels[number - 1]) is not None}
-        entry = replace(entry, side_labels=further or None, language=_language(row) if for_training else None)
-        entries.append(replace(entry, context=context, line=row.line, columns=row.others(READ)))
-    return entries
+    has_mmsa_ids = set(MMSA_COLUMNS) <= columns
+    # The results of an MMSA table keep its ids, and are told from it by their `index`.
+    if is_ours(columns) and (not has_mmsa_ids or "index" in columns):
+        return _result_entries(rows)
+    if set(MELD_COLUMNS) <= columns:
+        return _meld_entries(path, rows)
+    return _labelled_entries(rows, is_mmsa=has_mmsa_ids and "path" not in columns, for_training=for_training)
 
 
 def read_cut(row: Row) -> Cut:
-    cut = Cut(
-        row.seconds("start") or 0.0, row.seconds("end"), " ".join(row["text"].split()) or None, row["speaker"] or None
-    )
-    if cut.end is not None and cut.end < cut.start:
+    """Returns a row's times, text and speaker."""
+    start = row.seconds("start") or 0.0
+    end = row.seconds("end")
+    if end is not None and end < start:
         raise row.error(f"end ({row['end']}) is before start ({row['start']})")
-    return cut
+    text = " ".join(row["text"].split())
+    return Cut(start, end, text or None, row["speaker"] or None)
+
+
+def _labelled_entries(rows: Sequence[Row], *, is_mmsa: bool, for_training: bool) -> list[Entry]:
+    """Returns the entries of a user's own table or of an MMSA table, which differ only in how they name the files."""
+    side_tasks = [column for column in rows[0].titles if for_training and column.startswith(SIDE_TASK_PREFIX)]
+    labels_by_task = {task: read_labels(rows, task) for task in side_tasks}
+    entries = []
+    ids = set()
+    for index, (row, label) in enumerate(zip(rows, read_labels(rows), strict=True)):
+        entry = _mmsa_entry(row) if is_mmsa else _user_entry(row, index + 1)
+        if (entry.video_id, entry.clip_id) in ids:
+            raise row.error(f"clip {entry.clip_id} of {entry.video_id} is listed twice. Remove one")
+        ids.add((entry.video_id, entry.clip_id))
+        votes = row.votes()
+        if votes and label is None:
+            label = max(votes, key=votes.__getitem__)
+        side_labels = {}
+        for task, labels in labels_by_task.items():
+            if (side_label := labels[index]) is not None:
+                side_labels[task] = side_label
+        entry = replace(
+            entry,
+            label=label,
+            votes=votes,
+            speaker=row["speaker"] or None,
+            mode=row.mode(),
+            side_labels=side_labels or None,
+            language=_language(row) if for_training else None,
+            context=_context(row),
+            line=row.line,
+            columns=row.others(USED_COLUMNS),
+        )
+        entries.append(entry)
+    return entries
+
+
+def _context(row: Row) -> Entry | None:
+    if not (row["context"] or row["context_path"]):
+        return None
+    return Entry("", "", _path_in(row, "context_path"), Cut(text=row["context"] or None))
 
 
 def _language(row: Row) -> str | None:
-    """As Whisper's code. A cell may also hold a tag such as pt-BR, or an English name."""
+    """Returns a row's language as Whisper's code. A cell may also hold a tag such as pt-BR, or an English name."""
     code = language_code(row["language"])
     if len(code) in (0, 2):
         return code or None
@@ -119,51 +150,87 @@ def _language(row: Row) -> str | None:
     return TO_LANGUAGE_CODE.get(code, code)
 
 
-def _beside(row: Row, column: str) -> Path | None:
-    return row.path.parent / Path(row[column].replace("\\", "/")).expanduser() if row[column] else None
+def _beside(table: Path, name: str) -> Path:
+    """Returns the path that a name means if it is relative to the table. It may have been typed on Windows."""
+    return table.parent / Path(name.replace("\\", "/")).expanduser()
 
 
-def _own(row: Row, number: int) -> Entry:
+def _path_in(row: Row, column: str) -> Path | None:
+    return _beside(row.path, row[column]) if row[column] else None
+
+
+def _user_entry(row: Row, number: int) -> Entry:
     if "path" in row.cells and not row["path"]:
         raise row.error("path is empty. Fill it in or remove the row")
-    is_utterance = any(row[column] for column in ("start", "end", "text", "label", "context", "context_path"))
-    is_utterance |= bool(row.votes())
-    video = row["video_id"] or row["path"] or str(number)
-    return Entry(video, row["clip_id"] or str(number), _beside(row, "path"), read_cut(row) if is_utterance else None)
+    votes = row.votes()
+    is_utterance = votes or any(row[column] for column in UTTERANCE_COLUMNS)
+    return Entry(
+        video_id=row["video_id"] or row["path"] or str(number),
+        clip_id=row["clip_id"] or str(number),
+        path=_path_in(row, "path"),
+        cut=read_cut(row) if is_utterance else None,
+    )
 
 
-def _scored(row: Row, number: int, columns: Cells, files: Mapping[str, str]) -> Entry:
-    """A row of our own output. Its `label` is a prediction, so the entry has none.
+def _result_entries(rows: list[Row]) -> list[Entry]:
+    """Returns the entries of a table of our own results."""
+    fingerprints = {}
+    for row in rows:
+        if origin := Origin.read(row[MADE_FROM]):
+            fingerprints[row["video"]] = origin.file
+    return [
+        _result_entry(row, number, columns, fingerprints)
+        for number, (row, columns) in enumerate(zip(rows, user_cells(rows), strict=True), 1)
+    ]
 
-    `files` has each video's fingerprint, for a row that the user has added.
+
+def _result_entry(row: Row, number: int, columns: Cells, fingerprints: Mapping[str, str]) -> Entry:
+    """Returns the entry for a row of our own results. The row's `label` is a prediction, so the entry has none.
+
+    `fingerprints` has each video's, for a row that the user has added.
     """
-    if not row["video"]:
+    video = row["video"]
+    if not video:
         raise row.error("video is empty. Fill it in or remove the row")
     if row["end"] and not row["start"]:
         raise row.error("start is empty. Fill it in")
-    cut, made_from = replace(read_cut(row), earlier=scored.heard(row)), Origin.read(row[MADE_FROM])
-    if made_from and made_from.speaker_mark == mark(cut.speaker):
-        has_same_times = (cut.start, cut.end) == (made_from.start, made_from.end)
-        cut = replace(cut, seen=scored.seen(row) if has_same_times else None)
-    path = _recording_of(row.path, row["video"], made_from.file if made_from else files.get(row["video"]))
-    speaker = None if is_numbered(row["speaker"]) else row["speaker"] or None
-    entry = Entry(
-        row["video"], str(number), path, cut, None, speaker, line=row.line, columns=columns, name=row["video"]
+    cut = replace(read_cut(row), earlier=heard(row))
+    origin = Origin.read(row[MADE_FROM])
+    if origin:
+        has_same_speaker = origin.speaker_mark == mark(cut.speaker)
+        has_same_times = (cut.start, cut.end) == (origin.start, origin.end)
+        if has_same_speaker and has_same_times:
+            cut = replace(cut, seen=seen(row))
+    return Entry(
+        video_id=video,
+        clip_id=str(number),
+        path=_find_recording(row.path, video, origin.file if origin else fingerprints.get(video)),
+        cut=cut,
+        speaker=None if is_numbered(row["speaker"]) else cut.speaker,
+        line=row.line,
+        columns=columns,
+        name=video,
+        table=row.path,
+        origin=origin,
     )
-    return replace(entry, origin=made_from, table=row.path)
 
 
 @lru_cache(maxsize=64)
-def _recording_of(table: Path, video: str, file: str | None) -> Path:
-    """`video` is as the recording was named to `run`. `file` is the fingerprint that it had, if the row knows it."""
-    beside = table.parent / Path(video.replace("\\", "/")).expanduser()
-    places = [place for place in (Path(video), beside) if place.is_file()]
-    if not file:
+def _find_recording(table: Path, video: str, known_fingerprint: str | None) -> Path:
+    """Looks for the recording of a row of results: here, beside the table, and where it was last seen.
+
+    `video` is the name that `run` was given. If nothing is found, that is returned.
+    """
+    places = [place for place in (Path(video), _beside(table, video)) if place.is_file()]
+    if not known_fingerprint:
         if places and not places[0].samefile(places[-1]):
             raise DataError(f"{video} is both here and beside {table}. Run the command in the right one's folder.")
-        return next(iter(places), Path(video))
-    for place in filter(None, [*places, last_seen(file)]):
-        if not os.access(place, os.R_OK) or fingerprint(place) == file:
+        return places[0] if places else Path(video)
+    for place in [*places, last_seen(known_fingerprint)]:
+        if place is None:
+            continue
+        # A file that cannot be read is reported when it is opened.
+        if not os.access(place, os.R_OK) or fingerprint(place) == known_fingerprint:
             return place
     if places:
         raise DataError(
@@ -173,69 +240,93 @@ def _recording_of(table: Path, video: str, file: str | None) -> Path:
     return Path(video)
 
 
-def _plain(name: str) -> str:
-    """What is left of an id after a spreadsheet has read it as a number."""
+def _plain_id(name: str) -> str:
+    """Returns what is left of an id after a spreadsheet has read it as a number: 007 and 7.0 are both 7."""
     number = re.fullmatch(r"0*(\d+)([.,]0+)?", name)
     return number[1] if number else unicodedata.normalize("NFC", name)
 
 
 @lru_cache(maxsize=64)
 def _media_in(folder: Path) -> dict[str, list[Path]]:
-    """Recordings and subfolders, by plain name."""
+    """Returns a folder's recordings and subfolders, by the `_plain_id` of their names."""
+    if not folder.is_dir():
+        return {}
     found: dict[str, list[Path]] = {}
-    for path in sorted(folder.iterdir()) if folder.is_dir() else []:
-        if is_media(path) or path.is_dir():
-            found.setdefault(_plain(path.stem if is_media(path) else path.name), []).append(path)
+    for path in sorted(folder.iterdir()):
+        if is_media(path):
+            found.setdefault(_plain_id(path.stem), []).append(path)
+        elif path.is_dir():
+            found.setdefault(_plain_id(path.name), []).append(path)
     return found
 
 
-def _find(row: Row, folder: Path, column: str, suffix: str) -> Path:
+def _find_by_id(row: Row, folder: Path, column: str, suffix: str) -> Path:
+    """Returns the file or subfolder that a cell names, even if a spreadsheet has rewritten the id."""
     if not row[column]:
         raise row.error(f"{column} is empty. Fill it in or remove the row")
     exact = folder / f"{row[column]}{suffix}"
-    matches = [exact] if exact.exists() else _media_in(folder).get(_plain(row[column]), [exact])
+    if exact.exists():
+        return exact
+    matches = _media_in(folder).get(_plain_id(row[column]), [exact])
     if len(matches) > 1:
         raise row.error(f"{column} {row[column]} could be {matches[0].name} or {matches[1].name}. Write it in full")
     return matches[0]
 
 
-def _mmsa(row: Row) -> Entry:
-    folder = _find(row, row.path.parent / "Raw", "video_id", "")
-    clip = _find(row, folder, "clip_id", ".mp4")
+def _mmsa_entry(row: Row) -> Entry:
+    folder = _find_by_id(row, row.path.parent / "Raw", "video_id", "")
+    clip = _find_by_id(row, folder, "clip_id", ".mp4")
     return Entry(folder.name, clip.stem, clip, read_cut(row))
 
 
-def _meld(path: Path, rows: Sequence[Row]) -> list[Entry]:
-    """Ids restart in each split, so the split is part of them. Context is the dialogue's line before."""
-    split = next((word for word in re.split(r"\W|_", path.stem.lower()) if word in MODES), None)
+def _meld_entries(path: Path, rows: Sequence[Row]) -> list[Entry]:
+    """Returns the entries of a MELD table. Each one's context is the line before it in its dialogue."""
+    split = next((word for word in _name_words(path.stem) if word in MODES), None)
     if split is None:
         raise DataError(f"{path} is a MELD table, but its name does not say train, dev or test. Rename it.")
     clips = _meld_clips(path.parent, split)
     entries: list[Entry] = []
     for row, label in zip(rows, read_labels(rows, "emotion"), strict=True):
-        dialogue, utterance = f"dia{_plain(row['dialogue_id'])}", f"utt{_plain(row['utterance_id'])}"
-        video, name = f"{split}_{dialogue}", f"{dialogue}_{utterance}"
-        before = replace(entries[-1], context=None) if entries and entries[-1].video_id == video else None
-        clip = _best_cut(clips.get(name, [path.parent / split / f"{name}.mp4"]), row)
+        dialogue = f"dia{_plain_id(row['dialogue_id'])}"
+        utterance = f"utt{_plain_id(row['utterance_id'])}"
+        video_id = f"{split}_{dialogue}"  # the ids restart in each split
+        name = f"{dialogue}_{utterance}"
+        context = None
+        if entries and entries[-1].video_id == video_id:
+            context = replace(entries[-1], context=None)
         speaker = row["speaker"] or None
-        cut = Cut(text=row["utterance"] or None, speaker=speaker)
-        entries.append(Entry(video, utterance, clip, cut, label, speaker, MODES[split], before, line=row.line))
+        entry = Entry(
+            video_id=video_id,
+            clip_id=utterance,
+            path=_best_fitting_clip(clips.get(name, [path.parent / split / f"{name}.mp4"]), row),
+            cut=Cut(text=row["utterance"] or None, speaker=speaker),
+            label=label,
+            speaker=speaker,
+            mode=MODES[split],
+            context=context,
+            line=row.line,
+        )
+        entries.append(entry)
     return entries
 
 
+def _name_words(name: str) -> list[str]:
+    return re.split(r"\W|_", name.lower())
+
+
 def _meld_clips(root: Path, split: str) -> dict[str, list[Path]]:
-    """By name, from the folders beside the table whose names have the split's, and from those in them."""
+    """Returns a split's clips by name. They lie in a folder that is named after the split, or one level below it."""
     clips: dict[str, list[Path]] = {}
     for folder in sorted(root.iterdir()):
-        if folder.is_dir() and split in re.split(r"\W|_", folder.name.lower()):
+        if folder.is_dir() and split in _name_words(folder.name):
             for clip in sorted([*folder.glob("*.mp4"), *folder.glob("*/*.mp4")]):
                 if name := re.fullmatch(r"(?:final_videos_[a-z]+?)?(dia\d+_utt\d+)", clip.stem):
                     clips.setdefault(name[1], []).append(clip)
     return clips
 
 
-def _best_cut(clips: Sequence[Path], row: Row) -> Path:
-    """Some of MELD's test clips were published twice, cut differently. The table's times say which is meant."""
+def _best_fitting_clip(clips: Sequence[Path], row: Row) -> Path:
+    """Returns the clip whose duration fits the row's times. Some test clips were published twice, cut differently."""
     if len(clips) == 1 or not (row["starttime"] and row["endtime"]):
         return clips[0]
     from r3dg.extractors.decode.media import probe
@@ -243,33 +334,33 @@ def _best_cut(clips: Sequence[Path], row: Row) -> Path:
     row = replace(row, comma_separated=False)  # its times have a decimal comma
     seconds = (row.seconds("endtime") or 0) - (row.seconds("starttime") or 0)
 
-    def misfit(clip: Path) -> float:
+    def error_seconds(clip: Path) -> float:
         try:
             return abs(probe(clip).duration - seconds)
         except MediaError:
             return math.inf
 
-    return min(clips, key=misfit)
+    return min(clips, key=error_seconds)
 
 
-def _mustard(path: Path) -> list[Entry]:
+def _mustard_entries(path: Path) -> list[Entry]:
     try:
-        return [
-            Entry(
-                name,
-                name,
-                path.parent / "utterances_final" / f"{name}.mp4",
-                Cut(text=item["utterance"], speaker=item["speaker"]),
-                label="sarcastic" if item["sarcasm"] else "not sarcastic",
-                speaker=item["speaker"],
-                context=Entry(
-                    "", "", path.parent / "context_final" / f"{name}_c.mp4", Cut(text=" ".join(item["context"]))
-                ),
-            )
-            for name, item in json.loads(read_text(path)).items()
-        ]
+        return [_mustard_entry(path.parent, name, item) for name, item in load_json(path).items()]
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise DataError(
             f"{path} is not MUStARD's JSON, whose clips have utterance, speaker, context and sarcasm. "
             "Any other table of recordings or results must be CSV, TSV or XLSX."
         ) from error
+
+
+def _mustard_entry(root: Path, name: str, item: dict[str, Any]) -> Entry:
+    context = Entry("", "", root / "context_final" / f"{name}_c.mp4", Cut(text=" ".join(item["context"])))
+    return Entry(
+        video_id=name,
+        clip_id=name,
+        path=root / "utterances_final" / f"{name}.mp4",
+        cut=Cut(text=item["utterance"], speaker=item["speaker"]),
+        label="sarcastic" if item["sarcasm"] else "not sarcastic",
+        speaker=item["speaker"],
+        context=context,
+    )

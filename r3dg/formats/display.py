@@ -1,4 +1,4 @@
-"""Values as people read them, shared by the formats."""
+"""Turns times, scores and paths into the text that the output formats show."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -10,17 +10,26 @@ from r3dg.runtime.progress import printable
 
 
 def clock(seconds: float) -> str:
+    """Returns a time as m:ss.s, or as h:mm:ss.s from an hour on."""
     minutes, tenths = divmod(round(seconds * 10), 600)
     hours, minutes = divmod(minutes, 60)
-    return f"{f'{hours}:{minutes:02}' if hours else minutes}:{tenths / 10:04.1f}"
+    if hours:
+        return f"{hours}:{minutes:02}:{tenths / 10:04.1f}"
+    return f"{minutes}:{tenths / 10:04.1f}"
+
+
+def join_filled(separator: str, *texts: str | None) -> str:
+    """Joins the texts that are not empty."""
+    return separator.join(text for text in texts if text)
 
 
 def scores_of(utterance: Utterance) -> list[Score]:
+    """Returns each model's score or, if the row names no model, the score in its own fields."""
     return list(utterance.scores.values()) or [Score(utterance.score, utterance.label, utterance.probabilities)]
 
 
 def verdict(score: Score) -> str:
-    """Such as "+1.85 positive" or "72% happy"."""
+    """Returns a score with its label, such as "+1.85 positive" or "72% happy"."""
     if score.score is None:
         return "no score"
     number = f"{score.score:.0%}" if score.probabilities else f"{score.score:+z.2f}"
@@ -28,11 +37,12 @@ def verdict(score: Score) -> str:
 
 
 def verdicts(utterance: Utterance) -> str:
-    return ", ".join(map(verdict, scores_of(utterance)))
+    """Returns every model's `verdict` on one line."""
+    return ", ".join(verdict(score) for score in scores_of(utterance))
 
 
 def readings(score: Score, classes: Sequence[str]) -> dict[str, str]:
-    """Each reading that it has, as a class or a number, such as {"words": "+1.9", "face": "-0.2"}."""
+    """Returns each reading of a score as a class or a number, such as {"words": "+1.9", "face": "-0.2"}."""
     return {
         part: printable(reading.label or "") if classes else f"{reading.score:+z.1f}"
         for part, reading in score.readings.items()
@@ -41,14 +51,22 @@ def readings(score: Score, classes: Sequence[str]) -> dict[str, str]:
 
 
 def all_readings(utterance: Utterance, models: Mapping[str, Sequence[str]]) -> str:
-    """Such as "words +1.9 / face -0.2; words happy / face neutral". `models` gives each one's classes."""
-    by_model = (readings(score, models.get(model, ())) for model, score in utterance.scores.items())
-    return "; ".join(" / ".join(f"{part} {shown}" for part, shown in own.items()) for own in by_model if own)
+    """Returns every model's readings, such as "words +1.9 / face -0.2; words happy / face neutral".
+
+    `models` gives each model's classes.
+    """
+    texts = []
+    for model, score in utterance.scores.items():
+        by_part = readings(score, models.get(model, ()))
+        texts.append(" / ".join(f"{part} {reading}" for part, reading in by_part.items()))
+    return join_filled("; ", *texts)
 
 
 def link(target: str | Path, folder: Path) -> str:
-    """A URL that leads from a file in `folder` to `target`, and still does when both move together."""
+    """Returns a URL that leads from a file in `folder` to `target`, and still does when both move together."""
+    target = Path(target).resolve()
     try:
-        return "./" + quote(os.fsencode(Path(os.path.relpath(Path(target).resolve(), folder.resolve())).as_posix()))
-    except ValueError:  # another drive
-        return Path(target).resolve().as_uri()
+        relative = Path(os.path.relpath(target, folder.resolve()))
+        return "./" + quote(os.fsencode(relative.as_posix()))
+    except ValueError:  # they are on different drives
+        return target.as_uri()

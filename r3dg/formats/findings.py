@@ -1,8 +1,8 @@
-"""Scores summed up by recording, speaker and stretch of time. Each utterance counts by its length."""
+"""Sums up scores by recording, speaker and stretch of time. Each utterance is weighted by its duration."""
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,103 +11,147 @@ from r3dg.errors import UsageError
 from r3dg.formats.layout import Layout
 from r3dg.records import Score, Utterance, is_numbered
 
-LEAST_UNITS = 3  # for an interval
-SCALE_LIMIT = 3.0  # an interval ends with the scale
+MIN_CLUSTERS = 3  # recordings, or else utterances, that a confidence interval needs
+SCALE_LIMIT = 3.0  # the scale runs from minus this to plus this, and an interval ends with it
 DECIMALS = 3
 SHOWN_CLASSES = 3
-Line = dict[str, Any]
+# The 97.5th percentile of Student's t, by degrees of freedom.
+T_PERCENTILES = {math.inf: 1.960, 30: 2.042, 10: 2.228, 5: 2.571, 3: 3.182, 2: 4.303, 1.5: 6.017, 1: 12.706}
+Line = dict[str, Any]  # a row of a summary, or one of its quotes, by column
 
 
 class Share(NamedTuple):
-    """An utterance's part in a group."""
+    """An utterance, and how many of its seconds fall into a group."""
 
     row: Utterance
     seconds: float
 
 
 def grouped(rows: Sequence[Utterance], by: Sequence[str], every: float | None) -> Iterator[tuple[Line, list[Share]]]:
-    """Each group's own columns, with its utterances. One that spans two stretches counts in both, by its time there."""
-    several = len({row.video for row in rows}) > 1
-    groups: dict[tuple, dict[int, list[Share]]] = defaultdict(lambda: defaultdict(list))
-    titles = {title.casefold(): title for row in rows for title in row.columns}
-    if rows and (unknown := [name for name in by if name.casefold() not in ("video", "speaker", "language", *titles)]):
-        raise UsageError(
-            f"--by {unknown[0]} is no column. Use video, speaker, language{''.join(f', {t}' for t in titles)}."
-        )
-    if every and (taken := {"from", "to"} & set(by)):
+    """Groups the rows by the columns in `by` and, if `every` is given, by stretches of that many seconds.
+
+    Yields each group's identifying columns and its utterances.
+    """
+    input_titles = {title.casefold(): title for row in rows for title in row.columns}
+    if rows:
+        _check_columns_exist(by, input_titles)
+    taken = {"from", "to"} & set(by)
+    if every and taken:
         raise UsageError(f"--by {min(taken)} cannot go with --every, which has a column of that name. Rename yours.")
+    mixes_recordings = "video" not in by and len({row.video for row in rows}) > 1
+
+    groups: dict[tuple, dict[int, list[Share]]] = defaultdict(lambda: defaultdict(list))
     for row in rows:
         speaker = row.speaker
-        if several and "video" not in by and speaker and is_numbered(speaker):
+        if mixes_recordings and speaker and is_numbered(speaker):  # S1 is another person in each recording
             speaker = f"{speaker} in {row.video}"
-        own = {"video": row.video, "speaker": speaker, "language": row.language}
-        key = tuple(own[name] if name in own else row.columns.get(titles[name.casefold()]) for name in by)
-        if not every:
-            groups[key][0].append(Share(row, row.end - row.start))
-            continue
-        for stretch in range(int(row.start // every), math.ceil(row.end / every)):
-            seconds = min(row.end, (stretch + 1) * every) - max(row.start, stretch * every)
+        fields = {"video": row.video, "speaker": speaker, "language": row.language}
+        key = tuple(fields[name] if name in fields else row.columns.get(input_titles[name.casefold()]) for name in by)
+        for stretch, seconds in _seconds_by_stretch(row, every):
             groups[key][stretch].append(Share(row, seconds))
+
     for key, stretches in groups.items():
         for stretch, shares in sorted(stretches.items()):
-            times = {"from": stretch * every, "to": (stretch + 1) * every} if every else {}
-            yield dict(zip(by, key, strict=True)) | times, shares
+            columns: Line = dict(zip(by, key, strict=True))
+            if every:
+                columns |= {"from": stretch * every, "to": (stretch + 1) * every}
+            yield columns, shares
+
+
+def _check_columns_exist(by: Sequence[str], input_titles: Iterable[str]) -> None:
+    known = ["video", "speaker", "language", *input_titles]
+    for name in by:
+        if name.casefold() not in known:
+            raise UsageError(f"--by {name} is no column. Use {', '.join(known)}.")
+
+
+def _seconds_by_stretch(row: Utterance, every: float | None) -> Iterator[tuple[int, float]]:
+    """Yields the number of each stretch that an utterance lies in, and its seconds there."""
+    if not every:
+        yield 0, row.end - row.start
+        return
+    for stretch in range(int(row.start // every), math.ceil(row.end / every)):
+        yield stretch, min(row.end, (stretch + 1) * every) - max(row.start, stretch * every)
 
 
 def figures(shares: Sequence[Share], layout: Layout) -> Line:
+    """Returns a group's size and, for each model, its mean or commonest class and each label's share of the time."""
     line: Line = {"utterances": len(shares), "seconds": sum(share.seconds for share in shares)}
-    for model, classes in layout.models.items():
-        scored = [(share, score) for share in shares if (score := _score(share.row, model)) and share.seconds > 0]
-        by_label = Counter[str | None]()
-        for share, score in scored:
-            by_label[score.label] += share.seconds  # type: ignore[assignment]
-        if classes:
-            line[model] = by_label.most_common(1)[0][0] if scored else None
-        else:
-            values = [score.score or 0 for _, score in scored]
-            mean, margin = _mean([share for share, _ in scored], values)
-            line |= {model: mean, f"{model}_low": None, f"{model}_high": None}
-            if mean is not None and margin is not None:
-                limit = max(SCALE_LIMIT, *map(abs, values))
-                line |= {f"{model}_low": max(mean - margin, -limit), f"{model}_high": min(mean + margin, limit)}
-        for label in layout.labels(model):
-            line[f"{model}_{label}"] = by_label[label] / by_label.total() if scored and None not in by_label else None
+    for model in layout.models:
+        line |= _model_figures(shares, model, layout)
     return {name: round(value, DECIMALS) if isinstance(value, float) else value for name, value in line.items()}
 
 
+def _model_figures(shares: Sequence[Share], model: str, layout: Layout) -> Line:
+    scored = [share for share in shares if has_score(share.row, model) and share.seconds > 0]
+    seconds_by_label: dict[str | None, float] = defaultdict(float)
+    for share in scored:
+        seconds_by_label[share.row.scores[model].label] += share.seconds
+
+    line: Line = {}
+    if layout.models[model]:
+        line[model] = max(seconds_by_label, key=lambda label: seconds_by_label[label], default=None)
+    else:
+        line[model], line[f"{model}_low"], line[f"{model}_high"] = _mean_with_interval(scored, model)
+    has_labels = scored and None not in seconds_by_label
+    total_seconds = sum(seconds_by_label.values())
+    for label in layout.labels(model):
+        line[f"{model}_{label}"] = seconds_by_label.get(label, 0) / total_seconds if has_labels else None
+    return line
+
+
+def has_score(row: Utterance, model: str) -> bool:
+    return row.scores.get(model, Score()).score is not None
+
+
 def in_words(line: Line, model: str, classes: Sequence[str]) -> str:
-    """One model's `figures`: the mean with its interval, or the commonest classes."""
+    """Returns one model's `figures` as text: the mean with its interval, or the commonest classes."""
     if line[model] is None:
         return "no score"
     if classes:
-        shares = sorted(((line[f"{model}_{name}"], name) for name in classes), reverse=True)[:SHOWN_CLASSES]
-        return ", ".join(f"{share:.0%} {name}" for share, name in shares if share)
-    low, high = line[f"{model}_low"], line[f"{model}_high"]
-    return f"{line[model]:+z.2f}" + ("" if low is None else f" ({low:+z.2f} to {high:+z.2f})")
+        fractions = sorted(((line[f"{model}_{name}"], name) for name in classes), reverse=True)
+        return ", ".join(f"{fraction:.0%} {name}" for fraction, name in fractions[:SHOWN_CLASSES] if fraction)
+    mean, low, high = line[model], line[f"{model}_low"], line[f"{model}_high"]
+    if low is None:
+        return f"{mean:+z.2f}"
+    return f"{mean:+z.2f} ({low:+z.2f} to {high:+z.2f})"
 
 
-def _score(row: Utterance, model: str) -> Score | None:
-    score = row.scores.get(model)
-    return score if score and score.score is not None else None
-
-
-def _mean(shares: Sequence[Share], values: Sequence[float]) -> tuple[float | None, float | None]:
-    """The weighted mean, and its 95% margin: between recordings if there are enough, or else between utterances."""
+def _mean_with_interval(shares: Sequence[Share], model: str) -> tuple[float | None, float | None, float | None]:
+    """Returns the weighted mean of a model's scores, and the two ends of its 95% confidence interval."""
     if not shares:
-        return None, None
+        return None, None, None
+    scores = [share.row.scores[model].score or 0 for share in shares]
     weights = np.array([share.seconds for share in shares], float)
     weights /= weights.sum()
-    mean = float(weights @ values)
-    videos, units = np.unique([share.row.video for share in shares], return_inverse=True)
-    units = units if len(videos) >= LEAST_UNITS else np.arange(len(shares))
-    if units.max() + 1 < LEAST_UNITS:
-        return mean, None
-    freedom = max(1 / np.square(np.bincount(units, weights)).sum() - 1, 1)  # unequal weights are worth fewer units
-    variance = np.square(np.bincount(units, weights * (np.array(values) - mean))).sum() * (freedom + 1) / freedom
-    return mean, float(students_t(freedom) * np.sqrt(variance))
+    mean = float(weights @ scores)
+    margin = _margin(np.array(scores) - mean, weights, [share.row.video for share in shares])
+    if margin is None:
+        return mean, None, None
+    limit = max(SCALE_LIMIT, *map(abs, scores))
+    return mean, max(mean - margin, -limit), min(mean + margin, limit)
 
 
-def students_t(freedom: float) -> float:
-    """Its 97.5th percentile, within 1%."""
-    exact = {math.inf: 1.960, 30: 2.042, 10: 2.228, 5: 2.571, 3: 3.182, 2: 4.303, 1.5: 6.017, 1: 12.706}
-    return float(np.exp(np.interp(1 / freedom, [1 / degrees for degrees in exact], np.log(list(exact.values())))))
+def _margin(residuals: np.ndarray, weights: np.ndarray, videos: Sequence[str]) -> float | None:
+    """Returns the 95% margin of a weighted mean, or None if there is too little data. The weights add up to 1.
+
+    The variance is taken between recordings if there are enough of them, or else between utterances.
+    """
+    recordings, clusters = np.unique(videos, return_inverse=True)
+    if len(recordings) < MIN_CLUSTERS:
+        if len(residuals) < MIN_CLUSTERS:
+            return None
+        clusters = np.arange(len(residuals))
+    cluster_weights = np.bincount(clusters, weights)
+    cluster_residuals = np.bincount(clusters, weights * residuals)
+    effective_clusters = 1 / np.square(cluster_weights).sum()  # fewer than there are, if their weights are unequal
+    degrees = max(effective_clusters - 1, 1)
+    variance = np.square(cluster_residuals).sum() * (degrees + 1) / degrees
+    return float(students_t(degrees) * np.sqrt(variance))
+
+
+def students_t(degrees_of_freedom: float) -> float:
+    """Returns the 97.5th percentile of Student's t, to within 1%."""
+    inverse_degrees = [1 / degrees for degrees in T_PERCENTILES]
+    log_percentiles = np.log(list(T_PERCENTILES.values()))
+    return float(np.exp(np.interp(1 / degrees_of_freedom, inverse_degrees, log_percentiles)))

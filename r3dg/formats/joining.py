@@ -1,4 +1,4 @@
-"""Results from several files as one set of rows: each utterance once, and all scored by the same models."""
+"""Joins results from several files for a summary: each utterance once, and all scored by the same models."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -7,77 +7,92 @@ from pathlib import Path
 
 from r3dg.errors import DataError
 from r3dg.formats.display import clock
-from r3dg.formats.layout import NO_MODELS, read_made_by
-from r3dg.formats.origin import Origin
+from r3dg.formats.layout import NOT_MODELS, read_made_by
+from r3dg.formats.origin import Origin, RowKey, row_key
 from r3dg.formats.scored import REMOVED, Saved
 from r3dg.records import Utterance
 from r3dg.runtime import progress
 
 
 def joined(saved: Sequence[Saved]) -> list[Utterance]:
-    _check_makers(saved)
-    # A file may have several rows of one origin: the parts of a split row, or those of a recording's copies.
-    versions: dict[object, dict[Path, dict[object, Saved]]] = defaultdict(lambda: defaultdict(dict))
-    for one in saved:
-        versions[_identity(one.row)][one.file].setdefault((one.row.video, _content(one.row)), one)
-    once: list[Saved] = []
-    for by_file in versions.values():
-        first, *others = (list(own.values()) for own in by_file.values())
-        if others and any(REMOVED in one.row.flags for own in (first, *others) for one in own):
-            continue
-        for other in others:
-            if {_content(one.row) for one in other} != {_content(one.row) for one in first}:
-                raise DataError(
-                    f"{first[0].row.video} at {clock(first[0].row.start)} is in {first[0].place} and, with another "
-                    f"text, speaker or score, in {other[0].place}. Leave out the older file."
-                )
-        once += [one for one in first if REMOVED not in one.row.flags]
-    if len(once) < len(saved):
-        progress.log.warning("%d row(s) repeat others or were removed, and are left out.", len(saved) - len(once))
-    return _named_apart(once)
+    """Returns the rows without repeats and without those that a user removed. Files that disagree are refused."""
+    _check_same_models(saved)
+    # A file may have several rows of one key: the parts of a split row, or those of a recording's copies.
+    by_key: dict[RowKey, dict[Path, list[Saved]]] = defaultdict(lambda: defaultdict(list))
+    for entry in saved:
+        by_key[_key(entry.row)][entry.file].append(entry)
+    kept: list[Saved] = []
+    for by_file in by_key.values():
+        kept += _agreed_rows([_without_repeats(entries) for entries in by_file.values()])
+    if len(kept) < len(saved):
+        progress.log.warning("%d row(s) repeat others or were removed, and are left out.", len(saved) - len(kept))
+    return _with_distinct_names(kept)
+
+
+def _without_repeats(entries: Sequence[Saved]) -> list[Saved]:
+    distinct: dict[object, Saved] = {}
+    for entry in entries:
+        distinct.setdefault((entry.row.video, _content(entry.row)), entry)
+    return list(distinct.values())
+
+
+def _agreed_rows(versions: Sequence[list[Saved]]) -> list[Saved]:
+    """Returns the rows to keep, given each file's version of one row. A removal in any file holds for all."""
+    first, *others = versions
+    is_removed = any(REMOVED in entry.row.flags for version in versions for entry in version)
+    if others and is_removed:
+        return []
+    for other in others:
+        if {_content(entry.row) for entry in other} != {_content(entry.row) for entry in first}:
+            raise DataError(
+                f"{first[0].row.video} at {clock(first[0].row.start)} is in {first[0].place} and, with another "
+                f"text, speaker or score, in {other[0].place}. Leave out the older file."
+            )
+    return [entry for entry in first if REMOVED not in entry.row.flags]
 
 
 def _recording(row: Utterance) -> str:
+    """Returns the fingerprint of a row's recording, or else its name. A summary does not need the file itself."""
     origin = Origin.read(row.made_from)
     return origin.file if origin else row.video
 
 
-def _identity(row: Utterance) -> object:
-    """Its recording, and the times that it first had."""
-    times = Origin.read(row.made_from) or row
-    return _recording(row), round(times.start, 2), round(times.end, 2)
+def _key(row: Utterance) -> RowKey:
+    return row_key(_recording(row), Origin.read(row.made_from), row.start, row.end)
 
 
 def _content(row: Utterance) -> object:
+    """Returns the values in which two versions of a row must agree."""
     scores = tuple((model, score.score, score.label) for model, score in row.scores.items())
     return round(row.start, 2), round(row.end, 2), row.text, row.speaker, scores
 
 
-def _named_apart(saved: Sequence[Saved]) -> list[Utterance]:
-    """Different recordings of one name get their results' name too."""
-    recordings = {(one.row.video, _recording(one.row)) for one in saved if one.row.made_from}
+def _with_distinct_names(saved: Sequence[Saved]) -> list[Utterance]:
+    """Where different recordings have one name, adds the name of the file of results to it."""
+    recordings = {(entry.row.video, _recording(entry.row)) for entry in saved if entry.row.made_from}
     counts = Counter(video for video, _ in recordings)
     return [
-        replace(one.row, video=f"{one.row.video} in {one.file}") if counts[one.row.video] > 1 else one.row
-        for one in saved
+        replace(entry.row, video=f"{entry.row.video} in {entry.file}") if counts[entry.row.video] > 1 else entry.row
+        for entry in saved
     ]
 
 
-def _check_makers(saved: Sequence[Saved]) -> None:
-    """Two models under one name have two scales. Another version or recipe changes less, and is only named."""
-    places = {one.made_by: one.place for one in reversed(saved) if one.made_by}  # of each one's first row
-    seen: dict[str, tuple[str, str]] = {}
-    others = []
+def _check_same_models(saved: Sequence[Saved]) -> None:
+    """Refuses two models of one name, whose scales differ. Another version or recipe only gets a warning."""
+    # The rows are read backwards, so that each `made_by` ends up with the place of its first row.
+    places = {entry.made_by: entry.place for entry in reversed(saved) if entry.made_by}
+    first_seen: dict[str, tuple[str, str]] = {}  # by name: a version or digest, and its place
+    differences = []
     for made_by, place in reversed(places.items()):
-        for name, mark in read_made_by(made_by).items():
-            first_mark, first_place = seen.setdefault(name, (mark, place))
-            if mark == first_mark:
+        for name, version in read_made_by(made_by).items():
+            first_version, first_place = first_seen.setdefault(name, (version, place))
+            if version == first_version:
                 continue
-            if name not in NO_MODELS:
+            if name not in NOT_MODELS:
                 raise DataError(
                     f"{first_place} and {place} were scored by different models called {name}, so their scores cannot "
                     "be averaged. `run` the tables again, and sum up the result."
                 )
-            others.append(f"{place} has {name} {mark}, and {first_place} has {first_mark}")
-    if others:
-        progress.log.warning("The rows were not all made alike: %s.", others[0])
+            differences.append(f"{place} has {name} {version}, and {first_place} has {first_version}")
+    if differences:
+        progress.log.warning("The rows were not all made alike: %s.", differences[0])

@@ -4,96 +4,118 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
-from r3dg.records import AROUSAL_LEVELS, BUNDLED_MODELS, PARTS, POLARITIES, ROW_FIELDS, Score, Utterance
+from r3dg.records import AROUSAL_LEVELS, BUNDLED_MODELS, PARTS, POLARITIES, ROW_FIELDS, Reading, Score, Utterance
 from r3dg.runtime.files import digest
 
 Provenance = dict[str, Any]  # the version, the models with their digests and classes, and the recipe
-MADE_BY, MADE_FROM = "made_by", "made_from"
-# These columns hold JSON, or repeat a model's own.
+MADE_BY = "made_by"
+MADE_FROM = "made_from"
+# --plain leaves out these columns, which hold JSON or repeat the first model's own column.
 NOT_PLAIN = ("score", "label", "probabilities", "words", "face_box", "scores")
-NO_MODELS = ("r3dg-pipeline", "recipe")  # what else `made_by` names
-SHORT_DIGEST = 8
+NOT_MODELS = ("r3dg-pipeline", "recipe")  # what `made_by` names besides the models
+SHORT_DIGEST = 8  # characters
+
+
+class ModelColumn(NamedTuple):
+    """A column that holds a model's score or label, or the probability of one of its classes."""
+
+    model: str
+    class_name: str | None  # None for the score or the label
+
+
+class ReadingColumn(NamedTuple):
+    """A column that holds the score or label that a model gives to the words, the voice or the face alone."""
+
+    model: str
+    part: str
 
 
 @dataclass(frozen=True)
 class Layout:
-    models: Mapping[str, Sequence[str]] = field(default_factory=dict)  # with their classes; none for a score
-    passed: Sequence[str] = ()  # the input table's other columns
+    """Names the columns of a table of results, and gives each row's values for them."""
+
+    models: Mapping[str, Sequence[str]] = field(default_factory=dict)  # with their classes; none for a numeric score
+    input_titles: Sequence[str] = ()  # the input table's other columns
     provenance: Provenance = field(default_factory=dict)
-    of_arousal: frozenset[str] = frozenset()  # the models whose scores have arousal's labels
+    arousal_models: frozenset[str] = frozenset()  # the models whose scores have arousal's labels
     plain: bool = False  # without the columns of `NOT_PLAIN`
 
     @classmethod
     def of(cls, provenance: Provenance, columns: Iterable[Iterable[str]], rows: Iterable[Utterance] = ()) -> "Layout":
-        """Where no provenance names the models, the `rows` show them."""
-        known = provenance.get("models", {})
-        models = {name: facts["classes"] for name, facts in known.items()}
-        of_arousal = {name for name, facts in known.items() if facts.get("score_labels") == "arousal"}
-        for row in () if known else rows:
-            models |= {name: models.get(name) or tuple(score.probabilities or ()) for name, score in row.scores.items()}
-            of_arousal |= {name for name, score in row.scores.items() if score.label in AROUSAL_LEVELS}
-        passed = tuple(dict.fromkeys(name for names in columns for name in names))
-        return cls(models, passed, provenance, frozenset(of_arousal))
+        """Returns the layout for the models in `provenance` or, if it names none, for those that scored the `rows`.
+
+        `columns` has the titles of the input table's other columns, for each input or row.
+        """
+        models = {}
+        arousal_models = set()
+        for name, facts in provenance.get("models", {}).items():
+            models[name] = facts["classes"]
+            if facts.get("score_labels") == "arousal":
+                arousal_models.add(name)
+        if not models:
+            for row in rows:
+                for name, score in row.scores.items():
+                    if not models.get(name):  # a row without a score does not show the classes
+                        models[name] = tuple(score.probabilities or ())
+                    if score.label in AROUSAL_LEVELS:
+                        arousal_models.add(name)
+        input_titles = tuple(dict.fromkeys(title for titles in columns for title in titles))
+        return cls(models, input_titles, provenance, frozenset(arousal_models))
 
     def labels(self, model: str) -> Sequence[str]:
-        """Its classes, or the names of its scores from the highest down."""
-        return self.models[model] or (AROUSAL_LEVELS if model in self.of_arousal else POLARITIES)
+        """Returns a model's classes, or the labels of its scores from the highest down."""
+        if self.models[model]:
+            return self.models[model]
+        return AROUSAL_LEVELS if model in self.arousal_models else POLARITIES
 
     @cached_property
     def made_by(self) -> str:
         """One line that changes with the version, a model or the recipe."""
         if not self.provenance:
             return ""
-        marks = {name: facts["digest"] for name, facts in self.provenance["models"].items()}
-        marks["recipe"] = digest(self.provenance["recipe"])
-        parts = (f"{name} {mark[:SHORT_DIGEST]}" for name, mark in marks.items())
-        return "; ".join([f"r3dg-pipeline {self.provenance['version']}", *parts])
+        digests = {name: facts["digest"] for name, facts in self.provenance["models"].items()}
+        digests["recipe"] = digest(self.provenance["recipe"])
+        parts = [f"r3dg-pipeline {self.provenance['version']}"]
+        parts += [f"{name} {full_digest[:SHORT_DIGEST]}" for name, full_digest in digests.items()]
+        return "; ".join(parts)
 
     @cached_property
-    def model_columns(self) -> dict[str, tuple[str, str | None]]:
-        """Each with its model, and the class whose probability it holds; None for the score or the label."""
-        columns: dict[str, tuple[str, str | None]] = {model: (model, None) for model in self.models}
+    def model_columns(self) -> dict[str, ModelColumn]:
+        """A column for each model, and one such as `p_anger` for each class, with the model's name if it is taken."""
+        columns = {model: ModelColumn(model, None) for model in self.models}
         for model, classes in self.models.items():
-            prefix = f"p_{model}_" if any(f"p_{name}" in columns for name in classes) else "p_"
-            columns |= {prefix + name: (model, name) for name in classes}
+            is_taken = any(f"p_{class_name}" in columns for class_name in classes)
+            prefix = f"p_{model}_" if is_taken else "p_"
+            for class_name in classes:
+                columns[prefix + class_name] = ModelColumn(model, class_name)
         return columns
 
     @cached_property
-    def reading_columns(self) -> dict[str, tuple[str, str]]:
-        """Each with its model, and the part whose score or label it holds. Another model may have its usual name."""
-        taken, columns = {name.lower() for name in self.model_columns}, {}
-        for model, part in product(self.models, PARTS.values()):
-            name = f"{model}_{part}"
-            columns[f"{name}_reading" if name.lower() in taken else name] = model, part
+    def reading_columns(self) -> dict[str, ReadingColumn]:
+        """A column such as `sentiment_voice` for each model and part, with `_reading` added if a model has its name."""
+        taken = {name.lower() for name in self.model_columns}
+        columns = {}
+        for model in self.models:
+            for part in PARTS.values():
+                name = f"{model}_{part}"
+                if name.lower() in taken:
+                    name += "_reading"
+                columns[name] = ReadingColumn(model, part)
         return columns
-
-    def own_among(self, titles: Iterable[str]) -> set[str]:
-        """Our columns in a file that is read back, in lower case.
-
-        A model's readings come all three together. In a file from before version 0.4, such a name is the user's.
-        """
-        found = {title.lower() for title in titles}
-        own = {name.lower() for name in (*ROW_FIELDS, *self.model_columns, MADE_BY, MADE_FROM)}
-        every = replace(self, models=dict.fromkeys(BUNDLED_MODELS, ()) | dict(self.models))
-        for model in every.models:
-            readings = {name.lower() for name, (owner, _) in every.reading_columns.items() if owner == model}
-            if readings <= found:
-                own |= {model.lower(), *readings}
-        return own
 
     @property
-    def predictions(self) -> list[str]:
+    def prediction_columns(self) -> list[str]:
         """The flat columns of all models."""
         return [*self.model_columns, *self.reading_columns]
 
     @cached_property
-    def passed_columns(self) -> dict[str, str]:
-        """Each with its name in the input. One that is ours too, such as `label`, becomes `input_label`."""
-        taken, columns = {name.lower() for name in (*ROW_FIELDS, *self.predictions, MADE_BY, MADE_FROM)}, {}
-        for title in self.passed:
+    def input_columns(self) -> dict[str, str]:
+        """The input table's columns, each with its title there. One such as `label` becomes `input_label`."""
+        taken = {name.lower() for name in (*ROW_FIELDS, *self.prediction_columns, MADE_BY, MADE_FROM)}
+        columns = {}
+        for title in self.input_titles:
             name = title
             while name.lower() in taken:
                 name = f"input_{name}"
@@ -103,34 +125,60 @@ class Layout:
 
     @property
     def columns(self) -> list[str]:
-        own = [name for name in ROW_FIELDS if not (self.plain and name in NOT_PLAIN)]
-        return [*own, *self.predictions, *self.passed_columns, MADE_FROM, MADE_BY]
+        """Every column of a flat table, in order."""
+        left_out = NOT_PLAIN if self.plain else ()
+        row_fields = [name for name in ROW_FIELDS if name not in left_out]
+        return [*row_fields, *self.prediction_columns, *self.input_columns, MADE_FROM, MADE_BY]
+
+    def our_columns(self, titles: Iterable[str]) -> set[str]:
+        """Returns the names, in lower case, that are ours and not the user's in a file of results with these titles.
+
+        A model's readings come all three together. In a file from before version 0.4, such a name is the user's.
+        """
+        present = {title.lower() for title in titles}
+        ours = {name.lower() for name in (*ROW_FIELDS, *self.model_columns, MADE_BY, MADE_FROM)}
+        with_bundled = replace(self, models=dict.fromkeys(BUNDLED_MODELS, ()) | dict(self.models))
+        for model in with_bundled.models:
+            readings = {name.lower() for name, column in with_bundled.reading_columns.items() if column.model == model}
+            if readings <= present:
+                ours |= {model.lower(), *readings}
+        return ours
 
     def nested(self, row: Utterance) -> dict[str, Any]:
-        passed = {name: row.columns.get(title) for name, title in self.passed_columns.items()}
-        return row.to_dict() | passed | {MADE_FROM: row.made_from, MADE_BY: self.made_by}
+        """Returns a row as JSON has it, where the models' values are only in `scores`."""
+        from_input = {name: row.columns.get(title) for name, title in self.input_columns.items()}
+        return row.to_dict() | from_input | {MADE_FROM: row.made_from, MADE_BY: self.made_by}
 
     def flat(self, row: Utterance) -> dict[str, Any]:
-        """A value for each of `columns`."""
+        """Returns a row's value for each of `columns`."""
         values = self.nested(row)
-        for column, (model, name) in self.model_columns.items():
+        for column, (model, class_name) in self.model_columns.items():
             score = row.scores.get(model, Score())
-            verdict = score.label if self.models[model] else score.score
-            values[column] = verdict if name is None else (score.probabilities or {}).get(name)
+            if class_name is None:
+                values[column] = self._label_or_score(model, score)
+            else:
+                values[column] = (score.probabilities or {}).get(class_name)
         for column, (model, part) in self.reading_columns.items():
             reading = row.scores.get(model, Score()).readings[part]
-            values[column] = reading and (reading.label if self.models[model] else reading.score)
+            values[column] = self._label_or_score(model, reading) if reading else None
         return {column: values[column] for column in self.columns}
 
+    def _label_or_score(self, model: str, prediction: Score | Reading) -> str | float | None:
+        return prediction.label if self.models[model] else prediction.score
+
     def cells(self, row: Utterance) -> list[Any]:
-        """For a spreadsheet: flags are separated by spaces, and other nested values are JSON."""
+        """Returns a row's cells for a spreadsheet. Flags are separated by spaces, and other nested values are JSON."""
         values = self.flat(row) | {"flags": " ".join(row.flags)}
         return [as_json(value) if isinstance(value, list | tuple | dict) else value for value in values.values()]
 
 
 def read_made_by(line: str) -> dict[str, str]:
-    """The inverse of `Layout.made_by`: the version or digest of the program, each model and the recipe."""
-    return {name: mark for name, _, mark in (part.rpartition(" ") for part in line.split("; "))}
+    """Parses `Layout.made_by` into the program's version and each model's and the recipe's digest, by name."""
+    versions = {}
+    for part in line.split("; "):
+        name, _, version = part.rpartition(" ")
+        versions[name] = version
+    return versions
 
 
 def as_json(value: object) -> str:

@@ -1,4 +1,4 @@
-"""Results as a table in a notebook."""
+"""Shows results as a table in a notebook."""
 
 from collections.abc import Sequence
 from html import escape
@@ -7,17 +7,31 @@ from r3dg.formats.display import all_readings, clock, verdicts
 from r3dg.formats.layout import Layout
 from r3dg.records import Utterance
 
-SHOWN = 50
+MAX_ROWS = 50
+HEADER = ("video", "start", "end", "score", "readings", "speaker", "text", "flags")
 
 
 def table(utterances: Sequence[Utterance], layout: Layout) -> str:
-    def line(tag: str, *cells: str) -> str:
-        return "<tr>" + "".join(f'<{tag} style="text-align:left">{escape(cell)}</{tag}>' for cell in cells) + "</tr>"
+    """Returns the first rows as HTML. The table's CSS classes keep dollar signs from being read as formulas."""
+    lines = [_table_row("th", HEADER)]
+    for row in utterances[:MAX_ROWS]:
+        cells = (
+            row.video,
+            clock(row.start),
+            clock(row.end),
+            verdicts(row),
+            all_readings(row, layout.models),
+            row.speaker or "",
+            row.text,
+            ", ".join(row.flags),
+        )
+        lines.append(_table_row("td", cells))
+    html = f'<table class="tex2jax_ignore mathjax_ignore">{"".join(lines)}</table>'
+    if len(utterances) > MAX_ROWS:
+        html += f"<p>and {len(utterances) - MAX_ROWS} more</p>"
+    return html
 
-    lines = [line("th", "video", "start", "end", "score", "readings", "speaker", "text", "flags")]
-    for row in utterances[:SHOWN]:
-        place = row.video, clock(row.start), clock(row.end)
-        scores = verdicts(row), all_readings(row, layout.models)
-        lines.append(line("td", *place, *scores, row.speaker or "", row.text, ", ".join(row.flags)))
-    rest = f"<p>and {len(utterances) - SHOWN} more</p>" if len(utterances) > SHOWN else ""
-    return f'<table class="tex2jax_ignore mathjax_ignore">{"".join(lines)}</table>{rest}'
+
+def _table_row(tag: str, cells: Sequence[str]) -> str:
+    content = "".join(f'<{tag} style="text-align:left">{escape(cell)}</{tag}>' for cell in cells)
+    return f"<tr>{content}</tr>"

@@ -1,8 +1,8 @@
-"""The things worth quoting in a group of utterances: opinions of every kind, as whole sentences."""
+"""Picks quotes from a group of utterances: the strongest opinions of each kind, as whole sentences."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import chain, zip_longest
+from itertools import zip_longest
 from typing import NamedTuple
 
 from r3dg.extractors.speech.sentences import CLAUSE_END, ends_sentence
@@ -10,14 +10,20 @@ from r3dg.extractors.speech.words import join_words, split_words
 from r3dg.formats.origin import Origin, has_new_text
 from r3dg.records import SERIOUS_FLAGS, Utterance
 
-NOTHING_SHOWN = ("neutral", "ordinary")
-LEAST_SCORE, LEAST_PROBABILITY = 1.0, 0.5  # below these, a row is hardly an opinion
-LEAST_WORDS = 4  # where only the voice makes a row stand out
-SENTENCE_GAP_SECONDS, SENTENCE_WORDS = 3, 40  # a sentence is followed this far beyond its row, in each direction
-CONTEXT_SECONDS = 10
+UNQUOTED_LABELS = ("neutral", "ordinary")
+# Below these two, a row is hardly an opinion.
+MIN_SCORE = 1.0
+MIN_PROBABILITY = 0.5
+MIN_WORDS = 4  # where only the voice makes a row stand out
+# A sentence is followed beyond its row, in each direction, across pauses this long and for this many words.
+SENTENCE_GAP_SECONDS = 3
+SENTENCE_WORDS = 40
+CONTEXT_SECONDS = 10  # what ended longer than this before a quote is not shown with it
 
 
 class Sentence(NamedTuple):
+    """The consecutive rows into which pauses have cut one sentence."""
+
     rows: Sequence[Utterance]
 
     @property
@@ -26,6 +32,8 @@ class Sentence(NamedTuple):
 
 
 class Quote(NamedTuple):
+    """A sentence that one model's score makes worth quoting."""
+
     model: str
     row: Utterance  # the one whose score chose it
     sentence: Sentence
@@ -33,74 +41,91 @@ class Quote(NamedTuple):
 
 
 class Conversations:
-    """Knows each row's neighbours in its recording."""
+    """The rows of each recording in order of time, in which a quote's whole sentence and its context are found."""
 
     def __init__(self, rows: Iterable[Utterance]) -> None:
         self.by_video: dict[str, list[Utterance]] = defaultdict(list)
-        self.places: dict[int, int] = {}
+        self.positions: dict[int, int] = {}  # by a row's `id`: its index in `by_video`
         for row in sorted(rows, key=lambda row: row.start):
             if row.text.strip():
-                self.places[id(row)] = len(self.by_video[row.video])
+                self.positions[id(row)] = len(self.by_video[row.video])
                 self.by_video[row.video].append(row)
 
     def quotes(self, rows: Sequence[Utterance], model: str, count: int) -> list[Quote]:
-        """The strongest of each label in turn, so that the best and the worst both come up."""
-        by_label: dict[str | None, list[Utterance]] = defaultdict(list)
-        quotable = (row for row in rows if _is_quotable(row, model))
-        for row in sorted(quotable, key=lambda row: -abs(row.scores[model].score or 0)):
-            by_label[row.scores[model].label].append(row)
-        found: dict[int, Quote] = {}  # by their sentences' first rows
-        for row in filter(None, chain.from_iterable(zip_longest(*by_label.values()))):
-            if len(found) == count:
+        """Returns the strongest rows of each label in turn, so that the best and the worst both come up."""
+        quotes: dict[int, Quote] = {}  # by the `id` of their sentences' first rows
+        for row in _strongest_in_turn(rows, model):
+            if len(quotes) == count:
                 break
             sentence = self._sentence(row)
-            found.setdefault(id(sentence.rows[0]), Quote(model, row, sentence, self._before(sentence)))
-        return list(found.values())
+            quotes.setdefault(id(sentence.rows[0]), Quote(model, row, sentence, self._before(sentence)))
+        return list(quotes.values())
 
     def _sentence(self, row: Utterance) -> Sentence:
-        """A long pause cuts a sentence into several rows."""
-        rows, place = self.by_video[row.video], self.places[id(row)]
-        first = last = place
-        while first > 0 and _runs_on(rows[first - 1], rows[first]) and _is_short(rows[first - 1 : place]):
-            first -= 1
-        while last + 1 < len(rows) and _runs_on(rows[last], rows[last + 1]) and _is_short(rows[place + 1 : last + 2]):
-            last += 1
-        return Sentence(rows[first : last + 1])
+        """Returns the sentence that a row is part of."""
+        rows = self.by_video[row.video]
+        position = self.positions[id(row)]
+        start = position
+        while start > 0 and _continues(rows[start - 1], rows[start]) and _is_short(rows[start - 1 : position]):
+            start -= 1
+        stop = position + 1
+        while stop < len(rows) and _continues(rows[stop - 1], rows[stop]) and _is_short(rows[position + 1 : stop + 1]):
+            stop += 1
+        return Sentence(rows[start:stop])
 
     def _before(self, sentence: Sentence) -> Sentence | None:
+        """Returns the sentence that was said just before this one, if any was."""
         opening = sentence.rows[0]
-        place = self.places[id(opening)]
-        previous = self.by_video[opening.video][place - 1]
-        if place == 0 or opening.start - previous.end > CONTEXT_SECONDS:
+        position = self.positions[id(opening)]
+        if position == 0:
             return None
-        return Sentence([row for row in self._sentence(previous).rows if self.places[id(row)] < place])
+        previous = self.by_video[opening.video][position - 1]
+        if opening.start - previous.end > CONTEXT_SECONDS:
+            return None
+        return Sentence([row for row in self._sentence(previous).rows if self.positions[id(row)] < position])
+
+
+def _strongest_in_turn(rows: Sequence[Utterance], model: str) -> list[Utterance]:
+    """Returns the quotable rows: the strongest of each label, then the second strongest of each, and so on."""
+    quotable = [row for row in rows if _is_quotable(row, model)]
+    quotable.sort(key=lambda row: abs(row.scores[model].score or 0), reverse=True)
+    by_label: dict[str | None, list[Utterance]] = defaultdict(list)
+    for row in quotable:
+        by_label[row.scores[model].label].append(row)
+    return [row for same_rank in zip_longest(*by_label.values()) for row in same_rank if row is not None]
 
 
 def is_edited(row: Utterance) -> bool:
-    """Whether its text was changed after it was scored."""
+    """Tells whether a row's text was changed after it was scored."""
     return has_new_text(row.text, Origin.read(row.made_from), row.words, row.flags)
 
 
 def _is_quotable(row: Utterance, model: str) -> bool:
-    """A quote is read and not heard, so its words must show what its score does."""
+    """Tells whether a row is a clear opinion. A quote is read and not heard, so its words must show its label."""
     score = row.scores.get(model)
-    if not (score and row.text.strip()) or score.score is None or score.label in NOTHING_SHOWN:
+    if score is None or score.score is None or score.label in UNQUOTED_LABELS or not row.text.strip():
         return False
-    if abs(score.score) < (LEAST_PROBABILITY if score.probabilities else LEAST_SCORE):
+    threshold = MIN_PROBABILITY if score.probabilities else MIN_SCORE
+    if abs(score.score) < threshold:
         return False
     if is_edited(row) or any(flag in SERIOUS_FLAGS for flag in row.flags):
         return False
-    if words := score.readings["words"]:
-        return words.label == score.label
-    return not any(score.readings.values()) or len(split_words(row.text)) >= LEAST_WORDS
+    if words_reading := score.readings["words"]:
+        return words_reading.label == score.label
+    has_other_readings = any(score.readings.values())
+    return not has_other_readings or len(split_words(row.text)) >= MIN_WORDS
 
 
-def _runs_on(row: Utterance, following: Utterance) -> bool:
+def _continues(row: Utterance, following: Utterance) -> bool:
+    """Tells whether a row's sentence goes on in the following row."""
     if row.speaker != following.speaker or following.start - row.end > SENTENCE_GAP_SECONDS:
         return False
-    last, first = row.text.split()[-1], following.text.split()[0]
-    begins_anew = first[0].isupper() and first.partition("'")[0] != "I"
-    return bool(CLAUSE_END.search(last)) or not (ends_sentence(last) or begins_anew)
+    last_word = row.text.split()[-1]
+    next_word = following.text.split()[0]
+    if CLAUSE_END.search(last_word):
+        return True
+    starts_sentence = next_word[0].isupper() and next_word.partition("'")[0] != "I"
+    return not ends_sentence(last_word) and not starts_sentence
 
 
 def _is_short(rows: Sequence[Utterance]) -> bool:

@@ -1,4 +1,4 @@
-"""Text formats with a row for each utterance, written as the rows arrive."""
+"""Writes the text formats that have a row for each utterance, as the rows arrive."""
 
 import shutil
 import textwrap
@@ -13,50 +13,79 @@ from r3dg.runtime import progress
 from r3dg.runtime.progress import printable
 
 COLOURS = {"positive": "bright_blue", "negative": "dark_orange"}
+SCORE_WIDTH = 16  # characters
+MIN_TEXT_WIDTH = 20
 
 
 def _emit(file: TextIO, text: str) -> None:
+    """Writes text at once, and keeps the progress bar out of its way."""
     with progress.paused():
         file.write(text)
         file.flush()
 
 
 def table(utterances: Iterable[Utterance], layout: Layout, file: TextIO) -> None:
-    """One model's readings get columns. Those of several would not fit, so they get a line below the row."""
+    """Writes aligned columns for a person to read, under a heading for each video.
+
+    One model's readings get columns. Those of several would not fit, so they get a line below the row.
+    """
     from rich.console import Console
 
-    console, video = Console(file=file, markup=False, highlight=False, emoji=False, soft_wrap=True), None
-    several = len(layout.models) > 1
+    console = Console(file=file, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    has_several_models = len(layout.models) > 1
     classes = next(iter(layout.models.values()), ())
-    part_width = max(map(len, ["words", *classes])) + 1
+    reading_width = max(len(name) for name in ["words", *classes]) + 1
 
-    def part_columns(cells: Mapping[str, str]) -> str:
-        return "" if several else "".join(f"{cells.get(part, ''):<{part_width}}" for part in PARTS.values()) + " "
+    def reading_cells(by_part: Mapping[str, str]) -> str:
+        if has_several_models:
+            return ""
+        return "".join(by_part.get(part, "").ljust(reading_width) for part in PARTS.values()) + " "
 
-    titles = "".join(f"{printable(title):<16} " for title in (layout.models if several else ["score"]))
-    header = f"{'start':>9}{'end':>10}  {titles}{part_columns({part: part for part in PARTS.values()})}text"
+    score_titles = [printable(model) for model in layout.models] if has_several_models else ["score"]
+    reading_titles = {part: part for part in PARTS.values()}
+    header = _time_cells("start", "end") + _score_cells(score_titles) + reading_cells(reading_titles) + "text"
+
+    video = None
     for row in utterances:
-        times = f"{clock(row.start):>9}{clock(row.end):>10}  "
-        score = "".join(f"{verdict(one):<16} " for one in scores_of(row))
-        parts = part_columns(readings(scores_of(row)[0], classes))
-        text = printable(f"{row.speaker}: {row.text}" if row.speaker else row.text)
-        text += f"  [{', '.join(row.flags)}]" if row.flags else ""
+        scores = scores_of(row)
+        time_text = _time_cells(clock(row.start), clock(row.end))
+        score_text = _score_cells(verdict(score) for score in scores)
+        reading_text = reading_cells(readings(scores[0], classes))
+        indent = " " * len(time_text + score_text + reading_text)
+        text = _text_cell(row)
         if console.is_terminal:
-            indent = len(times + score + parts)
-            text = f"\n{' ' * indent}".join(textwrap.wrap(text, max(20, shutil.get_terminal_size().columns - indent)))
-        with console.capture() as line:
+            width = max(MIN_TEXT_WIDTH, shutil.get_terminal_size().columns - len(indent))
+            text = f"\n{indent}".join(textwrap.wrap(text, width))
+        with console.capture() as captured:
             if row.video != video:
-                console.print(("\n" if video else "") + printable(video := row.video), style="bold")
+                gap = "\n" if video else ""
+                console.print(gap + printable(row.video), style="bold")
                 console.print(header, style="dim")
-            console.print(times, end="")
-            console.print(score, style=COLOURS.get(row.label or ""), end="")
-            console.print(parts, style="dim", end="")
+                video = row.video
+            console.print(time_text, end="")
+            console.print(score_text, style=COLOURS.get(row.label or ""), end="")
+            console.print(reading_text, style="dim", end="")
             console.print(text)
             if "translated" in row.flags and (spoken := row.columns.get(SPOKEN_TEXT)):
-                console.print(" " * len(times + score + parts) + printable(spoken), style="dim")
-            if several and (below := all_readings(row, layout.models)):
-                console.print(" " * len(times) + below, style="dim")
-        _emit(file, line.get())
+                console.print(indent + printable(spoken), style="dim")
+            if has_several_models and (reading_line := all_readings(row, layout.models)):
+                console.print(" " * len(time_text) + reading_line, style="dim")
+        _emit(file, captured.get())
+
+
+def _time_cells(start: str, end: str) -> str:
+    return f"{start:>9}{end:>10}  "
+
+
+def _score_cells(cells: Iterable[str]) -> str:
+    return "".join(cell.ljust(SCORE_WIDTH) + " " for cell in cells)
+
+
+def _text_cell(row: Utterance) -> str:
+    text = printable(f"{row.speaker}: {row.text}" if row.speaker else row.text)
+    if row.flags:
+        text += f"  [{', '.join(row.flags)}]"
+    return text
 
 
 def jsonl(utterances: Iterable[Utterance], layout: Layout, file: TextIO) -> None:
@@ -67,7 +96,8 @@ def jsonl(utterances: Iterable[Utterance], layout: Layout, file: TextIO) -> None
 def json_array(utterances: Iterable[Utterance], layout: Layout, file: TextIO) -> None:
     file.write("[")
     for index, row in enumerate(utterances):
-        _emit(file, f"{',' if index else ''}\n{as_json(layout.nested(row))}")
+        separator = ",\n" if index else "\n"
+        _emit(file, separator + as_json(layout.nested(row)))
     file.write("\n]\n")
 
 

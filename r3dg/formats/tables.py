@@ -1,34 +1,48 @@
-"""Text files and tables, as people and spreadsheets save them."""
+"""Reads text files and tables as people and spreadsheets save them, and writes CSV."""
 
 import csv
 import io
+import json
 import math
 import re
 import unicodedata
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice, repeat
+from itertools import islice
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 from r3dg.errors import DataError, first_line
+from r3dg.formats import times
 
-Cells = tuple[tuple[str, str], ...]  # some of a row's columns, with their values
+Cells = tuple[tuple[str, str], ...]  # some of a row's cells, each as its column's title and its text
+NumberedLines = Iterator[tuple[int, list[str]]]  # each line's number and its cells
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
-TITLE_ROWS = 20  # the header is looked for this far down
-# Text that a spreadsheet would run, or rewrite as a number or date (007, 9/11), and what looks like our guard.
+DELIMITERS = ",;\t|"
+HEADER_SEARCH_LINES = 20  # the header is looked for this far down
+# The guard is an apostrophe before a cell's text, which makes a spreadsheet leave it alone. This matches text that a
+# spreadsheet would run, or rewrite as a number or date (007, 9/11), and text that only looks as if it had the guard.
 NEEDS_GUARD = re.compile(r"'*([=+\-@\t\r]|(?!(0|[1-9]\d{0,10})$)\d[\d.,:/%eE+-]*$)")
 INVISIBLE = re.compile("[\u200b\ufeff]")  # zero-width spaces, which come with copied text
-MISSING = ("", "na", "n/a", "#n/a", "#na", "<na>", "nan", "null", "-", "–", "?", ".")  # as R, Excel and people write it
-VOTES = "votes_"
+NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
+AMBIGUOUS_COMMA = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")  # as in 1,500
+# How R, Excel and people write that a value is missing.
+MISSING = ("", "na", "n/a", "#n/a", "#na", "<na>", "nan", "null", "-", "–", "?", ".")
+VOTES_PREFIX = "votes_"
 MODES = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("valid", "validation", "val", "dev"), "valid"),
-    **dict.fromkeys(("test", "testing"), "test"),
+    "train": "train",
+    "training": "train",
+    "valid": "valid",
+    "validation": "valid",
+    "val": "valid",
+    "dev": "valid",
+    "test": "test",
+    "testing": "test",
 }
 
 
 def read_text(path: Path) -> str:
+    """Reads a text file in whichever common encoding it has."""
     from bs4 import UnicodeDammit
 
     try:
@@ -40,64 +54,84 @@ def read_text(path: Path) -> str:
     return tidy(text)
 
 
+def load_json(path: Path) -> Any:
+    """Returns the content of a JSON file, or the list of a JSONL file's values."""
+    text = read_text(path)
+    if path.suffix.lower() == ".jsonl":
+        return [json.loads(line) for line in text.split("\n") if line.strip()]
+    return json.loads(text)
+
+
 def tidy(text: str) -> str:
+    """Removes zero-width spaces, turns no-break spaces into spaces, and composes accents."""
     return unicodedata.normalize("NFC", INVISIBLE.sub("", text).replace("\xa0", " "))
 
 
 @dataclass(frozen=True)
 class Row:
-    """A table's row. Column names are in lower case, and an absent column reads as an empty cell."""
+    """A table's row. Its cells go by `column_name`, and an absent column reads as an empty cell."""
 
     path: Path
     line: int
     cells: dict[str, str]
     comma_separated: bool
-    titles: dict[str, str]  # each column's name as it was typed
+    titles: dict[str, str]  # by column name: the column's title as it was typed
 
     def __getitem__(self, column: str) -> str:
         return self.cells.get(column, "")
 
     def error(self, problem: str) -> DataError:
+        """Returns an error that names this row's file and line."""
         return DataError(f"{self.path}, line {self.line}: {problem}.")
 
     def others(self, used: Container[str]) -> Cells:
+        """Returns the cells of every column that has a name and is not among `used`."""
         return tuple((title, self[name]) for name, title in self.titles.items() if name and name not in used)
 
     def number(self, text: str) -> float | None:
+        """Parses a number with a decimal point or a decimal comma. Returns None if `text` is no finite number."""
         text = re.sub("^[−–]", "-", text)
-        if self.comma_separated and re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", text):
+        if self.comma_separated and AMBIGUOUS_COMMA.fullmatch(text):
             raise self.error(f"{text!r} could have a decimal comma or a thousands comma. Use a decimal point")
-        plain = re.fullmatch(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?", text)
-        return number if plain and math.isfinite(number := float(text.replace(",", "."))) else None
+        if not NUMBER.fullmatch(text):
+            return None
+        number = float(text.replace(",", "."))
+        return number if math.isfinite(number) else None
 
     def seconds(self, column: str) -> float | None:
-        """A time written as seconds, m:ss or h:mm:ss."""
-        if not self[column]:
+        """Returns the time in a cell, written as seconds, m:ss or h:mm:ss, or None if the cell is empty."""
+        cell = self[column]
+        if not cell:
             return None
-        parts = [self.number(part) for part in self[column].split(":")]
-        if len(parts) > 3 or None in parts or self[column].startswith(("-", "−", "–")):
-            raise self.error(f"{column} is {self[column]!r}, which is not a time. Use seconds or h:mm:ss")
-        return sum((part or 0) * 60**place for place, part in enumerate(reversed(parts)))
+        seconds = times.parse_cell(cell, self.number)
+        if seconds is None:
+            raise self.error(f"{column} is {cell!r}, which is not a time. Use seconds or h:mm:ss")
+        return seconds
 
     def label(self, column: str = "label") -> float | str | None:
-        number = self.number(self[column])
+        """Returns a cell as a number or a class's name, or None if its value is missing."""
+        cell = self[column]
+        number = self.number(cell)
         if number is not None:
             return number
-        if self[column].startswith("#") and self[column].endswith(("!", "?")):
-            raise self.error(f"{column} is the spreadsheet's error {self[column]}. Correct its formula")
-        return None if self[column].lower() in MISSING else self[column]
+        if cell.startswith("#") and cell.endswith(("!", "?")):
+            raise self.error(f"{column} is the spreadsheet's error {cell}. Correct its formula")
+        return None if cell.lower() in MISSING else cell
 
     def votes(self) -> dict[str, float] | None:
-        """The raters' votes for each class, from columns such as `votes_anger`."""
+        """Returns the raters' votes for each class, from columns such as `votes_anger`, or None if nobody voted."""
         votes = {}
-        for column in self.cells:
-            if column.startswith(VOTES) and self[column].lower() not in MISSING:
-                if (count := self.number(self[column])) is None or count < 0:
-                    raise self.error(f"{column} is {self[column]!r}, which is no number of votes")
-                votes[column.removeprefix(VOTES)] = count
+        for column, cell in self.cells.items():
+            if not column.startswith(VOTES_PREFIX) or cell.lower() in MISSING:
+                continue
+            count = self.number(cell)
+            if count is None or count < 0:
+                raise self.error(f"{column} is {cell!r}, which is no number of votes")
+            votes[column.removeprefix(VOTES_PREFIX)] = count
         return votes if any(votes.values()) else None
 
     def mode(self) -> str | None:
+        """Returns the row's split as train, valid or test, or None if it names none."""
         text = self["mode"] or self["split"]
         if text and text.lower() not in MODES:
             raise self.error(f"mode is {text!r}. Use train, valid or test")
@@ -105,68 +139,94 @@ class Row:
 
 
 def column_name(title: str) -> str:
-    """What a `Row` calls the column with this title."""
+    """Returns what a `Row` calls the column with this title: "Video ID" is video_id."""
     return re.sub(r"[\s-]+", "_", title.strip().lower())
 
 
-def read_table(path: Path, *layouts: Sequence[str], renamed: Callable[[str], str] = str) -> list[Row]:
-    """The rows below the first line that has all the columns of one of the layouts, once they are `renamed`."""
-    for delimiter, lines in _readings(path):
-        for _, cells in islice(lines, TITLE_ROWS):
-            plain = list(map(column_name, cells))
-            names: list[str] = []
-            for name in plain:
-                names.append(name if renamed(name) in (*plain, *names) else renamed(name))
-            if any(set(layout) <= set(names) for layout in layouts):
-                return _body(path, lines, names, [cell.strip() for cell in cells], delimiter)
-    wanted = " or ".join(", ".join(layout) for layout in layouts)
+def read_table(path: Path, *headers: Sequence[str], renamed: Callable[[str], str] = str) -> list[Row]:
+    """Returns the rows below the first line that has all the columns of one of the `headers`.
+
+    `renamed` gives the standard name of a column that may go by several.
+    """
+    for delimiter, lines in _candidate_tables(path):
+        for _, cells in islice(lines, HEADER_SEARCH_LINES):
+            names = _column_names(cells, renamed)
+            if any(set(header) <= set(names) for header in headers):
+                titles = [cell.strip() for cell in cells]
+                return _read_body(path, lines, names, titles, delimiter)
+    wanted = " or ".join(", ".join(header) for header in headers)
     raise DataError(f"{path} has no header row with the columns {wanted}. Add one.")
 
 
-def _readings(path: Path) -> Iterator[tuple[str, Iterator[tuple[int, list[str]]]]]:
-    """Each way in which the file could be a table: a delimiter, and the numbered rows that it gives."""
+def _column_names(titles: Sequence[str], renamed: Callable[[str], str]) -> list[str]:
+    """Gives each column its standard name, unless another column has that name already."""
+    own_names = [column_name(title) for title in titles]
+    names: list[str] = []
+    for own_name in own_names:
+        standard_name = renamed(own_name)
+        is_taken = standard_name in own_names or standard_name in names
+        names.append(own_name if is_taken else standard_name)
+    return names
+
+
+def _candidate_tables(path: Path) -> Iterator[tuple[str, NumberedLines]]:
+    """Yields each way to read the file as a table: a delimiter and the lines it gives, or "" and a workbook's sheet."""
     if path.suffix.lower() == ".xlsx":
         from r3dg.formats.spreadsheets import read_sheets
 
         for sheet in read_sheets(path):
-            yield "", ((number, list(map(tidy, cells))) for number, cells in sheet)
+            yield "", ((number, [tidy(cell) for cell in cells]) for number, cells in sheet)
         return
     text = read_text(path)
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    for delimiter in ",;\t|":
+    for delimiter in DELIMITERS:
         reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
         yield delimiter, ((reader.line_num, cells) for cells in reader)
 
 
-def _body(
-    path: Path, lines: Iterable[tuple[int, list[str]]], names: list[str], titles: list[str], delimiter: str
-) -> list[Row]:
-    if repeated := [name for name in names if name and names.count(name) > 1]:
-        raise DataError(f"{path} has two columns named {repeated[0]}. Rename one.")
-    rows, titled = [], dict(zip(names, titles, strict=True))
-    for line, cells in lines:
-        cells = [cell.strip() for cell in cells]
-        if not any(cells) or [cell.lower() for cell in cells] in (names, [title.lower() for title in titles]):
+def _read_body(path: Path, lines: NumberedLines, names: list[str], titles: list[str], delimiter: str) -> list[Row]:
+    """Returns the rows below the header, without empty lines and repeats of the header."""
+    for name in names:
+        if name and names.count(name) > 1:
+            raise DataError(f"{path} has two columns named {name}. Rename one.")
+    titles_by_name = dict(zip(names, titles, strict=True))
+    header_spellings = (names, [title.lower() for title in titles])
+    rows = []
+    for line, raw_cells in lines:
+        cells = [cell.strip() for cell in raw_cells]
+        if not any(cells) or [cell.lower() for cell in cells] in header_spellings:
             continue
-        values = [cell[1:] if cell.startswith("'") and NEEDS_GUARD.match(cell) else cell for cell in cells]
-        row = Row(path, line, dict(zip(names, chain(values, repeat("")), strict=False)), delimiter == ",", titled)
-        if any(cells[len(names) :]) and delimiter:  # in a workbook, such cells are notes beside the table
-            raise row.error(f"more cells than the header's {len(names)}. Put quotes around text with {delimiter!r}")
-        if delimiter and "\n" in cells[-1] and cells[-1].count(delimiter) >= len(names) > len(cells):
-            raise row.error("a quote opened above is never closed, and swallows the rows after it")
+        values = [_without_guard(cell) for cell in cells]
+        values += [""] * (len(names) - len(values))
+        row = Row(path, line, dict(zip(names, values, strict=False)), delimiter == ",", titles_by_name)
+        if delimiter:  # a workbook has no quotes, and its extra cells are notes beside the table
+            _check_quotes(row, cells, len(names), delimiter)
         rows.append(row)
     if not rows:
         raise DataError(f"{path} has a header but no rows.")
     return rows
 
 
+def _check_quotes(row: Row, cells: list[str], column_count: int, delimiter: str) -> None:
+    """Refuses a line that has too many cells because quotes are missing, or too few because one is not closed."""
+    if any(cells[column_count:]):
+        raise row.error(f"more cells than the header's {column_count}. Put quotes around text with {delimiter!r}")
+    last_cell_holds_rows = "\n" in cells[-1] and cells[-1].count(delimiter) >= column_count
+    if len(cells) < column_count and last_cell_holds_rows:
+        raise row.error("a quote opened above is never closed, and swallows the rows after it")
+
+
 def read_labels(rows: Sequence[Row], column: str = "label") -> list[float | str | None]:
-    """All numbers or all class names; a mixture is a typing mistake."""
+    """Returns a column's labels, which are all numbers or all class names. A mixture is a typing mistake.
+
+    Names that differ only in case get the spelling of the first.
+    """
     labels = [row.label(column) for row in rows]
     numeric = [row for row, label in zip(rows, labels, strict=True) if isinstance(label, float)]
     named = [row for row, label in zip(rows, labels, strict=True) if isinstance(label, str)]
     if numeric and named:
-        odd, usual = (rows[0] for rows in sorted((named, numeric), key=len))
+        fewer, more = sorted((named, numeric), key=len)
+        odd, usual = fewer[0], more[0]
         raise odd.error(
             f"{column} is {odd[column]!r}, but line {usual.line} has {usual[column]!r}. "
             "Labels must be all numbers or all names, and empty if unknown"
@@ -176,7 +236,13 @@ def read_labels(rows: Sequence[Row], column: str = "label") -> list[float | str 
 
 
 def write_rows(file: TextIO, rows: Iterable[Sequence[object]]) -> None:
-    """CSV in which a spreadsheet takes text as text. `read_table` removes the guarding apostrophe."""
-    csv.writer(file).writerows(
-        [f"'{cell}" if isinstance(cell, str) and NEEDS_GUARD.match(cell) else cell for cell in row] for row in rows
-    )
+    """Writes CSV in which a spreadsheet takes text as text. `read_table` removes the guarding apostrophe."""
+    csv.writer(file).writerows([_with_guard(cell) for cell in row] for row in rows)
+
+
+def _with_guard(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and NEEDS_GUARD.match(cell) else cell
+
+
+def _without_guard(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and NEEDS_GUARD.match(cell) else cell

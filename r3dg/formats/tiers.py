@@ -10,32 +10,40 @@ from r3dg.formats.layout import MADE_BY, Layout
 from r3dg.records import Recording
 from r3dg.runtime.progress import printable
 
-Interval = tuple[float, float, str]
-SHORTEST = 0.001  # seconds
+Interval = tuple[float, float, str]  # start and end in seconds, and text
+MIN_INTERVAL_SECONDS = 0.001
+SPEAKER_SUFFIX = " (speaker)"  # added to a speaker's name if another tier has that name
 
 
 def _tiers(recording: Recording, layout: Layout) -> dict[str, list[Interval]]:
+    """Returns each tier's intervals, by the tier's name."""
     rows = recording.utterances
-    readings = ((row.start, row.end, all_readings(row, layout.models)) for row in rows)
+    readings = [(row.start, row.end, all_readings(row, layout.models)) for row in rows]
     tiers = {
-        "utterance": in_sequence((row.start, row.end, row.text) for row in rows),
-        "word": in_sequence((word.start, word.end, word.word) for row in rows for word in row.words),
-        "score": in_sequence((row.start, row.end, verdicts(row)) for row in rows),
-        "readings": in_sequence(interval for interval in readings if interval[2]),
+        "utterance": without_overlaps((row.start, row.end, row.text) for row in rows),
+        "word": without_overlaps((word.start, word.end, word.word) for row in rows for word in row.words),
+        "score": without_overlaps((row.start, row.end, verdicts(row)) for row in rows),
+        "readings": without_overlaps((start, end, text) for start, end, text in readings if text),
     }
-    for speaker in dict.fromkeys(row.speaker for row in rows):
-        own = ((row.start, row.end, row.text) for row in rows if row.speaker == speaker)
-        if speaker:
-            tiers[printable(f"{speaker} (speaker)" if speaker in tiers else speaker)] = in_sequence(own)
+    for speaker in dict.fromkeys(row.speaker for row in rows if row.speaker):
+        name = speaker + SPEAKER_SUFFIX if speaker in tiers else speaker
+        intervals = [(row.start, row.end, row.text) for row in rows if row.speaker == speaker]
+        tiers[printable(name)] = without_overlaps(intervals)
     return tiers
 
 
-def in_sequence(intervals: Iterable[Interval]) -> list[Interval]:
-    """A tier allows neither overlaps, which given cuts may have, nor intervals without length."""
+def without_overlaps(intervals: Iterable[Interval]) -> list[Interval]:
+    """Sorts the intervals, starts each one no earlier than the last one ends, and gives each a length.
+
+    A tier allows neither overlaps, which a user's cuts may have, nor intervals without length.
+    """
     tier: list[Interval] = []
+    previous_end: float = 0
     for start, end, text in sorted(intervals, key=lambda interval: interval[0]):
-        start = max(round(start, 3), tier[-1][1] if tier else 0)
-        tier.append((start, round(max(end, start + SHORTEST), 3), printable(text)))
+        start = max(round(start, 3), previous_end)
+        end = round(max(end, start + MIN_INTERVAL_SECONDS), 3)
+        tier.append((start, end, printable(text)))
+        previous_end = end
     return tier
 
 
@@ -43,7 +51,8 @@ def write_textgrid(recording: Recording, layout: Layout, path: Path) -> None:
     from praatio import textgrid
 
     tiers = _tiers(recording, layout)
-    end = max([recording.duration, *(tier[-1][1] for tier in tiers.values() if tier)])
+    ends = [end for tier in tiers.values() for _, end, _ in tier]
+    end = max([recording.duration, *ends])
     grid = textgrid.Textgrid(0, end)
     for name, tier in tiers.items():
         grid.addTier(textgrid.IntervalTier(name, tier, 0, end))
@@ -51,14 +60,17 @@ def write_textgrid(recording: Recording, layout: Layout, path: Path) -> None:
 
 
 def write_eaf(recording: Recording, layout: Layout, path: Path, folder: Path) -> None:
+    """Writes an ELAN file to `path`. Its link to the recording is relative to `folder`, where it will end up."""
     from pympi import Eaf
 
     document = Eaf(author="r3dg-pipeline")
     document.remove_tier("default")
     document.add_property(MADE_BY, printable(layout.made_by))
-    kind = mimetypes.guess_type(recording.video)[0] or "video/*"
-    addresses = Path(recording.video).resolve().as_uri(), link(recording.video, folder)
-    document.add_linked_file(*(printable(unquote(address)) for address in addresses), kind)  # ELAN decodes no escapes
+    mime_type = mimetypes.guess_type(recording.video)[0] or "video/*"
+    # ELAN decodes no escapes in a URL.
+    absolute_url = printable(unquote(Path(recording.video).resolve().as_uri()))
+    relative_url = printable(unquote(link(recording.video, folder)))
+    document.add_linked_file(absolute_url, relative_url, mime_type)
     for name, tier in _tiers(recording, layout).items():
         document.add_tier(name)
         for start, end, text in tier:
@@ -67,7 +79,7 @@ def write_eaf(recording: Recording, layout: Layout, path: Path, folder: Path) ->
 
 
 def rttm(recording: Recording) -> str:
-    """Its fields are separated by spaces, so names get underscores."""
+    """Returns the speakers' turns as RTTM. Its fields are separated by spaces, so names get underscores."""
 
     def field(name: str) -> str:
         return "_".join(printable(name).split())

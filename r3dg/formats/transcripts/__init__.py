@@ -1,47 +1,67 @@
-"""Transcripts as other tools write them, reduced to the words that were spoken, with their times and speakers."""
+"""Reads transcripts as other tools write them, and keeps the words that were spoken, with times and speakers."""
 
 from collections.abc import Callable
 from pathlib import Path
 
 from r3dg.errors import DataError, UsageError
 from r3dg.formats.tables import TABLE_SUFFIXES
-from r3dg.formats.transcripts import chat, cues, data, plain, services, tiers
+from r3dg.formats.transcripts.chat import read_chat
+from r3dg.formats.transcripts.cues import read_cues, read_substation
+from r3dg.formats.transcripts.plain import read_docx, read_plain
 from r3dg.formats.transcripts.script import Script
+from r3dg.formats.transcripts.services import read_json
+from r3dg.formats.transcripts.tabular import read_rows
+from r3dg.formats.transcripts.tiers import read_eaf, read_textgrid
 
 READERS: dict[str, Callable[[Path], Script]] = {
-    ".txt": plain.read_plain,
-    ".docx": plain.read_docx,
-    **dict.fromkeys((".srt", ".vtt", ".sbv"), cues.read_cues),
-    **dict.fromkeys((".ass", ".ssa"), cues.read_substation),
-    ".cha": chat.read_chat,
-    ".textgrid": tiers.read_textgrid,
-    ".eaf": tiers.read_eaf,
+    ".txt": read_plain,
+    ".docx": read_docx,
+    ".srt": read_cues,
+    ".vtt": read_cues,
+    ".sbv": read_cues,
+    ".ass": read_substation,
+    ".ssa": read_substation,
+    ".cha": read_chat,
+    ".textgrid": read_textgrid,
+    ".eaf": read_eaf,
 }
-# Their times may be seconds or milliseconds, which the recording's length decides.
-READERS_OF_NUMBERS = dict.fromkeys((".json", ".jsonl"), services.read_json) | dict.fromkeys(
-    TABLE_SUFFIXES, data.read_rows
-)
-SUFFIXES = (*READERS, *READERS_OF_NUMBERS)
+# In these formats the times may be seconds or milliseconds, which the recording's duration decides.
+READERS_WITH_DURATION: dict[str, Callable[[Path, Callable[[], float]], Script]] = {
+    ".json": read_json,
+    ".jsonl": read_json,
+    **dict.fromkeys(TABLE_SUFFIXES, read_rows),
+}
+SUFFIXES = (*READERS, *READERS_WITH_DURATION)
 
-# A transcript beyond both limits of a pair belongs to another recording.
-MOST_BYTES, MOST_BYTES_A_SECOND = 2e6, 5000
-MOST_WORDS, MOST_WORDS_A_SECOND = 2000, 20
+# A transcript that is past both limits on bytes, or both limits on words, belongs to another recording.
+MAX_BYTES = 2e6
+MAX_BYTES_PER_SECOND = 5000
+MAX_WORDS = 2000
+MAX_WORDS_PER_SECOND = 20
 
 
 def read_transcript(path: Path, duration: Callable[[], float]) -> Script:
-    """`duration` is the recording's, and is asked for only where a size or a unit is in doubt."""
+    """Reads a transcript in the format that its suffix names.
+
+    `duration` returns the recording's length in seconds. It is called only where a size or a unit is in doubt.
+    """
     suffix = path.suffix.lower()
     if suffix not in SUFFIXES:
         raise UsageError(f"--transcript takes {', '.join(SUFFIXES)} or a folder of them, not {path.name}.")
-    size = path.stat().st_size if path.is_file() and suffix != ".docx" else 0  # which may have pictures
-    if size > MOST_BYTES and size > MOST_BYTES_A_SECOND * duration():
-        raise DataError(
-            f"{path} has {size / 1e6:.0f} MB, too much for {duration():.0f} s. Check that it is the right file."
-        )
-    script = READERS[suffix](path) if suffix in READERS else READERS_OF_NUMBERS[suffix](path, duration)
+    if suffix != ".docx":  # a Word file may be large because of its pictures
+        _check_size(path, duration)
+    script = READERS[suffix](path) if suffix in READERS else READERS_WITH_DURATION[suffix](path, duration)
     if not (script.cuts or script.passages):
         raise DataError(f"{path} is empty, or has no spoken words. Put them in it.")
     words = sum(len(passage.text.split()) for passage in script.passages)
-    if words > MOST_WORDS and words > MOST_WORDS_A_SECOND * duration():
+    if words > MAX_WORDS and words > MAX_WORDS_PER_SECOND * duration():
         raise DataError(f"{path} has {words:,} words, too many for {duration():.0f} s. Cut it to what is said there.")
     return script.in_order()
+
+
+def _check_size(path: Path, duration: Callable[[], float]) -> None:
+    size = path.stat().st_size if path.is_file() else 0
+    if size > MAX_BYTES and size > MAX_BYTES_PER_SECOND * duration():
+        raise DataError(
+            f"{path} has {size / 1e6:.0f} MB, too much for {duration():.0f} s. Check that it is the right file."
+        )
