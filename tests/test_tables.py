@@ -45,7 +45,11 @@ def read(tmp_path):
     ],
 )
 def test_variants_read_like_the_clean_file(read, text, encoding):
-    assert [(e.video_id, e.clip_id, e.path.name, e.text, e.label, e.mode) for e in read(text, encoding)] == [
+    entries = [
+        (entry.video_id, entry.clip_id, entry.path.name, entry.text, entry.label, entry.mode)
+        for entry in read(text, encoding)
+    ]
+    assert entries == [
         ("-a1", "0001", "0001.mp4", "NA", -1.5, "valid"),
         ("-a1", "0002", "0002.MP4", "Café’s fine", 2.0, "test"),
     ]
@@ -64,6 +68,8 @@ def test_variants_read_like_the_clean_file(read, text, encoding):
         ("file,score\na.mp4,1\n", "no header row"),
         ("path,start,end\na.mp4,5,4\n", "line 2: end .4. is before start"),
         ("path,start\na.mp4,soon\n", "line 2: start is 'soon'"),
+        ("path,start\na.mp4,-0:01\n", "line 2: start is '-0:01', which is not a time"),
+        ("path,start\na.mp4,0:00:03:19\n", "line 2: start is '0:00:03:19', which is not a time"),
         ("path,label,Label\na.mp4,1,2\n", "two columns named label"),
     ],
 )
@@ -112,16 +118,12 @@ def test_own_table(read, tmp_path):
 
 def test_meld(read, tmp_path):
     (tmp_path / "dev_splits_complete").mkdir()
-    (clip := tmp_path / "dev_splits_complete" / "dia0_utt1.mp4").touch()
+    clip = tmp_path / "dev_splits_complete" / "dia0_utt1.mp4"
+    clip.touch()
     text = "Sr No.,Utterance,Speaker,Emotion,Dialogue_ID,Utterance_ID\r\n1,Hi,A,joy,0,0\r\n2,No,B,anger,0,1\r\n3,So,A,joy,1,0\r\n"
     _, second, third = read(text, name="dev_sent_emo.csv")
-    assert (second.video_id, second.path, second.label, second.mode, second.speaker) == (
-        "dev_dia0",
-        clip,
-        "anger",
-        "valid",
-        "B",
-    )
+    assert (second.video_id, second.path) == ("dev_dia0", clip)
+    assert (second.label, second.mode, second.speaker) == ("anger", "valid", "B")
     assert (second.context.text, third.context) == ("Hi", None)
 
 
@@ -165,9 +167,8 @@ def test_cues(tmp_path, name, text):
 
 
 def test_a_mistyped_cue_names_its_line(tmp_path):
-    (path := tmp_path / "a.srt").write_text(
-        "1\n00:00:01,000 --> 00:00:02,000\nOne\n\n2\n00:00:03,000 -> 00:00:04,000\nTwo\n"
-    )
+    path = tmp_path / "a.srt"
+    path.write_text("1\n00:00:01,000 --> 00:00:02,000\nOne\n\n2\n00:00:03,000 -> 00:00:04,000\nTwo\n")
     with pytest.raises(DataError, match="line 6"):
         read_cues(path)
 
@@ -177,7 +178,8 @@ def test_a_mistyped_cue_names_its_line(tmp_path):
     [("007", "'007"), ("9/11", "'9/11"), ("1e5", "'1e5"), ("'007", "''007"), ("12", "12"), ("7 days", "7 days")],
 )
 def test_text_that_a_spreadsheet_would_rewrite_is_guarded_and_reads_back(tmp_path, text, cell):
-    with (path := tmp_path / "rows.csv").open("w", newline="") as file:
+    path = tmp_path / "rows.csv"
+    with path.open("w", newline="") as file:
         write_rows(file, [["text"], [text]])
     assert path.read_text().splitlines()[1] == cell
     assert read_table(path, ["text"])[0]["text"] == text

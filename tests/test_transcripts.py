@@ -19,18 +19,26 @@ from r3dg.extractors.speech.words import Transcript
 from r3dg.formats.transcripts import read_transcript
 from scripts.synthetic import RATE, speak
 
-A, B = "It was good.", "I hated it: all of it."
-T1, T2 = "00:00:01.000 --> 00:00:02.000", "00:00:03.000 --> 00:00:04.500"
-NAMED, NAMELESS = [(1, 2, A, "Host"), (3, 4.5, B, "Guest One")], [(1, 2, A, None), (3, 4.5, B, None)]
+# Two lines of speech, their timings in a subtitle file, and the cuts that they should give.
+A = "It was good."
+B = "I hated it: all of it."
+T1 = "00:00:01.000 --> 00:00:02.000"
+T2 = "00:00:03.000 --> 00:00:04.500"
+NAMED = [(1, 2, A, "Host"), (3, 4.5, B, "Guest One")]
+NAMELESS = [(1, 2, A, None), (3, 4.5, B, None)]
 
 
 @pytest.fixture
 def read(tmp_path):
+    """Reads a transcript of a 5 s recording, and returns its cuts, or else its passages, as tuples."""
+
     def parts(name, text=None):
         if text is not None:
             (tmp_path / name).write_bytes(text.encode())
         script = read_transcript(tmp_path / name, lambda: 5.0)
-        return [(c.start, c.end, c.text, c.speaker) for c in script.cuts] or list(map(tuple, script.passages))
+        if script.cuts:
+            return [(cut.start, cut.end, cut.text, cut.speaker) for cut in script.cuts]
+        return [tuple(passage) for passage in script.passages]
 
     return parts
 
@@ -194,7 +202,8 @@ def test_what_is_unclear_is_named(read, name, text, message):
 
 
 def test_a_workbook_is_read_as_it_shows(read, tmp_path):
-    sheet = (workbook := openpyxl.Workbook()).active
+    workbook = openpyxl.Workbook()
+    sheet = workbook.active
     for row in (["start", "end", "text"], [datetime.time(0, 1), datetime.time(0, 0, 2), A], [3, 4.5, B]):
         sheet.append(row)
     sheet["A2"].number_format = "h:mm"  # as Excel stores a typed 0:01
@@ -256,6 +265,7 @@ TURNS = list(zip(("Ana Reyes", "Ben Okoro") * 2, (0, 4, 8, 10), SAID, strict=Tru
 
 
 def document(turn, head="", foot=""):
+    """Returns the example's transcript, with each of `TURNS` filled into the template `turn`."""
     return "\n".join([head, *(turn.format(name=name, at=at, text=text) for name, at, text in TURNS), foot])
 
 
@@ -276,7 +286,8 @@ def document(turn, head="", foot=""):
     ids=["otter", "noscribe", "meet", "stamp first", "teams", "keywords", "codes", "zoom", "youtube", "wrapped"],
 )
 def test_the_sound_decides_which_lines_are_speech(pipeline, tmp_path, text, is_named):
-    (path := tmp_path / "talk.txt").write_text(text)
+    path = tmp_path / "talk.txt"
+    path.write_text(text)
     rows = pipeline.run(EXAMPLE, transcript=path)
     assert [row.text for row in rows] == list(SAID)
     assert [row.start for row in rows] == pytest.approx([0.45, 4.5, 8.3, 10.9], abs=0.15)
@@ -287,14 +298,16 @@ def test_what_is_left_out_is_named_and_a_speakers_short_turn_stays(pipeline, tmp
     word = docx.Document()
     for line in ("Minutes of the film club", f"Ana: {SAID[0]}", "Ben: Mm-hm.", f"Ana: {SAID[1]}", f"Ben: {SAID[3]}"):
         word.add_paragraph(line)
-    word.save(path := tmp_path / "talk.docx")
+    path = tmp_path / "talk.docx"
+    word.save(path)
     results = pipeline.run(EXAMPLE, transcript=path, segment="whole")
     assert results[0].text == f"{SAID[0]} Mm-hm. {SAID[1]} {SAID[3]}"
     assert results.recordings[0].notes[0].endswith("left out: 'Minutes of the film club'.")
 
 
 def test_a_false_start_in_wrapped_text_stays(pipeline, tmp_path):
-    (path := tmp_path / "talk.txt").write_text("This film is wonderful and\nuh you know\nthe music is beautiful.")
+    path = tmp_path / "talk.txt"
+    path.write_text("This film is wonderful and\nuh you know\nthe music is beautiful.")
     assert "uh you know" in pipeline.run(EXAMPLE, transcript=path, segment="whole")[0].text
 
 
@@ -306,7 +319,8 @@ def test_a_number_in_words_is_heard():
 def test_a_line_that_whisper_skips_or_mishears_stays(monkeypatch, tmp_path):
     heard = f"{SAID[0]} Then next shoving start sat eleven. {SAID[3]}"
     monkeypatch.setattr(Whisper, "__call__", lambda *_: Transcript(heard, "en"))
-    (path := tmp_path / "talk.txt").write_text(document("{text}", foot="The end of this transcript is here."))
+    path = tmp_path / "talk.txt"
+    path.write_text(document("{text}", foot="The end of this transcript is here."))
     assert [row.text for row in r3dg.run(EXAMPLE, transcript=path, cache=False)] == list(SAID)
 
 
@@ -327,7 +341,9 @@ def test_the_correction_loop(here, tmp_path):
         first = pipeline.run("study.csv")
         first.save("out/scores.csv")
         again = pipeline.run("out/scores.csv")
-        assert (list(again), stages_run(again), first[0].columns) == (list(first), set(), {"Condition": "=new"})
+        assert list(again) == list(first)
+        assert stages_run(again) == set()
+        assert first[0].columns == {"Condition": "=new"}
 
         with (tmp_path / "out" / "scores.csv").open(encoding="utf-8-sig") as file:
             rows = list(csv.DictReader(file))
@@ -335,7 +351,8 @@ def test_the_correction_loop(here, tmp_path):
             str(first[1].score),
             first[1].scores["emotion"].label,
         ]
-        rows[0]["text"], rows[3]["speaker"] = "This film is dreadful and the music is awful.", "Guest"
+        rows[0]["text"] = "This film is dreadful and the music is awful."
+        rows[3]["speaker"] = "Guest"
         with (tmp_path / "edited.csv").open("w", newline="") as file:
             csv.writer(file, delimiter=";").writerows([rows[0], *map(dict.values, rows)])
         edited = pipeline.run("edited.csv")
@@ -345,10 +362,8 @@ def test_the_correction_loop(here, tmp_path):
 
 
 def test_a_vocabulary_mends_names_and_plants_none(pipeline):
-    sound, terms = (
-        (speak("We met Doctor Kowalczyk at the Zentrava factory."), RATE),
-        ["Kowalczyk", "Zentrava", "Wunderfeld", "Endrin"],
-    )
+    sound = (speak("We met Doctor Kowalczyk at the Zentrava factory."), RATE)
+    terms = ["Kowalczyk", "Zentrava", "Wunderfeld", "Endrin"]
     assert "Zentrava" not in pipeline.run(sound)[0].text
     assert "Zentrava" in pipeline.run(sound, vocabulary=terms)[0].text
     assert [letters(row.text) for row in pipeline.run(EXAMPLE, vocabulary=terms)] == [
