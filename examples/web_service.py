@@ -33,7 +33,9 @@ class Handler(BaseHTTPRequestHandler):
         elif not length.isdecimal():
             self.reply(HTTPStatus.LENGTH_REQUIRED, {"error": "Send a Content-Length header."})
         elif int(length) > arguments.max_mb * 1e6:
-            self.reply(HTTPStatus.CONTENT_TOO_LARGE, {"error": f"The recording is larger than {arguments.max_mb:g} MB."})
+            self.reply(
+                HTTPStatus.CONTENT_TOO_LARGE, {"error": f"The recording is larger than {arguments.max_mb:g} MB."}
+            )
         else:
             self.score(self.rfile.read(int(length)))
 
