@@ -1,4 +1,4 @@
-"""What `run` returns."""
+"""`Results`, the scored utterances that `run` returns."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Results(Sequence[Utterance]):
-    """Every utterance, in the order of the inputs."""
+    """A sequence of every recording's utterances, in the order of the inputs."""
 
     recordings: tuple[Recording, ...]
     provenance: Provenance = field(default_factory=dict, compare=False)  # the version, models and recipe that made them
@@ -29,6 +29,7 @@ class Results(Sequence[Utterance]):
 
     @property
     def failures(self) -> list[Recording]:
+        """The recordings that could not be scored. Each has its `error`."""
         return [recording for recording in self.recordings if recording.error]
 
     def __len__(self) -> int:
@@ -48,32 +49,37 @@ class Results(Sequence[Utterance]):
         return f"Results({len(self)} utterances, {len(self.recordings)} recordings, {len(self.failures)} failed)"
 
     def save(self, path: str | Path, format: str | None = None, *, plain: bool = False) -> None:
-        """Writes any format of the command line; by default the one that the suffix names."""
+        """Writes the results in any format of the command line, by default the one that the suffix names.
+
+        `plain` leaves the columns that hold JSON, such as `words`, out of CSV and XLSX.
+        """
         from r3dg.formats.output import Output
 
         events = (event for recording in self.recordings for event in recording.events())
         videos = [recording.video for recording in self.recordings]
-        Output.choose(path, format, videos, plain=plain).write(events, self._layout())
+        output = Output.choose(path, format, videos, plain=plain)
+        output.write(events, self._layout())
 
     def _layout(self) -> Layout:
         return Layout.of(self.provenance, (row.columns for row in self), self)
 
     def to_pandas(self) -> "pandas.DataFrame":
+        """Returns a row for each utterance. The provenance is in the frame's `attrs["r3dg"]`."""
         import pandas
 
         layout = self._layout()
-        frame = pandas.DataFrame(list(map(layout.flat, self)), columns=layout.columns)
+        frame = pandas.DataFrame([layout.flat(row) for row in self], columns=layout.columns)
         frame.attrs["r3dg"] = self.provenance
         return frame
 
     def summary(self, **options: Any) -> "Summary":
-        """See `r3dg.summary`."""
+        """Sums up these results. It takes the options of `r3dg.summary`."""
         from r3dg.api.summary import summary
 
         return summary(self, **options)
 
     def plot(self) -> "Figure":
-        """Scores over time, with a panel for each recording."""
+        """Draws the scores over time, with a panel for each recording."""
         from r3dg.formats.plots import timeline
 
         return timeline(self.recordings)

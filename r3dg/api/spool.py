@@ -1,4 +1,4 @@
-"""Recordings in memory or on standard input, as private files that last for one call. Decoding needs to seek."""
+"""Copies recordings from memory or standard input to private temporary files, because decoding needs to seek."""
 
 import io
 import os
@@ -18,42 +18,55 @@ from r3dg.errors import UsageError
 
 Source = str | os.PathLike[str] | bytes | BinaryIO | tuple[Any, int]  # the last is samples and their rate
 Sources = Source | Iterable[Source]
+STANDARD_INPUT = "-"
 MAX_CHANNELS = 8
+MIN_RATE_HZ, MAX_RATE_HZ = 1000, 1_000_000
+NUMERIC_KINDS = "fiu"  # NumPy's codes for floats, signed integers and unsigned integers
+INT32_MAX = 2**31 - 1
 OPEN_FILES = Path("/proc/self/fd")
 
 
 class Spooled(NamedTuple):
+    """What an input is called, since the path of its temporary copy would mean nothing to the user."""
+
     name: str  # in rows
     description: str  # in errors
 
 
 @contextmanager
 def as_files(inputs: Sources) -> Iterator[dict[Path, Spooled | None]]:
-    """Each input's path, and what the input is called if that path is only a temporary copy."""
-    sources: list[Any] = [inputs] if _is_one(inputs) else list(inputs)  # type: ignore[arg-type]
+    """Yields each input's path, with what the input is called if that path is only a temporary copy.
+
+    The copies are removed when the context ends.
+    """
+    sources: list[Any] = [inputs] if _is_single_source(inputs) else list(inputs)  # type: ignore[arg-type]
+    is_batch = len(sources) > 1
     files: dict[Path, Spooled | None] = {}
     with ExitStack() as stack:
         for number, source in enumerate(sources, 1):
-            if isinstance(source, str | os.PathLike) and os.fspath(source) != "-":
+            if isinstance(source, str | os.PathLike) and not _is_standard_input(source):
                 files[Path(source)] = None
                 continue
-            path = stack.enter_context(_private_file(for_workers=len(sources) > 1))
+            path = stack.enter_context(_private_file(for_workers=is_batch))
             with path.open("wb") as file:
                 _write(source, file)
-            is_piped = isinstance(source, str | os.PathLike)
-            name, place = ("stdin", "on standard input") if is_piped else ("memory", "in memory")
-            if len(sources) == 1:
-                files[path] = Spooled(name, f"the recording {place}")
+            if _is_standard_input(source):
+                name, place = "stdin", "on standard input"
             else:
+                name, place = "memory", "in memory"
+            if is_batch:
                 files[path] = Spooled(f"{name}-{number}", f"recording {number} {place}")
+            else:
+                files[path] = Spooled(name, f"the recording {place}")
         yield files
 
 
 @contextmanager
 def _private_file(*, for_workers: bool) -> Iterator[Path]:
-    """On Linux it can be a file without a name, which not even a killed process leaves behind.
+    """Yields the path of a temporary file.
 
-    Other processes cannot always open such a file: not if a server has changed its user.
+    On Linux it is a file without a name, which not even a killed process leaves behind. A file for worker processes
+    has a name all the same, because they cannot open the other kind if a server has changed its user.
     """
     if OPEN_FILES.is_dir() and not for_workers:
         with TemporaryFile() as file:
@@ -63,15 +76,21 @@ def _private_file(*, for_workers: bool) -> Iterator[Path]:
             yield Path(folder, "recording")
 
 
-def _is_one(inputs: object) -> bool:
-    if isinstance(inputs, np.ndarray) and inputs.dtype.kind in "fiu":
+def _is_single_source(inputs: object) -> bool:
+    """Whether `inputs` is one source, and not a collection of them. Many sources are iterable themselves."""
+    if isinstance(inputs, np.ndarray) and inputs.dtype.kind in NUMERIC_KINDS:
         raise UsageError("Samples need their rate. Pass (samples, rate).")
-    is_sound = isinstance(inputs, tuple) and len(inputs) == 2 and isinstance(inputs[1], Real)
-    return is_sound or hasattr(inputs, "read") or isinstance(inputs, str | os.PathLike | bytes | bytearray | memoryview)
+    is_samples_and_rate = isinstance(inputs, tuple) and len(inputs) == 2 and isinstance(inputs[1], Real)
+    is_path_or_bytes = isinstance(inputs, str | os.PathLike | bytes | bytearray | memoryview)
+    return is_samples_and_rate or is_path_or_bytes or hasattr(inputs, "read")
+
+
+def _is_standard_input(source: object) -> bool:
+    return isinstance(source, str | os.PathLike) and os.fspath(source) == STANDARD_INPUT
 
 
 def _write(source: Any, file: BinaryIO) -> None:
-    if isinstance(source, str | os.PathLike):
+    if _is_standard_input(source):
         shutil.copyfileobj(sys.stdin.buffer, file)
     elif isinstance(source, tuple):
         _write_wav(np.asarray(source[0]), source[1], file)
@@ -85,19 +104,33 @@ def _write(source: Any, file: BinaryIO) -> None:
         )
 
 
-def _write_wav(samples: np.ndarray, rate: float, file: BinaryIO) -> None:
-    """Channels may be on either axis. Integers use their type's whole range, and floats -1..1."""
+def _write_wav(samples: np.ndarray, rate_hz: float, file: BinaryIO) -> None:
+    """Writes samples as a 32-bit WAV file. Their shorter axis is taken for the channels."""
     channels = np.atleast_2d(samples)
-    channels = channels.T if len(channels) > channels.shape[1] else channels
-    if channels.ndim > 2 or not channels.size or len(channels) > MAX_CHANNELS or samples.dtype.kind not in "fiu":
+    if len(channels) > channels.shape[1]:
+        channels = channels.T
+    has_fitting_shape = channels.ndim == 2 and channels.size > 0 and len(channels) <= MAX_CHANNELS
+    if not has_fitting_shape or samples.dtype.kind not in NUMERIC_KINDS:
         raise UsageError(f"Samples of shape {samples.shape} and type {samples.dtype} are not sound.")
-    if not 1000 <= rate <= 1_000_000:
-        raise UsageError(f"{rate} is not a sample rate. Give it in Hz, such as 16000.")
-    values = np.nan_to_num(channels.T.astype(np.float64), posinf=0, neginf=0)
+    if not MIN_RATE_HZ <= rate_hz <= MAX_RATE_HZ:
+        raise UsageError(f"{rate_hz} is not a sample rate. Give it in Hz, such as 16000.")
+
+    frames = np.nan_to_num(channels.T.astype(np.float64), posinf=0, neginf=0)
     if samples.dtype.kind == "u":
-        values -= values.mean()
-    full_scale = 2.0 ** (8 * samples.itemsize - 1) if samples.dtype.kind != "f" and samples.itemsize <= 2 else 1
-    values *= (2**31 - 1) / max(full_scale, np.abs(values).max())
+        frames -= frames.mean()
+    frames *= INT32_MAX / max(_full_scale(samples.dtype), np.abs(frames).max())
     with wave.open(file, "wb") as writer:
-        writer.setparams((len(channels), 4, round(rate), len(values), "NONE", ""))
-        writer.writeframes(values.astype("<i4").tobytes())
+        writer.setnchannels(len(channels))
+        writer.setsampwidth(4)
+        writer.setframerate(round(rate_hz))
+        writer.writeframes(frames.astype("<i4").tobytes())
+
+
+def _full_scale(dtype: np.dtype) -> float:
+    """Returns the value that stands for full volume, unless a sample is larger.
+
+    Integers of 8 or 16 bits use their type's whole range, and floats -1..1. Wider integers are scaled by their peak.
+    """
+    if dtype.kind != "f" and dtype.itemsize <= 2:
+        return 2.0 ** (8 * dtype.itemsize - 1)
+    return 1.0

@@ -1,4 +1,4 @@
-"""`summary`: from results to a table of findings, with quotes."""
+"""Sums up results by group, as a table of figures with quotes."""
 
 import os
 import re
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from r3dg.errors import DataError, UsageError
 from r3dg.formats.display import clock, verdict
-from r3dg.formats.findings import Line, Share, figures, grouped
+from r3dg.formats.findings import Line, figures, grouped
 from r3dg.formats.joining import joined
 from r3dg.formats.layout import Layout, as_json
 from r3dg.formats.quotes import Conversations, Quote, is_edited
@@ -31,76 +31,107 @@ File = str | os.PathLike[str]
 
 @dataclass(frozen=True)
 class Summary:
+    """The figures and the quotes of each group of utterances, such as those of each speaker in each video."""
+
     rows: list[Line]  # one for each group
-    quotes: list[list[Line]]  # for each of those
+    quotes: list[list[Line]]  # for each row
     groups: tuple[str, ...]  # the columns that say which group a row is
-    models: dict[str, tuple[str, ...]]  # with their classes
-    stretches: bool = False  # the groups' last two columns are times
+    models: dict[str, tuple[str, ...]]  # each model's classes, if it has any
+    stretches: bool = False  # the groups are also stretches of time, and their last two columns are "from" and "to"
     utterances: Sequence[Utterance] = field(default=(), compare=False, repr=False)
     sources: Sequence[Path] = field(default=(), compare=False, repr=False)  # the files that they were read from
 
     def to_pandas(self) -> "pandas.DataFrame":
+        """Returns the rows, without their quotes."""
         import pandas
 
         return pandas.DataFrame(self.rows)
 
     def to_dicts(self) -> list[Line]:
+        """Returns the rows, each with its quotes under the key "quotes"."""
         return [row | {"quotes": quotes} for row, quotes in zip(self.rows, self.quotes, strict=True)]
 
     def save(self, path: str | Path) -> None:
-        """As CSV, with the quotes in the last columns; as XLSX, with a sheet for them; as JSON; or as an HTML page."""
+        """Writes CSV, XLSX, JSON or an HTML page, by the path's suffix.
+
+        CSV has the quotes in its last columns, and XLSX on a sheet of their own.
+        """
         path = Path(path)
-        if (suffix := ".csv" if is_stream(path) else path.suffix.lower()) not in SUFFIXES:
+        suffix = ".csv" if is_stream(path) else path.suffix.lower()
+        if suffix not in SUFFIXES:
             raise UsageError(f"A summary is written as {', '.join(SUFFIXES)}, not as {path.name}.")
         check_outputs([path], self.sources)
         with writing(path) as scratch:
             if suffix == ".json":
                 scratch.write_text(as_json(self.to_dicts()), "utf-8", "backslashreplace")
             elif suffix == ".html":
-                scratch.write_text(self._page(), "utf-8", "backslashreplace")
+                scratch.write_text(self._html(), "utf-8", "backslashreplace")
             elif suffix == ".xlsx":
-                from r3dg.formats.spreadsheets import write_sheets
-
-                quotes = [
-                    {name: row[name] for name in self.groups} | quote
-                    for row, own in zip(self.rows, self.quotes, strict=True)
-                    for quote in own
-                ]
-                write_sheets(scratch, {"Summary": _table(self.rows)} | ({"Quotes": _table(quotes)} if quotes else {}))
+                self._write_xlsx(scratch)
             else:
-                rows = [
-                    row | {f"quote_{number}": self.quoted(quote) for number, quote in enumerate(own, 1)}
-                    for row, own in zip(self.rows, self.quotes, strict=True)
-                ]
-                with scratch.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
-                    write_rows(file, _table(rows))
+                self._write_csv(scratch)
 
-    def _page(self) -> str:
+    def _html(self) -> str:
         from r3dg.formats.findings_page import Group, page
 
         groups = [Group(self.title(row), row, quotes) for row, quotes in zip(self.rows, self.quotes, strict=True)]
         return page(groups, self.models, self.utterances)
 
-    def names(self, row: Line) -> list[str]:
-        """A row's cells that say which group it is, for reading."""
-        times = ("from", "to") if self.stretches else ()
-        return [clock(row[name])[:-2] if name in times else row[name] or "-" for name in self.groups]
+    def _write_xlsx(self, path: Path) -> None:
+        from r3dg.formats.spreadsheets import write_sheets
+
+        quote_rows = []
+        for row, quotes in zip(self.rows, self.quotes, strict=True):
+            group_cells = {column: row[column] for column in self.groups}
+            quote_rows += [group_cells | quote for quote in quotes]
+        sheets = {"Summary": _as_table(self.rows)}
+        if quote_rows:
+            sheets["Quotes"] = _as_table(quote_rows)
+        write_sheets(path, sheets)
+
+    def _write_csv(self, path: Path) -> None:
+        rows = []
+        for row, quotes in zip(self.rows, self.quotes, strict=True):
+            quote_cells = {f"quote_{number}": self.format_quote(quote) for number, quote in enumerate(quotes, 1)}
+            rows.append(row | quote_cells)
+        with path.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
+            write_rows(file, _as_table(rows))
+
+    def group_cells(self, row: Line) -> list[str]:
+        """Returns the cells that say which group a row is, as text for a reader."""
+        cells = []
+        for column in self.groups:
+            if self.stretches and column in ("from", "to"):
+                cells.append(clock(row[column])[:-2])  # without the tenths of a second
+            else:
+                cells.append(row[column] or "-")
+        return cells
 
     def title(self, row: Line) -> str:
-        names = self.names(row)
+        """Returns the heading of a row's group, such as "talk.mp4, S1, 0:00 to 5:00"."""
+        cells = self.group_cells(row)
         if self.stretches:
-            names[-2:] = [" to ".join(names[-2:])]
-        return ", ".join(names) or "All"
+            *cells, start, end = cells
+            cells.append(f"{start} to {end}")
+        return ", ".join(cells) or "All"
 
-    def quoted(self, quote: Line) -> str:
-        score = Score(quote["score"], quote["label"], dict.fromkeys(self.models[quote["model"]], 0.0))
-        where = [quote[name] for name in ("video", "speaker") if name not in self.groups and quote[name]]
-        return f"{' '.join([*where, clock(quote['start'])])} ({verdict(score)}) {quote['text']}"
+    def format_quote(self, quote: Line) -> str:
+        """Returns a quote as one line: where it was said, its score and its text."""
+        # `verdict` only asks of the probabilities whether the model has classes.
+        probabilities = dict.fromkeys(self.models[quote["model"]], 0.0)
+        score = Score(quote["score"], quote["label"], probabilities)
+        place = [quote[column] for column in ("video", "speaker") if column not in self.groups and quote[column]]
+        place.append(clock(quote["start"]))
+        return f"{' '.join(place)} ({verdict(score)}) {quote['text']}"
 
 
-def _table(rows: Sequence[Line]) -> list[list[object]]:
-    columns = list(dict.fromkeys(name for row in rows for name in row))
-    return [list(columns), *([row.get(name) for name in columns] for row in rows)]
+def _as_table(rows: Sequence[Line]) -> list[list[object]]:
+    """Returns a header with every column of any row, and then each row's cells."""
+    columns = list(dict.fromkeys(column for row in rows for column in row))
+    table: list[list[object]] = [list(columns)]
+    for row in rows:
+        table.append([row.get(column) for column in columns])
+    return table
 
 
 def summary(
@@ -110,58 +141,72 @@ def summary(
     every: str | float | None = None,
     quotes: int = 3,
 ) -> Summary:
-    """Sums up results, or files of them.
+    """Sums up results, or files of results, for each group of utterances.
 
-    `by` names video, speaker, language or columns of the input table. `every` is seconds, or such as "90s" or "5m".
-    `quotes` is their number for each group and model.
+    `by` names what to group by: video, speaker, language or columns of the input table.
+    `every` also groups by stretches of time of this length: a number of seconds, or a text such as "90s" or "5m".
+    `quotes` is the number of quotes for each group and model.
     """
     given = [results] if isinstance(results, str | os.PathLike) else list(results)
-    sources = [Path(one) for one in given if not isinstance(one, Utterance)]
-    rows = [one for one in given if isinstance(one, Utterance)] + _read(sources)
-    layout = Layout.of({}, [], rows)
-    scored = {model for row in rows for model, score in row.scores.items() if score.score is not None}
-    layout = replace(layout, models={model: classes for model, classes in layout.models.items() if model in scored})
-    if not scored:
-        if any(reading for row in rows for reading in row.readings.values()):
-            raise DataError("There are no scores to sum up, since no words were read. `--model arousal` needs none.")
-        raise DataError("There are no scores to sum up. If you have corrected the table, `run` it first.")
+    sources = [Path(item) for item in given if not isinstance(item, Utterance)]
+    utterances = [item for item in given if isinstance(item, Utterance)] + _read_utterances(sources)
+    layout = _layout_of_scored_models(utterances)
+
     if quotes < 0:
         raise UsageError(f"--quotes must be 0 or more, not {quotes}.")
-    names = [name.strip().lower() for name in (by.split(",") if isinstance(by, str) else by) if name.strip()]
-    names, seconds = ["video" if name == "recording" else name for name in names], _seconds(every)
-    if taken := set(names) & figures([], layout).keys():
-        raise UsageError(f"--by {min(taken)} is also a column of the summary. Rename yours.")
-    groups, conversations = list(grouped(rows, names, seconds)), Conversations(rows)
+    group_columns = _parse_by(by)
+    stretch_seconds = _parse_every(every)
+    clashing = set(group_columns) & figures([], layout).keys()
+    if clashing:
+        raise UsageError(f"--by {min(clashing)} is also a column of the summary. Rename yours.")
 
-    def quotes_of(shares: Sequence[Share]) -> list[Line]:
-        own = [share.row for share in shares]
-        return [_quote(quote) for model in layout.models for quote in conversations.quotes(own, model, quotes)]
+    groups = list(grouped(utterances, group_columns, stretch_seconds))
+    conversations = Conversations(utterances)
+    rows, quotes_by_row = [], []
+    for group_cells, shares in groups:
+        rows.append(group_cells | figures(shares, layout))
+        members = [share.row for share in shares]
+        chosen = [quote for model in layout.models for quote in conversations.quotes(members, model, quotes)]
+        quotes_by_row.append([_quote_cells(quote) for quote in chosen])
 
+    first_group_cells, _ = groups[0]
     return Summary(
-        [own | figures(shares, layout) for own, shares in groups],
-        [quotes_of(shares) for _, shares in groups],
-        tuple(groups[0][0]),
-        {model: tuple(classes) for model, classes in layout.models.items()},
-        stretches=bool(seconds),
-        utterances=rows,
+        rows=rows,
+        quotes=quotes_by_row,
+        groups=tuple(first_group_cells),
+        models={model: tuple(classes) for model, classes in layout.models.items()},
+        stretches=stretch_seconds is not None,
+        utterances=utterances,
         sources=sources,
     )
 
 
-def _read(sources: Sequence[Path]) -> list[Utterance]:
-    saved = [one for path in sources for one in read_results(path)]
-    if edited := [one.place for one in saved if is_edited(one.row)]:
+def _read_utterances(sources: Sequence[Path]) -> list[Utterance]:
+    saved_rows = [saved for path in sources for saved in read_results(path)]
+    edited_places = [saved.place for saved in saved_rows if is_edited(saved.row)]
+    if edited_places:
         progress.log.warning(
             "%d text(s) were changed after scoring, first in %s. They have their old scores or none, "
-            "and are not quoted. "
-            "`run` the table to score them.",
-            len(edited),
-            edited[0],
+            "and are not quoted. `run` the table to score them.",
+            len(edited_places),
+            edited_places[0],
         )
-    return joined(saved)
+    return joined(saved_rows)
 
 
-def _quote(quote: Quote) -> Line:
+def _layout_of_scored_models(utterances: Sequence[Utterance]) -> Layout:
+    """Returns the layout of the utterances, with only the models that gave at least one of them a score."""
+    layout = Layout.of({}, [], utterances)
+    scored_models = {model for row in utterances for model, score in row.scores.items() if score.score is not None}
+    if not scored_models:
+        if any(reading for row in utterances for reading in row.readings.values()):
+            raise DataError("There are no scores to sum up, since no words were read. `--model arousal` needs none.")
+        raise DataError("There are no scores to sum up. If you have corrected the table, `run` it first.")
+    models = {model: classes for model, classes in layout.models.items() if model in scored_models}
+    return replace(layout, models=models)
+
+
+def _quote_cells(quote: Quote) -> Line:
     row, sentence, before = quote.row, quote.sentence, quote.before
     return {
         "video": row.video,
@@ -178,10 +223,20 @@ def _quote(quote: Quote) -> Line:
     }
 
 
-def _seconds(every: str | float | None) -> float | None:
+def _parse_by(by: str | Sequence[str]) -> list[str]:
+    """Returns the columns to group by, in lower case. "recording" is another name for "video"."""
+    typed = by.split(",") if isinstance(by, str) else by
+    columns = [name.strip().lower() for name in typed if name.strip()]
+    return ["video" if column == "recording" else column for column in columns]
+
+
+def _parse_every(every: str | float | None) -> float | None:
+    """Returns the length of a stretch in seconds."""
     if every is None:
         return None
-    match = re.fullmatch(r"(\d+\.?\d*) ?(s|m|min|h|)", str(every).strip().lower())
-    if not match or (seconds := float(match[1]) * UNIT_SECONDS[match[2]]) < SHORTEST_STRETCH_SECONDS:
-        raise UsageError(f"--every takes a length of 1 s or more, such as 60s or 5m, not {every!r}.")
-    return seconds
+    match = re.fullmatch(r"(?P<number>\d+\.?\d*) ?(?P<unit>s|m|min|h|)", str(every).strip().lower())
+    if match:
+        seconds = float(match["number"]) * UNIT_SECONDS[match["unit"]]
+        if seconds >= SHORTEST_STRETCH_SECONDS:
+            return seconds
+    raise UsageError(f"--every takes a length of 1 s or more, such as 60s or 5m, not {every!r}.")

@@ -1,4 +1,4 @@
-"""`cache`, `doctor` and `completion`."""
+"""The commands that look after this machine: `cache`, `doctor` and `completion`."""
 
 from pathlib import Path
 from typing import Any
@@ -27,8 +27,8 @@ def info(cache_dir: Path | None) -> None:
     printing.outline({"folder": store.folder, "entries": usage.entries, "size": size})
 
 
-def _shrink(folder: Path | None, cap: float | None) -> None:
-    removed = Cache(folder).prune(cap)
+def _shrink(folder: Path | None, max_bytes: float | None) -> None:
+    removed = Cache(folder).prune(max_bytes)
     click.echo(f"Removed {removed.entries} entries, {removed.bytes / 1e6:.1f} MB.")
 
 
@@ -63,10 +63,18 @@ def doctor(fetch: bool, multilingual: bool, models: tuple[str, ...], as_json: bo
     from r3dg.runtime.compute import Compute
     from r3dg.runtime.downloads import OTHER_SOURCES
 
-    checkpoints, chosen = [Checkpoint.open(model) for model in models], Options(**options.given(settings))
-    compute, damaged = Compute.choose(chosen.device, chosen.precision), doctor.repair(chosen)
-    missing = doctor.fetch(checkpoints, compute, multilingual=multilingual) if fetch or multilingual else []
-    (printing.as_json if as_json else printing.outline)(doctor.examine(checkpoints, chosen, compute, damaged))
+    checkpoints = [Checkpoint.open(model) for model in models]
+    run_options = Options(**options.given(settings))
+    compute = Compute.choose(run_options.device, run_options.precision)
+    damaged = doctor.repair(run_options)
+    missing = []
+    if fetch or multilingual:
+        missing = doctor.fetch(checkpoints, compute, multilingual=multilingual)
+    report = doctor.examine(checkpoints, run_options, compute, damaged)
+    if as_json:
+        printing.as_json(report)
+    else:
+        printing.outline(report)
     if missing:
         raise ModelError(f"All is ready but {' and '.join(missing)}. {OTHER_SOURCES}")
 
@@ -82,6 +90,7 @@ def completion(ctx: click.Context, shell: str) -> None:
     """
     from click.shell_completion import get_completion_class
 
-    script = get_completion_class(shell)
-    assert script
-    click.echo(script(ctx.find_root().command, {}, "r3dg-pipeline", "_R3DG_PIPELINE_COMPLETE").source())
+    completion_class = get_completion_class(shell)
+    assert completion_class
+    completer = completion_class(ctx.find_root().command, {}, "r3dg-pipeline", "_R3DG_PIPELINE_COMPLETE")
+    click.echo(completer.source())

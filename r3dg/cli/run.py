@@ -1,7 +1,6 @@
-"""`run`."""
+"""The command `run`, which scores recordings."""
 
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,8 @@ from r3dg.formats.layout import Layout
 from r3dg.formats.output import FORMATS, Output
 from r3dg.pipeline.recipe import Recipe
 from r3dg.records import Recording, Utterance
+
+Event = Utterance | Recording  # a run yields a file's utterances, and then its recording
 
 
 @click.command()
@@ -56,36 +57,47 @@ def run(
     from r3dg.api.model_choice import models_that_made
     from r3dg.api.pipeline import Pipeline
 
-    details = (format or Path(output or "").suffix.lower()[1:]) == "html"
+    format_name = format or Path(output or "").suffix.lower().removeprefix(".")
+    details = format_name == "html"  # only the report shows them
     tally = Tally()
     with (
         Pipeline(model or models_that_made(inputs), details=details, **options.given(settings)) as pipeline,
         pipeline.plan(inputs, segment=segment, transcript=transcript) as (jobs, _),
     ):
-        read = [*inputs, *(checkpoint.path for checkpoint in pipeline.checkpoints.values())]
-        read += filter(None, [settings["face_detector"], settings["voice_model"], settings["vocabulary"]])
-        read += filter(None, (path for job in jobs for path in (job.path, job.transcript)))
-        target = Output.choose(output, format, [job.video for job in jobs], read, plain=plain)
+        # The output must not overwrite any file that this run reads.
+        files_read = list(inputs)
+        files_read += [checkpoint.path for checkpoint in pipeline.checkpoints.values()]
+        files_read += [settings[name] for name in ("face_detector", "voice_model", "vocabulary") if settings[name]]
+        for job in jobs:
+            files_read.append(job.path)
+            if job.transcript:
+                files_read.append(job.transcript)
+        target = Output.choose(output, format, [job.video for job in jobs], files_read, plain=plain)
         layout = Layout.of(pipeline.provenance, (job.added_columns for job in jobs))
 
-        def events() -> Iterator[Utterance | Recording]:
-            for event in pipeline.events(jobs):
-                if isinstance(event, Recording):
-                    tally.add(event)
-                yield event
-
-        is_guarded = settings["only"] and target.exists
-        target.write(_if_any_row(events(), tally) if is_guarded else events(), layout)
+        events = _tallied(pipeline.events(jobs), tally)
+        if settings["only"] and target.exists:
+            events = _held_until_first_row(events, tally)
+        target.write(events, layout)
     tally.close()
 
 
-def _if_any_row(events: Iterator[Utterance | Recording], tally: Tally) -> Iterator[Utterance | Recording]:
-    """A mistyped `--only` must not empty earlier results, so nothing is passed on before the first row."""
+def _tallied(events: Iterable[Event], tally: Tally) -> Iterator[Event]:
+    """Passes the events on, and adds each recording to the tally."""
+    for event in events:
+        if isinstance(event, Recording):
+            tally.add(event)
+        yield event
+
+
+def _held_until_first_row(events: Iterator[Event], tally: Tally) -> Iterator[Event]:
+    """Passes nothing on before the first utterance, so that a mistyped `--only` cannot empty earlier results."""
     held = []
     for event in events:
         held.append(event)
         if isinstance(event, Utterance):
-            yield from chain(held, events)
+            yield from held
+            yield from events
             return
     tally.close()
     raise DataError("--only leaves no row, so the output stays as it was. Check the name.")

@@ -1,6 +1,5 @@
-"""`summary`, of results or of a dataset."""
+"""The command `summary`, which sums up results or a dataset."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -34,37 +33,53 @@ def summary(sources: tuple[Path, ...], output: Path | None, as_json: bool, **set
       r3dg-pipeline summary may.csv june.csv -o findings.html
       r3dg-pipeline summary my-dataset
     """
+    given = options.given(settings)
     if len(sources) == 1 and sources[0].is_dir():
-        from r3dg.datasets.store import Dataset
-
-        if output or options.given(settings):
+        if output or given:
             raise UsageError("--by, --every, --quotes and -o go with a file of results, and not with a dataset.")
-        (printing.as_json if as_json else printing.outline)(Dataset(sources[0]).summary())
+        _print_dataset(sources[0], as_json=as_json)
         return
     from r3dg.api.summary import summary as sum_up
 
-    check_outputs(filter(None, [output]), sources)
-    found = sum_up(sources, **options.given(settings))
+    check_outputs([output] if output else [], sources)
+    findings = sum_up(sources, **given)
     if output:
-        found.save(output)
+        findings.save(output)
     elif as_json:
-        printing.as_json(found.to_dicts())
+        printing.as_json(findings.to_dicts())
     else:
-        printing.columns([(*found.groups, "utterances", "talk", *found.models), *_lines(found)])
-        for row, quotes in zip(found.rows, found.quotes, strict=True):
-            if quotes:
-                click.echo("\n" + progress.printable(found.title(row)))
-            for quote in quotes:
-                click.echo(f"  {progress.printable(found.quoted(quote))}")
-                if quote["before"]:
-                    said = ": ".join(filter(None, [quote["before_speaker"], quote["before"]]))
-                    click.secho(f"      after {progress.printable(said)}", dim=True)
+        _print_figures(findings)
+        _print_quotes(findings)
 
 
-def _lines(found: "Summary") -> Iterator[list[object]]:
+def _print_dataset(folder: Path, *, as_json: bool) -> None:
+    from r3dg.datasets.store import Dataset
+
+    facts = Dataset(folder).summary()
+    if as_json:
+        printing.as_json(facts)
+    else:
+        printing.outline(facts)
+
+
+def _print_figures(findings: "Summary") -> None:
     from r3dg.formats.findings import in_words
 
-    for row in found.rows:
-        cells: list[object] = [*found.names(row), row["utterances"], clock(row["seconds"])]
-        cells += [in_words(row, model, classes) for model, classes in found.models.items()]
-        yield cells
+    table = [[*findings.groups, "utterances", "talk", *findings.models]]
+    for row in findings.rows:
+        scores = [in_words(row, model, classes) for model, classes in findings.models.items()]
+        table.append([*findings.group_cells(row), row["utterances"], clock(row["seconds"]), *scores])
+    printing.columns(table)
+
+
+def _print_quotes(findings: "Summary") -> None:
+    for row, quotes in zip(findings.rows, findings.quotes, strict=True):
+        if quotes:
+            click.echo("\n" + progress.printable(findings.title(row)))
+        for quote in quotes:
+            click.echo(f"  {progress.printable(findings.format_quote(quote))}")
+            said_before = quote["before"]
+            if said_before:
+                if quote["before_speaker"]:
+                    said_before = f"{quote['before_speaker']}: {said_before}"
+                click.secho(f"      after {progress.printable(said_before)}", dim=True)

@@ -12,65 +12,112 @@ from r3dg.pipeline.features import Features
 from r3dg.records import AROUSAL_LEVELS, NEUTRAL, PARTS, POLARITIES, Details, Reading, Score, Utterance, polarity_of
 
 SENTIMENT_LIMIT = 3.0
-SURE, SURE_OF_TWO = 0.5, 0.6  # a likeliest class with less is flagged
-CLEAR_SCORE, CLEAR_PROBABILITY = 1.25, 0.7  # a reading that is this strong can contradict another
+# A label is flagged "unsure" if its probability is lower than this.
+SURE_PROBABILITY = 0.5
+SURE_PROBABILITY_OF_TWO_CLASSES = 0.6
+# A reading must be at least this strong to contradict another.
+CLEAR_SCORE = 1.25
+CLEAR_PROBABILITY = 0.7
 DECIMALS = 4
 
 
 def scored(
     features: Features, context: Sample | None, scorers: Mapping[str, Scorer], *, can_switch: bool, details: bool
 ) -> Utterance:
-    """`can_switch` is False if the utterance needs a multilingual encoder that could not be fetched."""
-    utterance, whole = features.utterance, features.sample
-    scores, looks, flags = {}, {}, list(utterance.flags)
-    for model, own in scorers.items():
-        scorer = own.for_language(whole.language) if can_switch and utterance.words else own
-        sample = replace(whole, context=context if scorer.config.context else None)
-        if not features.has_voice:
-            sample = sample.without("audio")
-        if not utterance.words:
-            sample = sample.without("text")
-        elif not scorer.checkpoint.knows(sample.language):
-            sample = sample.without("text")
-            flags.append("unsupported_language")
-        elif scorer is not own and sample.language not in CHECKED_LANGUAGES:
-            flags.append("unchecked_language")
-        usable = [name for name in scorer.config.modalities if sample.has(name)]
-        if not usable:
+    """Returns the utterance of `features` with the score of each model in `scorers`.
+
+    `context` is what was said before it, for the models that read that.
+    `can_switch` is False if the utterance needs a multilingual encoder that could not be fetched.
+    `details` adds each score with a modality left out, and the spans that R3DG selected.
+    """
+    utterance = features.utterance
+    scores: dict[str, Score] = {}
+    details_by_model: dict[str, Details] = {}
+    flags = list(utterance.flags)
+    for model, default_scorer in scorers.items():
+        scorer = default_scorer
+        if utterance.words:
+            language = features.sample.language
+            if can_switch:
+                scorer = default_scorer.for_language(language)
+            if not scorer.checkpoint.knows(language):
+                flags.append("unsupported_language")
+            elif scorer is not default_scorer and language not in CHECKED_LANGUAGES:
+                flags.append("unchecked_language")
+
+        sample = _readable_sample(features, context, scorer)
+        modalities = [modality for modality in scorer.config.modalities if sample.has(modality)]
+        if not modalities:
             scores[model] = Score()
             continue
 
         prediction = scorer(sample)
-        if "text" in scorer.config.modalities and not sample.text:  # its fusion has never been without words
-            scores[model] = Score(readings=_readings(prediction, scorer))
+        readings = _readings(prediction, scorer)
+        if "text" in scorer.config.modalities and not sample.text:
+            scores[model] = Score(readings=readings)  # its fusion was never trained without words
         else:
-            scores[model] = replace(_score(prediction.logits, scorer), readings=_readings(prediction, scorer))
+            scores[model] = replace(_score(prediction.logits, scorer), readings=readings)
             if details:
-                looks[model] = _details(prediction, features, sample, scorer, usable)
-        flags += _doubts(scores[model], scorer)
-    first = next(iter(scores.values())).as_fields()
-    return replace(utterance, **first, scores=scores, details_by_model=looks, flags=tuple(dict.fromkeys(flags)))
+                details_by_model[model] = Details(
+                    _scores_without_each(modalities, prediction, sample, scorer),
+                    _selected_spans(prediction, features, sample, scorer),
+                )
+        flags += _doubt_flags(scores[model], scorer)
+
+    first_score = next(iter(scores.values()))
+    return replace(
+        utterance,
+        **first_score.as_fields(),
+        scores=scores,
+        details_by_model=details_by_model,
+        flags=tuple(dict.fromkeys(flags)),
+    )
+
+
+def _readable_sample(features: Features, context: Sample | None, scorer: Scorer) -> Sample:
+    """Returns the utterance's sample, without the parts that are empty or that this model cannot read."""
+    sample = replace(features.sample, context=context if scorer.config.context else None)
+    if not features.has_voice:
+        sample = sample.without("audio")
+    if not features.utterance.words or not scorer.checkpoint.knows(sample.language):
+        sample = sample.without("text")
+    return sample
 
 
 def _score(logits: np.ndarray, scorer: Scorer) -> Score:
-    values = _values(logits, scorer)
-    if classes := scorer.config.classes:
-        return Score(max(values), classes[int(np.argmax(values))], dict(zip(classes, values, strict=True)))
-    is_signed = scorer.checkpoint.training["label_range"][0] < 0
+    """Returns the likeliest class with its probability or, for a model without classes, the score with its label."""
+    values = _output_values(logits, scorer)
+    classes = scorer.config.classes
+    if classes:
+        likeliest = classes[int(np.argmax(values))]
+        return Score(max(values), likeliest, dict(zip(classes, values, strict=True)))
+    score = values[0]
+    lowest_label, _ = scorer.checkpoint.training["label_range"]
+    if lowest_label >= 0:  # on such a scale, the sign says nothing
+        return Score(score)
     names = AROUSAL_LEVELS if scorer.config.score_labels == "arousal" else POLARITIES
-    return Score(values[0], polarity_of(values[0], names) if is_signed else None)
+    return Score(score, polarity_of(score, names))
 
 
-def _values(logits: np.ndarray, scorer: Scorer) -> list[float]:
+def _output_values(logits: np.ndarray, scorer: Scorer) -> list[float]:
+    """Returns the probability of each class or, for a model without classes, a list that holds the score."""
     logits = logits.astype(float)
     if scorer.config.classes:
-        values = np.exp(logits - np.logaddexp.reduce(logits))
+        values = np.exp(logits - np.logaddexp.reduce(logits))  # softmax
     else:
-        values = logits.clip(*score_range(scorer.checkpoint))
+        low, high = score_range(scorer.checkpoint)
+        values = logits.clip(low, high)
     return values.round(DECIMALS).tolist()
 
 
+def score_range(checkpoint: Checkpoint) -> tuple[float, float]:
+    """Returns the limits to which a model's scores are clipped: -3 and 3, or wider if its labels were."""
+    low, high = checkpoint.training["label_range"]
+    return min(low, -SENTIMENT_LIMIT), max(high, SENTIMENT_LIMIT)
+
+
 def _readings(prediction: Prediction, scorer: Scorer) -> dict[str, Reading | None]:
+    """Returns what the words, the voice and the face each say alone, with None for a part that was not read."""
     readings: dict[str, Reading | None] = dict.fromkeys(PARTS.values())
     for modality, logits in prediction.readings.items():
         alone = _score(logits, scorer)
@@ -79,41 +126,55 @@ def _readings(prediction: Prediction, scorer: Scorer) -> dict[str, Reading | Non
     return readings
 
 
-def _doubts(score: Score, scorer: Scorer) -> list[str]:
-    classes, flags = scorer.config.classes, []
-    if classes and score.score is not None and score.score < (SURE if len(classes) > 2 else SURE_OF_TWO):
-        flags.append("unsure")
+def _doubt_flags(score: Score, scorer: Scorer) -> list[str]:
+    classes = scorer.config.classes
+    flags = []
+    if classes and score.score is not None:
+        sure_probability = SURE_PROBABILITY if len(classes) > 2 else SURE_PROBABILITY_OF_TWO_CLASSES
+        if score.score < sure_probability:
+            flags.append("unsure")
     if disagree(score.readings, CLEAR_PROBABILITY if classes else CLEAR_SCORE):
         flags.append("mixed_signals")
     return flags
 
 
 def disagree(readings: Mapping[str, Reading | None], least: float) -> bool:
-    """Whether two parts clearly show different things. A neutral part contradicts nothing."""
-    return len({one.label for one in readings.values() if one and one.label != NEUTRAL and abs(one.score) >= least}) > 1
+    """Whether two readings with a strength of `least` or more have different labels. Neutral contradicts nothing."""
+    clear_labels = set()
+    for reading in readings.values():
+        if reading and reading.label != NEUTRAL and abs(reading.score) >= least:
+            clear_labels.add(reading.label)
+    return len(clear_labels) > 1
 
 
-def _details(
-    prediction: Prediction, features: Features, sample: Sample, scorer: Scorer, usable: Sequence[str]
-) -> Details:
-    best = int(np.argmax(prediction.logits))
-    left_out = usable if len(usable) > 1 else []
-    without = {name: _values(scorer(sample.without(name)).logits, scorer)[best] for name in left_out}
-    return Details(without, _windows(prediction, features, sample, scorer))
+def _scores_without_each(
+    modalities: Sequence[str], prediction: Prediction, sample: Sample, scorer: Scorer
+) -> dict[str, float]:
+    """Returns the score with each modality left out in turn. For classes, it is the predicted one's probability."""
+    if len(modalities) < 2:
+        return {}
+    predicted = int(np.argmax(prediction.logits))
+    scores = {}
+    for modality in modalities:
+        logits = scorer(sample.without(modality)).logits
+        scores[modality] = _output_values(logits, scorer)[predicted]
+    return scores
 
 
-def score_range(checkpoint: Checkpoint) -> tuple[float, float]:
-    low, high = checkpoint.training["label_range"]
-    return min(low, -SENTIMENT_LIMIT), max(high, SENTIMENT_LIMIT)
-
-
-def _windows(
+def _selected_spans(
     prediction: Prediction, features: Features, sample: Sample, scorer: Scorer
 ) -> dict[str, list[tuple[float, float]]]:
-    if sample.context or not scorer.config.mask_padding:  # rows then count context or padding too
+    """Returns the start and end in seconds of the spans that R3DG selected, for "audio" and "face", best first."""
+    if sample.context or not scorer.config.mask_padding:  # the selected rows would count context or padding too
         return {}
-    windows = {}
-    for name, chosen in prediction.chosen.items():
-        spans = features.tensors[f"{name}_spans"][features.tensors[f"{name}_mask"]].round(3).tolist()
-        windows[name] = list(dict.fromkeys((spans[first][0], spans[past - 1][1]) for first, past in chosen))
-    return windows
+    spans_by_modality = {}
+    for modality, row_ranges in prediction.chosen.items():
+        is_present = features.tensors[f"{modality}_mask"]
+        row_times = features.tensors[f"{modality}_spans"][is_present].round(3).tolist()
+        spans = []
+        for first_row, past_last_row in row_ranges:
+            start, _ = row_times[first_row]
+            _, end = row_times[past_last_row - 1]
+            spans.append((start, end))
+        spans_by_modality[modality] = list(dict.fromkeys(spans))
+    return spans_by_modality
