@@ -1,3 +1,5 @@
+// Helpers that every page uses. The scripts are not modules: formats/report.py lists those of each page and joins
+// them in that order, so each sees the top-level names of the others. `data` is the JSON that it embeds in the page.
 "use strict";
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
@@ -10,9 +12,10 @@ function make(tag, properties = {}, ...children) {
 }
 
 function clock(seconds) {
-  const whole = Math.floor(seconds), two = (n) => String(n).padStart(2, "0");
-  const minutes = Math.floor(whole / 60);
-  return `${minutes < 60 ? minutes : `${Math.floor(minutes / 60)}:${two(minutes % 60)}`}:${two(whole % 60)}`;
+  const twoDigits = (number) => String(number).padStart(2, "0");
+  const whole = Math.floor(seconds), minutes = Math.floor(whole / 60), hours = Math.floor(minutes / 60);
+  if (hours > 0) return `${hours}:${twoDigits(minutes % 60)}:${twoDigits(whole % 60)}`;
+  return `${minutes}:${twoDigits(whole % 60)}`;
 }
 
 const signed = (score) => `${score <= -0.005 ? "−" : "+"}${Math.abs(score).toFixed(2)}`;

@@ -4,6 +4,11 @@ const noCorrections = () => ({ edits: [], lines: {}, names: [] });
 const cellOf = (cells, column) => cells[data.columns.indexOf(column)];
 
 // Each line as it now stands, from the rows' cells. An edit renames a speaker, or replaces all changes of one line.
+// Beside its present `text` and `speaker`, a line has:
+//   heard    its text when the page was made
+//   found    its speaker when the page was made
+//   named    what that speaker has since been renamed to
+//   isFound  whether the line still belongs to that speaker
 function corrected(table, { edits, lines: earlier, names: earlierNames }) {
   const names = new Map(earlierNames), changes = new Map(Object.entries(earlier).map(([index, own]) => [+index, { ...own }]));
   const found = new Set(table.map((cells) => cellOf(cells, "speaker")));

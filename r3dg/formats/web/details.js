@@ -31,8 +31,12 @@ function details(row) {
   if (spoken) notes.push(make("li", {}, "As spoken: ", make("bdi", {}, spoken)));
   if (row.face_coverage) notes.push(make("li", { className: "soft" }, `The speaker's face is seen ${percent(row.face_coverage)} of the time.`));
   const hasStrips = Object.values(row.details_by_model).some(({ windows }) => Object.keys(windows).length);
+  const hasAnyResult = ({ name }) => {
+    const { score = null, readings: parts } = row.scores[name] ?? {};
+    return score !== null || Object.values(parts ?? {}).some(Boolean);
+  };
   return make("div", { className: "details" },
     make("ul", {}, ...notes),
-    ...models.filter(({ name }) => Object.values(row.scores[name]?.readings ?? {}).some(Boolean) || (row.scores[name]?.score ?? null) !== null).map((model) => modelFacts(row, model)),
+    ...models.filter(hasAnyResult).map((model) => modelFacts(row, model)),
     hasStrips ? make("small", {}, "A strip runs from this line's start to its end, and has more colour where the model kept more. It does not explain the score.") : "");
 }

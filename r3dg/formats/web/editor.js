@@ -43,7 +43,8 @@ const corrections = {
   },
 };
 
-let rowInEditor = null, keepOpenEditor = () => {};
+let rowInEditor = null;
+let keepOpenEditor = () => {}; // keeps what is typed in the open editor, if there is one, and closes it
 addEventListener("pagehide", () => {
   keepOpenEditor();
   if (document.activeElement.matches(".lane input")) document.activeElement.onchange();

@@ -2,7 +2,7 @@
 const { recordings } = data;
 const linked = (recording) => (recording.href ? make("a", { href: recording.href }, recording.video) : recording.video);
 
-// A column is its title, what it is sorted by, and what it shows.
+// A column is [title, value, show]: `value(item)` is what it is sorted by, and `show(value, item)` is a cell's content.
 function drawTable(id, items, columns) {
   const body = make("tbody");
   const cell = (item, [, value, show]) => make("td", {}, (value(item) ?? null) === null ? "" : show(value(item), item));
@@ -13,12 +13,16 @@ function drawTable(id, items, columns) {
 
   function sortBy(index, sign) {
     const value = (item) => columns[index][1](item) ?? null;
-    const order = (a, b) => (typeof a === "number" ? a - b : a.localeCompare(b, undefined, { numeric: true }));
-    heads.forEach((head, other) => (head.ariaSort = other !== index ? null : sign > 0 ? "ascending" : "descending"));
-    items.sort((a, b) => (value(a) === null || value(b) === null ? (value(a) === null) - (value(b) === null) : sign * order(value(a), value(b))));
+    const compare = (a, b) => {
+      if (a === null || b === null) return Number(a === null) - Number(b === null); // empty cells come last either way
+      return sign * (typeof a === "number" ? a - b : a.localeCompare(b, undefined, { numeric: true }));
+    };
+    for (const head of heads) head.ariaSort = null;
+    heads[index].ariaSort = sign > 0 ? "ascending" : "descending";
+    items.sort((a, b) => compare(value(a), value(b)));
     for (const item of items) body.append(lines.get(item));
     const orders = address();
-    orders.set(id, sign * (index + 1));
+    orders.set(id, sign * (index + 1)); // the column counted from 1, and negative if descending
     history.replaceState(null, "", `#${orders}`);
   }
 

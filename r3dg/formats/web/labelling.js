@@ -91,11 +91,12 @@ addEventListener("keydown", (event) => {
   const label = choices.get(isAfterMinus && key !== "x" ? MINUS + key : key), isCommand = event.ctrlKey || event.metaKey;
   isAfterMinus = key === MINUS && !isCommand;
   if (event.repeat && !(event.key in STEPS)) return event.stopPropagation(); // a held key must not label a run unheard
-  if (isCommand ? key !== "z" : !label && !isAfterMinus) return;
+  const isUndo = isCommand && key === "z", isPartOfLabel = !isCommand && (label || isAfterMinus);
+  if (!isUndo && !isPartOfLabel) return;
   event.preventDefault();
   event.stopPropagation();
   list.focus({ preventScroll: true });
-  if (isCommand) undo();
+  if (isUndo) undo();
   else if (label) give(label);
 }, { capture: true });
 
@@ -130,6 +131,8 @@ annotator.onChosen = (own) => {
   show(own);
   list.focus({ preventScroll: true });
 };
-work.onChangeElsewhere(() => state === NOBODY || show(work.load(state)));
+work.onChangeElsewhere(() => {
+  if (state !== NOBODY) show(work.load(state));
+});
 show(NOBODY);
 annotator.start();

@@ -1,5 +1,6 @@
 // The list of utterances: finding, filtering, sorting, and moving through it with one tab stop.
 const list = byId("rows");
+// Text as the search compares it: in lower case and without accents.
 const folded = (text) => text.normalize("NFD").replace(/\p{M}/gu, "").replaceAll("’", "'").toLowerCase();
 
 // A pattern for each word that is looked for. What stands in quotes must be whole words.
@@ -43,9 +44,11 @@ const lines = {
   highlight(words) {
     if (!CSS.highlights) return;
     const marks = new Highlight();
-    for (const row of words.length ? this.shown.slice(0, 300) : []) {
+    const rowsToMark = words.length ? this.shown.slice(0, 300) : [];
+    for (const row of rowsToMark) {
       const node = this.items[row.index].querySelector(".text")?.firstChild, text = folded(row.text);
-      for (const word of node && text.length === row.text.length ? words : []) {
+      if (!node || text.length !== row.text.length) continue; // offsets in the folded text would not fit the shown one
+      for (const word of words) {
         const { index, 0: found } = word.exec(text);
         marks.add(new StaticRange({ startContainer: node, startOffset: index, endContainer: node, endOffset: index + found.length }));
       }

@@ -56,6 +56,9 @@ function whilePlaying() {
   if (!video.paused) requestAnimationFrame(whilePlaying);
 }
 
+// Returns why the reader may not see or hear what was scored, or null. It also selects the audio track, if it can.
+// `odd` names the file's formats that browsers seldom play, `origin` is its first timestamp, and `chosen` is the
+// address of a file that the reader picked in its place.
 function whatIsMissing({ odd, picture, track, tracks, chosen, duration, origin = 0 }) {
   const remedy = "A copy as MP4, with H.264 and AAC, will play.";
   if (picture && !video.videoWidth) return `This browser plays the sound, but not the ${odd.picture ?? ""} picture. ${remedy}`;
@@ -90,8 +93,9 @@ video.onerror = () => {
   const { name, odd, chosen } = player.media, format = Object.values(odd).join(" with ");
   byId("screen").hidden = true;
   const isMissing = video.error.message.includes("Format error"); // which is what Chromium says of a file that is not there
-  const unplayable = `This browser cannot play ${name}, which is ${format}. A copy as MP4 will play`;
-  const cause = isMissing ? `${name} has moved since this page was made` : format ? unplayable : `${name} is damaged or cut off, or has moved`;
+  let cause = `${name} is damaged or cut off, or has moved`;
+  if (isMissing) cause = `${name} has moved since this page was made`;
+  else if (format) cause = `This browser cannot play ${name}, which is ${format}. A copy as MP4 will play`;
   player.explain(chosen ? "This browser cannot play that file either." : `${cause}. The rest of the page works.`);
 };
 video.ondurationchange = () => {

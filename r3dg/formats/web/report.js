@@ -83,6 +83,7 @@ function redraw(changed) {
 
 function outlineFace(row, time) {
   const face = byId("face"), frames = row && time <= row.end + 0.2 ? row.face_frames : [];
+  // A frame is [time, box], and its box is null where the face was not seen.
   const nearest = frames.reduce((a, b) => (Math.abs(b[0] - time) < Math.abs(a[0] - time) ? b : a), frames[0]);
   face.hidden = !(nearest?.[1] && video.videoWidth);
   if (face.hidden) return;

@@ -21,7 +21,11 @@ function swatch(model, label, text = label) {
 
 // The colour of a score's label: that of the upper side, that of the lower side, or none.
 const sideOf = ({ labels }, label) => ({ [labels[0]]: "positive", [labels[2]]: "negative" })[label];
-const labelOfMean = ({ labels }, mean) => labels[mean > 0.5 ? 0 : mean < -0.5 ? 2 : 1];
+
+function labelOfMean({ labels: [high, middle, low] }, mean) {
+  if (mean > 0.5) return high;
+  return mean < -0.5 ? low : middle;
+}
 
 function verdict(model, { score = null, label } = {}) {
   if (score === null) return make("span", { className: "soft" }, "no score");

@@ -4,8 +4,8 @@ rows.forEach((row, index) => (row.index = index));
 
 const work = {
   key: `r3dg ${data.id}`,
-  isKept: true,
-  unsaved: false,
+  isKept: true, // false once the browser has refused to store it
+  unsaved: false, // changed since the last download
 
   load(empty) {
     return { ...empty, ...stored(this.key) };
