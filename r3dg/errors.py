@@ -40,6 +40,8 @@ def internal(error: BaseException) -> InternalError:
     cause = f"{type(error).__name__}: {first_line(error)}"
     if is_out_of_memory(error):
         return InternalError(f"Memory ran out ({cause}). Close other programs, lower --workers or use --device cpu.")
+    if isinstance(error, ModuleNotFoundError) and error.name and not error.name.startswith("r3dg"):
+        return InternalError(f"This needs the Python module {error.name}, which is not installed. Install it.")
     return InternalError(f"r3dg-pipeline itself failed ({cause}). Run it with --verbose, and report what it prints.")
 
 

@@ -13,7 +13,8 @@ from conftest import COMMAND, EXAMPLE, ROOT
 import r3dg
 from r3dg.runtime.compute import has_dot_product
 
-LAYERS = ["cli", "training", "datasets", "pipeline", "formats", "extractors", "models", "runtime", "records", "errors"]
+LAYERS = ["cli", "training", "datasets", "api", "pipeline", "engine", "formats", "extractors", "models", "runtime"]
+LAYERS += ["records", "errors"]
 
 
 def run(*arguments, **environment):
@@ -106,7 +107,7 @@ def test_the_examples_run(tmp_path):
         "training": "wonderful",
         "own_model": "loss",
     }
-    scripts = sorted((ROOT / "examples").glob("*.py"))
+    scripts = sorted((ROOT / "examples").glob("[0-9]_*.py"))
     assert [script.stem[2:] for script in scripts] == list(expected)
     for script, text in zip(scripts, expected.values(), strict=True):
         assert text in subprocess.check_output([sys.executable, script], cwd=tmp_path, text=True)

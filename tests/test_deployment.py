@@ -130,6 +130,22 @@ def test_a_worker_process_gives_the_rows_of_a_full_installation(command, pipelin
     assert rows == [as_json(row) for path in (clip, bad_clip) for row in pipeline.run(path)]
 
 
+def test_a_model_that_is_not_converted_gets_one_line_with_the_remedy(command, tmp_path):
+    result = command("run", EXAMPLE, "--no-cache", "-q", R3DG_MODELS_DIR=str(tmp_path))
+    (line,) = result.stderr.splitlines()
+    assert result.returncode == 1
+    assert line.endswith(
+        "is not converted for this machine and these options, which takes torch and transformers. Run `doctor --fetch` "
+        f"with the same options in a full installation, and copy its converted models to {tmp_path}."
+    )
+
+
+def test_doctor_says_that_torch_is_not_installed(command, tmp_path):
+    result = command("doctor", "--json", R3DG_MODELS_DIR=str(tmp_path))
+    assert result.returncode == 0, result.stderr
+    assert json.loads(result.stdout)["versions"]["torch"] == "not installed"
+
+
 def test_the_service_scores_two_recordings_at_once(service, pipeline, clip, bad_clip):
     assert service.hostname == "127.0.0.1"
     with ThreadPoolExecutor() as threads:

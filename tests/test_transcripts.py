@@ -57,6 +57,7 @@ def read(tmp_path):
             f"WEBVTT\n\n{T1}\n<v >(2 seconds pause)\n\n{T1}\n<v S00>Host: \n\n{T1}\n<v S00>[00:00:01]\n\n{T1}\n<v S00>{A} (.)",
             NAMED[:1],
         ),
+        ("brackets.vtt", f"WEBVTT\n\n{T1}\n<v S00>[Host]:\n\n{T1}\n<v S00>{A}", NAMED[:1]),
         ("blank.vtt", f"{T1}\n\n{A}\n\n{T2}\n\n{B}\n", NAMELESS),
         ("crcrlf.vtt", f"WEBVTT\n\n{T1}\nIt was\n \ngood.\n\n{T2}\n{B}\n".replace("\n", "\r\r\n"), NAMELESS),
         (

@@ -35,7 +35,9 @@ try:
         )
         while not (extraction.done() or list(dataset.glob("shards/*.json"))):
             time.sleep(0.01)
-        victims = [p for p in psutil.Process().children(recursive=True) if "ray::_ConsumerHost" in " ".join(p.cmdline())][:1]
+        victims = [
+            p for p in psutil.Process().children(recursive=True) if "ray::_ConsumerHost" in " ".join(p.cmdline())
+        ][:1]
         for victim in victims:
             victim.kill()
         failures = extraction.result().failures

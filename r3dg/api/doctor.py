@@ -1,6 +1,6 @@
 """What this machine will use, and fetching it ahead of time."""
 
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 from r3dg import __version__
@@ -66,7 +66,7 @@ def examine(checkpoints: list[Checkpoint], options: Options, compute: Compute, d
     is_mixed_precision = compute.dtype == "int8" and not has_dot_product()
     state = f"{', '.join(damaged)} damaged, so removed with the cached results" if damaged else "none damaged"
     return {
-        "versions": {"r3dg-pipeline": __version__} | {name: version(name) for name in LIBRARIES},
+        "versions": {"r3dg-pipeline": __version__} | {name: _version(name) for name in LIBRARIES},
         "device": compute.device,
         "precision": "float32 for text, else int8" if is_mixed_precision else compute.dtype,
         "cores": machine.cores(),
@@ -78,6 +78,13 @@ def examine(checkpoints: list[Checkpoint], options: Options, compute: Compute, d
         "converted models": f"{models_dir()}: {state}",
         "cache": f"{cache.folder}: {cache.usage().bytes / 1e6:.0f} MB of {cache.cap / 1e9:g} GB",
     }
+
+
+def _version(library: str) -> str:
+    try:
+        return version(library)
+    except PackageNotFoundError:
+        return "not installed"
 
 
 def _whereabouts(references: list[str]) -> dict[str, str]:

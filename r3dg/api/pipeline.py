@@ -16,7 +16,7 @@ from r3dg.api.results import Results
 from r3dg.api.scoring import Scoring
 from r3dg.api.settings import SegmentMode, check_names, split_settings
 from r3dg.api.sidecars import with_transcripts
-from r3dg.api.spool import Sources, Spooled, as_files
+from r3dg.api.spool import RunInputs, Spooled, as_files
 from r3dg.engine.faults import crashed, failed
 from r3dg.engine.jobs import Job, JobOptions
 from r3dg.engine.pool import Pool
@@ -58,7 +58,7 @@ class Pipeline:
         _pools.add(pool)
         return pool
 
-    def run(self, inputs: Sources, **options: Any) -> Results:
+    def run(self, inputs: RunInputs, **options: Any) -> Results:
         """Scores files, folders, tables or sound in memory. A single file that fails raises; a batch lists `failures`.
 
         `options` are `segment`, `transcript` and the fields of `JobOptions`, such as `language`, for this call.
@@ -70,7 +70,7 @@ class Pipeline:
             results.recordings[0].raise_error()
         return results
 
-    def stream(self, inputs: Sources, **options: Any) -> Iterator[Utterance]:
+    def stream(self, inputs: RunInputs, **options: Any) -> Iterator[Utterance]:
         """Like `run`, but yields utterances as they are ready, and raises at a file that fails."""
         with self.plan(inputs, **options) as (jobs, _), closing(self.events(jobs)) as events:
             for event in events:
@@ -81,7 +81,7 @@ class Pipeline:
 
     @contextmanager
     def plan(
-        self, inputs: Sources, *, segment: SegmentMode = "auto", transcript: str | Path | None = None, **options: Any
+        self, inputs: RunInputs, *, segment: SegmentMode = "auto", transcript: str | Path | None = None, **options: Any
     ) -> Iterator[tuple[list[Job], bool]]:
         """The jobs, and whether the input was one recording. It checks the tables, and loads no model."""
         check_names(options, JobOptions)
@@ -169,7 +169,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def run(
-    inputs: Sources,
+    inputs: RunInputs,
     model: Models | None = None,
     *,
     segment: SegmentMode = "auto",

@@ -16,8 +16,8 @@ import numpy as np
 
 from r3dg.errors import UsageError
 
-Source = str | os.PathLike[str] | bytes | BinaryIO | tuple[Any, int]  # the last is samples and their rate
-Sources = Source | Iterable[Source]
+RunInput = str | os.PathLike[str] | bytes | BinaryIO | tuple[Any, int]  # the last is samples and their rate
+RunInputs = RunInput | Iterable[RunInput]
 STANDARD_INPUT = "-"
 MAX_CHANNELS = 8
 MIN_RATE_HZ, MAX_RATE_HZ = 1000, 1_000_000
@@ -34,23 +34,23 @@ class Spooled(NamedTuple):
 
 
 @contextmanager
-def as_files(inputs: Sources) -> Iterator[dict[Path, Spooled | None]]:
+def as_files(inputs: RunInputs) -> Iterator[dict[Path, Spooled | None]]:
     """Yields each input's path, with what the input is called if that path is only a temporary copy.
 
     The copies are removed when the context ends.
     """
-    sources: list[Any] = [inputs] if _is_single_source(inputs) else list(inputs)  # type: ignore[arg-type]
-    is_batch = len(sources) > 1
+    given_inputs: list[Any] = [inputs] if _is_single_input(inputs) else list(inputs)  # type: ignore[arg-type]
+    is_batch = len(given_inputs) > 1
     files: dict[Path, Spooled | None] = {}
     with ExitStack() as stack:
-        for number, source in enumerate(sources, 1):
-            if isinstance(source, str | os.PathLike) and not _is_standard_input(source):
-                files[Path(source)] = None
+        for number, given in enumerate(given_inputs, 1):
+            if isinstance(given, str | os.PathLike) and not _is_standard_input(given):
+                files[Path(given)] = None
                 continue
             path = stack.enter_context(_private_file(for_workers=is_batch))
             with path.open("wb") as file:
-                _write(source, file)
-            if _is_standard_input(source):
+                _write(given, file)
+            if _is_standard_input(given):
                 name, place = "stdin", "on standard input"
             else:
                 name, place = "memory", "in memory"
@@ -76,8 +76,8 @@ def _private_file(*, for_workers: bool) -> Iterator[Path]:
             yield Path(folder, "recording")
 
 
-def _is_single_source(inputs: object) -> bool:
-    """Whether `inputs` is one source, and not a collection of them. Many sources are iterable themselves."""
+def _is_single_input(inputs: object) -> bool:
+    """Whether `inputs` is one input, and not a collection of them. Many inputs are iterable themselves."""
     if isinstance(inputs, np.ndarray) and inputs.dtype.kind in NUMERIC_KINDS:
         raise UsageError("Samples need their rate. Pass (samples, rate).")
     is_samples_and_rate = isinstance(inputs, tuple) and len(inputs) == 2 and isinstance(inputs[1], Real)
@@ -85,22 +85,22 @@ def _is_single_source(inputs: object) -> bool:
     return is_samples_and_rate or is_path_or_bytes or hasattr(inputs, "read")
 
 
-def _is_standard_input(source: object) -> bool:
-    return isinstance(source, str | os.PathLike) and os.fspath(source) == STANDARD_INPUT
+def _is_standard_input(given: object) -> bool:
+    return isinstance(given, str | os.PathLike) and os.fspath(given) == STANDARD_INPUT
 
 
-def _write(source: Any, file: BinaryIO) -> None:
-    if _is_standard_input(source):
+def _write(given: Any, file: BinaryIO) -> None:
+    if _is_standard_input(given):
         shutil.copyfileobj(sys.stdin.buffer, file)
-    elif isinstance(source, tuple):
-        _write_wav(np.asarray(source[0]), source[1], file)
-    elif isinstance(source, bytes | bytearray | memoryview):
-        file.write(source)
-    elif hasattr(source, "read") and not isinstance(source, io.TextIOBase):
-        shutil.copyfileobj(source, file)
+    elif isinstance(given, tuple):
+        _write_wav(np.asarray(given[0]), given[1], file)
+    elif isinstance(given, bytes | bytearray | memoryview):
+        file.write(given)
+    elif hasattr(given, "read") and not isinstance(given, io.TextIOBase):
+        shutil.copyfileobj(given, file)
     else:
         raise UsageError(
-            f"Cannot score a {type(source).__name__}. Pass a path, bytes, a binary file or (samples, rate)."
+            f"Cannot score a {type(given).__name__}. Pass a path, bytes, a binary file or (samples, rate)."
         )
 
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from threading import Timer
 
@@ -72,6 +73,12 @@ def converted(
     if not _is_whole(folder):
         from filelock import FileLock
 
+        if not (find_spec("torch") and find_spec("transformers")):
+            raise ModelError(
+                f"{name} is not converted for this machine and these options, which takes torch and transformers. "
+                "Run `doctor --fetch` with the same options in a full installation, "
+                f"and copy its converted models to {models_dir()}."
+            )
         models_dir().mkdir(parents=True, exist_ok=True)
         if not os.access(models_dir(), os.W_OK):
             raise ModelError(

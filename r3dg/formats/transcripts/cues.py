@@ -122,7 +122,7 @@ def _with_announced_names(cues: list[Cut]) -> list[Cut]:
     for cue in cues:
         announcement = NAME_PREFIX.fullmatch(cue.text or "")
         if cue.speaker and announcement:
-            names[cue.speaker] = announcement[2]
+            names[cue.speaker] = announcement[1] or announcement[2]  # with brackets, or without
         else:
             speech.append(cue)
     return [replace(cue, speaker=names.get(cue.speaker, cue.speaker)) for cue in speech]
