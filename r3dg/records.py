@@ -1,4 +1,4 @@
-"""What is known of one utterance, and of one recording."""
+"""The records that the packages share: an utterance with its words, face and scores, and a recording."""
 
 import re
 import unicodedata
@@ -32,10 +32,19 @@ FLAGS = {
     "overruled": "A score or a class was typed by hand, in place of the model's.",
     "partial_file": "The file is cut off before its end.",
 }
-# The others only describe the recording or the method.
+# The flags that cast doubt on a row. The others only describe the recording or the method.
 SERIOUS_FLAGS = (
-    *("no_speech", "no_audio", "outside_recording", "unsupported_language", "transcript_doubtful", "words_missing"),
-    *("low_alignment", "overlap", "voice_uncertain", "speaker_uncertain", "partial_file"),
+    "no_speech",
+    "no_audio",
+    "outside_recording",
+    "unsupported_language",
+    "transcript_doubtful",
+    "words_missing",
+    "low_alignment",
+    "overlap",
+    "voice_uncertain",
+    "speaker_uncertain",
+    "partial_file",
 )
 BUNDLED_MODELS = ("sentiment", "emotion", "arousal")
 PARTS = {"text": "words", "audio": "voice", "face": "face"}  # what a row calls each modality
@@ -49,7 +58,7 @@ SPOKEN_TEXT = "spoken_text"  # under --translate, the column that keeps the word
 
 
 def polarity_of(label: float | str | None, names: tuple[str, str, str] = POLARITIES) -> str:
-    """What a score is called. A class is called by its own name."""
+    """Returns which of `names` (high, middle, low) describes a score. A class name is returned as it is."""
     if not isinstance(label, float):
         return str(label)
     high, middle, low = names
@@ -59,29 +68,35 @@ def polarity_of(label: float | str | None, names: tuple[str, str, str] = POLARIT
 
 
 def language_code(name: str) -> str:
-    """en-GB is en."""
+    """Returns a language tag in lower case and without its region: "en-GB" gives "en"."""
     return name.lower().replace("_", "-").partition("-")[0]
 
 
 def language_of_text(text: str, spoken: str | None = None, flags: Sequence[str] = ()) -> str:
-    """That of the speech, or else English. But a text in another script is never English, whatever was heard."""
+    """Returns the language that a text is written in: the `spoken` language, or else English.
+
+    A text that is mostly not in Latin script is never English, whatever language was detected in the sound.
+    """
     if spoken not in (None, "en") and "translated" not in flags:
         return str(spoken)
-    latin = ["LATIN" in unicodedata.name(letter, "") for letter in text if letter.isalpha()]
-    return "en" if 2 * sum(latin) >= len(latin) else UNKNOWN_LANGUAGE
+    letters = [character for character in text if character.isalpha()]
+    latin_letters = [letter for letter in letters if "LATIN" in unicodedata.name(letter, "")]
+    return "en" if len(latin_letters) >= len(letters) / 2 else UNKNOWN_LANGUAGE
 
 
 @dataclass(frozen=True)
 class Word:
+    """One word of a transcript, with its time in the recording."""
+
     word: str
     start: float  # seconds
     end: float
-    confidence: float  # 0..1: how clearly its letters were heard there
+    confidence: float  # 0..1: how well the sound at that time matches its letters
     estimated: bool = False  # the aligner could not time it
 
 
 def confidence(words: Sequence[Word]) -> float | None:
-    """The mean over the words that were aligned."""
+    """Returns the mean confidence of the words that were aligned, or None if there are none."""
     aligned = [word.confidence for word in words if not word.estimated]
     return round(sum(aligned) / len(aligned), 3) if aligned else None
 
@@ -94,7 +109,7 @@ class Seen(NamedTuple):
 
 
 class Typed(NamedTuple):
-    """A verdict that a user typed in place of a model's."""
+    """A score or class that a user typed into a table of results, in place of a model's."""
 
     model: str
     score: float
@@ -102,42 +117,45 @@ class Typed(NamedTuple):
     classes: tuple[str, ...]
 
     def as_score(self) -> "Score":
-        return Score(self.score, self.label, {name: float(name == self.label) for name in self.classes} or None)
+        """Returns it as a `Score`, in which the user's class has all the probability."""
+        probabilities = {name: float(name == self.label) for name in self.classes}
+        return Score(self.score, self.label, probabilities or None)
 
 
 class Heard(NamedTuple):
-    """What an earlier run made of an utterance's sound."""
+    """The words, language and flags that an earlier run gave an utterance, read back from its table of results."""
 
     words: tuple[Word, ...]
     language: str | None
     flags: tuple[str, ...]
-    text_mark: str | None = None  # these two are from its `formats.origin.Origin`, if it has one
-    first_times: tuple[float, float] | None = None
+    # The next two come from the row's `made_from` cell, if it has one. They show what the user has edited since.
+    text_mark: str | None = None  # a digest of the original text
+    first_times: tuple[float, float] | None = None  # the original start and end
     overruled: tuple[Typed, ...] = ()
 
 
 @dataclass(frozen=True)
 class Cut:
-    """An utterance that the user chose. The defaults are the whole file, in Whisper's words."""
+    """An utterance whose times or text the user gave. By default it is the whole file, transcribed by Whisper."""
 
     start: float = 0.0
     end: float | None = None
     text: str | None = None
     speaker: str | None = None
-    earlier: Heard | None = None  # if it is a row of our own output
-    seen: Seen | None = None  # and if its times and its speaker are as they were
+    earlier: Heard | None = None  # set if it is a row of an earlier run's results
+    seen: Seen | None = None  # set if that row also has the times and the speaker that it had then
 
 
 class Passage(NamedTuple):
-    """A part of a transcript that has the words but not the cuts."""
+    """A part of a transcript that gives words, but not the times of their utterances."""
 
     text: str
     speaker: str | None = None
-    stamp: float | None = None  # about when it begins
+    stamp: float | None = None  # about when it begins, in seconds
 
 
 class Box(NamedTuple):
-    """In displayed pixels, from the top left."""
+    """A rectangle in a picture, in displayed pixels from the top left."""
 
     x: int
     y: int
@@ -146,21 +164,31 @@ class Box(NamedTuple):
 
 
 class FaceFrame(NamedTuple):
-    time: float
+    """Where the speaker's face is in one sampled frame."""
+
+    time: float  # seconds
     box: Box | None  # None where the speaker's face was not seen
 
 
 @dataclass(frozen=True)
 class Details:
-    """A closer look at one score. The windows are what R3DG selected, which does not make them its reasons."""
+    """How one score depends on each modality, and which spans R3DG selected.
+
+    That a span was selected does not show that it is the reason for the score.
+    """
 
     without: dict[str, float]  # by modality: the score with it left out; for classes, the same label's probability
-    windows: dict[str, list[tuple[float, float]]]  # by "audio" and "face": start and end, best first
+    windows: dict[str, list[tuple[float, float]]]  # by "audio" and "face": each span's start and end, best first
+
+    @classmethod
+    def from_dict(cls, values: dict[str, Any]) -> "Details":
+        windows = {stream: [(start, end) for start, end in spans] for stream, spans in values["windows"].items()}
+        return cls(values["without"], windows)
 
 
 @dataclass(frozen=True)
 class Reading:
-    """What one model makes of the words, the voice or the face alone."""
+    """One model's score for the words, the voice or the face alone."""
 
     score: float
     label: str | None
@@ -168,7 +196,7 @@ class Reading:
 
 @dataclass(frozen=True)
 class Score:
-    """One model's verdict on an utterance."""
+    """One model's prediction for an utterance."""
 
     score: float | None = None
     label: str | None = None
@@ -176,16 +204,17 @@ class Score:
     readings: dict[str, Reading | None] = field(default_factory=lambda: dict.fromkeys(PARTS.values()))
 
     def as_fields(self) -> dict[str, Any]:
-        """Those that a row repeats of its first model."""
+        """Returns the fields that an `Utterance` repeats from its first model."""
         return {"score": self.score, "label": self.label, "probabilities": self.probabilities}
 
     def to_dict(self) -> dict[str, Any]:
-        readings = {part: reading and dict(vars(reading)) for part, reading in self.readings.items()}
+        readings = {part: dict(vars(reading)) if reading else None for part, reading in self.readings.items()}
         return self.as_fields() | {"readings": readings}
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> "Score":
-        """Results from before version 0.4 have no readings."""
+        """The inverse of `to_dict`."""
+        # Results from before version 0.4 have no readings, and Parquet gives them as a list of pairs.
         stored = dict(values.get("readings") or ())
         readings = {part: Reading(**stored[part]) if stored.get(part) else None for part in PARTS.values()}
         return cls(values.get("score"), values.get("label"), values.get("probabilities"), readings)
@@ -193,7 +222,11 @@ class Score:
 
 @dataclass(frozen=True, repr=False)
 class Utterance:
-    """Its fields, but for the last four, are the columns of every output and dataset, in this order."""
+    """One row of results: a stretch of one person's speech, with its words, face and scores.
+
+    Each field is a column of every output and dataset, in this order, unless `NOT_COLUMNS` names it.
+    Give a new field a default, which rows that were stored without it then get.
+    """
 
     video: str
     index: int
@@ -206,11 +239,12 @@ class Utterance:
     probabilities: dict[str, float] | None = None
     words: tuple[Word, ...] = ()
     face_coverage: float = 0.0
-    face_box: Box | None = None  # the median
+    face_box: Box | None = None  # the median over its frames
     face_track: int | None = None  # the same number is the same person, within one file
     flags: tuple[str, ...] = ()  # see FLAGS
     speaker: str | None = None  # S1, S2 and so on within one file, or a name
-    scores: dict[str, Score] = field(default_factory=dict)  # by model; the three fields above are the first one's
+    # By model. `score`, `label` and `probabilities` repeat those of the first model.
+    scores: dict[str, Score] = field(default_factory=dict)
     face_frames: tuple[FaceFrame, ...] = ()
     details_by_model: dict[str, Details] = field(default_factory=dict)
     columns: dict[str, str] = field(default_factory=dict)  # the other cells of its row in an input table
@@ -218,19 +252,21 @@ class Utterance:
 
     @property
     def readings(self) -> dict[str, Reading | None]:
-        """The first model's."""
-        return next(iter(self.scores.values()), Score()).readings
+        """The first model's readings of the words, the voice and the face."""
+        first_score = next(iter(self.scores.values()), Score())
+        return first_score.readings
 
     @property
     def details(self) -> Details | None:
-        """The first model's."""
-        return self.details_by_model.get(next(iter(self.scores), ""))
+        """The details of the first model's score, if they were asked for."""
+        first_model = next(iter(self.scores), "")
+        return self.details_by_model.get(first_model)
 
     def __repr__(self) -> str:
         return f"Utterance({self.start:.2f}-{self.end:.2f} s, {self.text!r}, score={self.score}, label={self.label!r})"
 
     def to_dict(self, *, full: bool = False) -> dict[str, Any]:
-        """The output row; `full` adds `face_frames` and the details."""
+        """Returns its columns as JSON values. `full` adds `face_frames` and `details_by_model`."""
         row = {name: getattr(self, name) for name in ROW_FIELDS}
         row["words"] = [dict(vars(word)) for word in self.words]
         row["scores"] = {model: score.to_dict() for model, score in self.scores.items()}
@@ -242,33 +278,35 @@ class Utterance:
     @classmethod
     def from_dict(cls, row: dict[str, Any]) -> "Utterance":
         """The inverse of `to_dict`, after a trip through JSON."""
-        typed: dict[str, Any] = {
+        details = row.get("details_by_model", {})
+        converted: dict[str, Any] = {
             "words": tuple(Word(**word) for word in row["words"]),
-            "face_box": row["face_box"] and Box(*row["face_box"]),
+            "face_box": _box(row["face_box"]),
             "flags": tuple(row["flags"]),
             "scores": {model: Score.from_dict(score) for model, score in row["scores"].items()},
-            "face_frames": tuple(FaceFrame(time, box and Box(*box)) for time, box in row.get("face_frames", ())),
-            "details_by_model": {
-                model: Details(
-                    one["without"], {name: list(map(tuple, spans)) for name, spans in one["windows"].items()}
-                )
-                for model, one in row.get("details_by_model", {}).items()
-            },
+            "face_frames": tuple(FaceFrame(time, _box(box)) for time, box in row.get("face_frames", ())),
+            "details_by_model": {model: Details.from_dict(values) for model, values in details.items()},
         }
-        return cls(**row | typed)
+        return cls(**(row | converted))
 
 
-ROW_FIELDS = {field.name: field.type for field in fields(Utterance)[:-4]}
+def _box(values: Sequence[int] | None) -> Box | None:
+    return Box(*values) if values else None
+
+
+NOT_COLUMNS = ("face_frames", "details_by_model", "columns", "made_from")
+# The name and type of each column of a row, in order.
+ROW_FIELDS = {field.name: field.type for field in fields(Utterance) if field.name not in NOT_COLUMNS}
 
 
 def is_numbered(speaker: str) -> bool:
-    """Whether it is a name such as S1, spk_0, Speaker A, 0 or A, which is another person in every recording."""
+    """Whether a speaker's name is one such as S1, spk_0, Speaker A, 0 or A: another person in every recording."""
     return bool(re.fullmatch(r"(?i)s\d+|(speaker|spk)([ _-]?\d+|[ _-][a-z])|[a-z\d]", speaker))
 
 
 @dataclass(frozen=True)
 class Recording:
-    """One input file's outcome."""
+    """The result for one input file: its utterances, or the error that stopped it."""
 
     video: str
     utterances: tuple[Utterance, ...] = ()
@@ -282,10 +320,14 @@ class Recording:
     timings: dict[str, float] = field(default_factory=dict, compare=False)  # seconds in each stage that really ran
 
     def raise_error(self) -> None:
-        if self.error:
-            raise (InternalError if self.internal else MediaError)(self.error)
+        """Raises the error that stopped it, if there was one."""
+        if not self.error:
+            return
+        if self.internal:
+            raise InternalError(self.error)
+        raise MediaError(self.error)
 
     def events(self) -> Iterator["Utterance | Recording"]:
-        """In the order of a live run: the utterances, then the recording."""
+        """Yields the utterances and then the recording, which is the order in which a run produces them."""
         yield from self.utterances
         yield self
