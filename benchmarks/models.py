@@ -51,7 +51,7 @@ def heard_in(data: Path, work: Path, corpus: str, *options: str) -> Path:
 
 
 def examples_of(dataset: Path, words: str = "") -> list[Example]:
-    examples = load([dataset], Labels(Checkpoint.open("emotion").training["relabel"])).examples
+    examples = load([dataset], Labels(Checkpoint.open("emotion").history.relabel)).examples
     return [replace(example, sample=replace(example.sample, text=words or example.sample.text)) for example in examples]
 
 

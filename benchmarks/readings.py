@@ -30,7 +30,7 @@ def rows_of(data: Path, corpus: str, mode: str) -> list[dict[str, str]]:
 def samples_of(data: Path, work: Path, corpus: str, mode: str) -> list[Sample]:
     dataset = extracted(rows_of(data, corpus, mode), work / f"{corpus}-{mode}", *WITHOUT_WORDS)
     return [
-        example.sample for example in load([dataset], Labels(scorer("emotion").checkpoint.training["relabel"])).examples
+        example.sample for example in load([dataset], Labels(scorer("emotion").checkpoint.history.relabel)).examples
     ]
 
 

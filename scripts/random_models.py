@@ -11,6 +11,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers, processors
 from r3dg.extractors.speech.whisper_vocabulary import Vocabulary
 from r3dg.models.checkpoint import Checkpoint
 from r3dg.models.config import ModelConfig
+from r3dg.models.history import TrainingHistory
 from r3dg.pipeline.recipe import Recipe
 from r3dg.runtime.compute import Compute
 from r3dg.training.trainable import Trainable
@@ -73,6 +74,6 @@ def checkpoint(path: Path, config: ModelConfig, recipe: Recipe | None = None) ->
     for name, parameter in learner.r3dg.named_parameters():  # a fresh model's score hardly depends on its input
         if parameter.ndim == 2 and "encode" not in name:
             torch.nn.init.xavier_uniform_(parameter)
-    record = {"relabel": {}, "label_range": (-3, 3)}
-    Checkpoint(path, learner.config, recipe and recipe.stored(), record).write(learner.weights())
+    history = TrainingHistory(label_range=(-3, 3))
+    Checkpoint(path, learner.config, recipe and recipe.stored(), history).write(learner.weights())
     return Checkpoint.open(path)

@@ -4,6 +4,8 @@ import csv
 import json
 import pickle
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ import torch
 from conftest import BAD, EXAMPLE, GOOD, LIGHT, ROOT, stages_run
 
 import r3dg
+from r3dg.datasets.rows import DatasetRow
 from r3dg.training.sources import load
 from scripts.synthetic import silence, write
 
@@ -71,7 +74,7 @@ def test_features_have_the_recipes_rates_and_are_finite(datasets):
 
 
 def test_context_has_all_three_modalities(datasets):
-    recorded, typed = (datasets["none"].sample(row).context for row in datasets["none"].rows[1:3])
+    recorded, typed = (datasets["none"].sample(row).context for row in datasets["none"].records[1:3])
     assert (recorded.text, recorded.audio.shape[1], recorded.face.shape[1]) == (GOOD, 768, 512)
     assert (typed.text, typed.recorded) == ("Only words", False)
 
@@ -250,6 +253,40 @@ def test_every_format_keeps_opening(version):
     assert scores.tolist() == pytest.approx(expected["scores"], abs=1e-4)
     assert dataset.recipe.audio_span == ("window" if version == 1 else "utterance")
     assert r3dg.agreement(dataset.folder).annotators == ({} if version == 1 else {"first": 4, "second": 4})
+
+
+@pytest.mark.parametrize("name", ["dataset-1", "labelled-1", "dataset-2"])
+def test_every_format_gives_the_same_columns_as_dicts_and_as_records(name):
+    dataset = r3dg.Dataset(STORED / name)
+    columns = r3dg.Dataset(STORED / "dataset-2").rows[0].keys()
+    for row, record in zip(dataset.rows, dataset.records, strict=True):
+        assert row.keys() == columns
+        assert json.loads(json.dumps(record.to_dict())) == row
+        assert DatasetRow.from_dict(record.to_dict()) == record
+    assert dataset.records_without_words == [record.updated({"words": ()}) for record in dataset.records]
+
+
+WITH_A_NEW_FIELD = """
+import pyarrow.parquet as pq
+import r3dg
+from r3dg.datasets.manifest import write_manifest
+
+assert r3dg.Utterance("a.mp4", 0, 0.0, 1.0, "", None, new_number=-20.0).to_dict()["new_number"] == -20.0
+old = r3dg.Dataset("dataset")
+assert [row["new_number"] for row in old.rows] == [None] * 4
+write_manifest(old.folder, [row.updated({"new_number": -20.0}) for row in old.records], numeric_labels=True)
+assert pq.read_table("dataset/manifest.parquet")["new_number"].to_pylist() == [-20.0] * 4
+assert r3dg.Dataset("dataset").records[0].utterance.new_number == -20.0
+"""
+
+
+def test_a_new_field_of_an_utterance_is_a_column_with_no_other_edit(tmp_path):
+    shutil.copytree(ROOT / "r3dg", tmp_path / "r3dg", ignore=shutil.ignore_patterns("weights"))
+    shutil.copytree(STORED / "dataset-1", tmp_path / "dataset")
+    records, next_field = tmp_path / "r3dg" / "records.py", "    face_frames: "
+    source = records.read_text("utf-8")
+    records.write_text(source.replace(next_field, f"    new_number: float | None = None\n{next_field}"), "utf-8")
+    subprocess.run([sys.executable, "-c", WITH_A_NEW_FIELD], cwd=tmp_path, check=True)
 
 
 def test_a_checkpoint_of_format_3_keeps_opening():

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from conftest import TINY
+from conftest import ROOT, TINY
+from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 import r3dg
@@ -16,9 +17,9 @@ from r3dg.models.checkpoint import Checkpoint
 from r3dg.models.samples import Sample
 from r3dg.runtime.compute import Compute
 from r3dg.training import loop
-from r3dg.training.evaluation import _controlled
+from r3dg.training.evaluation import _with_control
 from r3dg.training.plan import Plan
-from r3dg.training.seen import choose
+from r3dg.training.seen import select_split
 from r3dg.training.sources import load
 from scripts import planted
 
@@ -112,7 +113,7 @@ def test_folds_keep_speakers_apart(tmp_path, table, small):
     paths = r3dg.train(table, tmp_path / "m.safetensors", folds=3, text_model=small.text, epochs=1, **TINY)
     everything = load([table]).examples
     for split in ("valid", "test"):
-        chosen = [choose(everything, Checkpoint.open(path).training, split) for path in paths]
+        chosen = [select_split(everything, Checkpoint.open(path).history, split) for path in paths]
         assert sorted(group for rows, _ in chosen for group in {row.group for row in rows}) == [
             f"s{n}" for n in range(6)
         ]
@@ -198,6 +199,28 @@ def test_a_pickle_cannot_run_code(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+def stored_header(version):
+    with safe_open(ROOT / "tests" / "stored" / f"checkpoint-{version}.safetensors", "numpy") as file:
+        return json.loads(file.metadata()["r3dg"])
+
+
+@pytest.mark.parametrize("version", [1, 2, 3])
+def test_every_formats_history_opens_whole(version):
+    checkpoint = Checkpoint.open(ROOT / "tests" / "stored" / f"checkpoint-{version}.safetensors")
+    written_again = json.loads(json.dumps(checkpoint.history.to_dict()))
+    assert stored_header(version)["training"].items() <= written_again.items()
+    assert (checkpoint.format_version, checkpoint.config.readings) == (version, version == 3)
+    assert (checkpoint.history.data is None) == (version == 1)
+
+
+def test_a_fold_of_format_1_tests_on_the_groups_that_it_names(tmp_path, table):
+    header = stored_header(1)
+    header["training"]["held_out"] = ["s1", "s4"]
+    save_file({"a": np.zeros(1)}, tmp_path / "m.safetensors", {"r3dg": json.dumps(header)})
+    selection = select_split(load([table]).examples, Checkpoint.open(tmp_path / "m.safetensors").history, "test")
+    assert ({example.group for example in selection.examples}, selection.trained_on) == ({"s1", "s4"}, 0)
+
+
 def test_foreign_and_newer_checkpoints_are_refused(tmp_path):
     for metadata, message in ((None, "not an R3DG checkpoint"), ({"r3dg": '{"format_version": 99}'}, "Upgrade")):
         save_file({"a": np.zeros(1)}, tmp_path / "m.safetensors", metadata)
@@ -241,7 +264,9 @@ def test_evaluate_leaves_out_what_was_trained_on_or_says_so(tmp_path, small, cap
     (model,) = r3dg.train([a, b], tmp_path / "m.safetensors", text_model=small.text, epochs=1, **TINY)
     held_out = {row.group for row in load([a, b]).examples if row.mode == "test"} & set(names[:20])
     assert {row.group for row in load([a]).examples if row.mode == "test"} != held_out
-    assert {row.group for row in choose(load([a]).examples, Checkpoint.open(model).training, "test")[0]} == held_out
+    assert {
+        row.group for row in select_split(load([a]).examples, Checkpoint.open(model).history, "test")[0]
+    } == held_out
     assert len(r3dg.evaluate(a, model).true) == 2 * len(held_out)
     assert "trained on" not in caplog.text
 
@@ -283,7 +308,7 @@ def test_other_scales_train_but_are_not_measured_against_the_bundled_one(tmp_pat
 
 def test_the_shuffled_control_moves_the_contexts_streams_too():
     samples = [Sample("a", np.full((1, 1), n), context=Sample(f"{n}", np.full((1, 1), n))) for n in range(9)]
-    shuffled = _controlled(samples, "shuffled")
+    shuffled = _with_control(samples, "shuffled")
     assert [sample.context.text for sample in shuffled] == list("012345678")
     assert [s.context.audio.item() for s in shuffled] == [s.audio.item() for s in shuffled] != list(range(9))
 

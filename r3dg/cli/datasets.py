@@ -1,4 +1,4 @@
-"""`extract`, `labels` and `export`."""
+"""The commands that make and use datasets: `extract`, `labels` and `export`."""
 
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,7 @@ from r3dg.cli import options, printing
 from r3dg.pipeline.recipe import Recipe
 from r3dg.runtime import progress
 
-dataset = click.argument("dataset", type=options.PATH)
+dataset_argument = click.argument("dataset", type=options.PATH)
 
 
 @click.command()
@@ -30,7 +30,8 @@ def extract(inputs: tuple[Path, ...], output: Path, **settings: Any) -> None:
     """
     from r3dg.datasets import build
 
-    result, tally = build.extract(inputs, output, **options.given(settings)), printing.Tally()
+    result = build.extract(inputs, output, **options.given(settings))
+    tally = printing.Tally()
     for recording in result.recordings:
         tally.add(recording)
     progress.log.info("%s holds %d utterances.", output, result.utterances)
@@ -49,7 +50,7 @@ def labels() -> None:
 
 
 @labels.command()
-@dataset
+@dataset_argument
 @click.option("-o", "--output", type=options.PATH, required=True, help="The HTML file to write.")
 @click.option(
     "--labels", "choices", type=options.Several(click.STRING), help="[default: the dataset's classes, or -3 to 3]"
@@ -63,7 +64,7 @@ def page(dataset: Path, output: Path, choices: tuple[str, ...] | None) -> None:
 
 
 @labels.command()
-@dataset
+@dataset_argument
 @click.option("-o", "--output", type=options.PATH, required=True, help="The CSV file to write.")
 @click.option("--blank", is_flag=True, help="Hide the labels so far, for another annotator.")
 @click.option("--annotator", metavar="NAME", default="", help="Who is to fill it in.  [default: the file's name]")
@@ -76,7 +77,7 @@ def sheet(dataset: Path, output: Path, blank: bool, annotator: str) -> None:
 
 
 @labels.command()
-@dataset
+@dataset_argument
 @click.argument("sheets", nargs=-1, required=True, type=options.PATH)
 @click.option("--replace", is_flag=True, help="Let a sheet correct labels that the dataset has, or remove them.")
 @click.option("--with-table", is_flag=True, help="Count the labels that came with the dataset as one more annotator's.")
@@ -87,18 +88,18 @@ def read(dataset: Path, sheets: tuple[Path, ...], as_json: bool, **settings: Any
     from r3dg.datasets.agreement import agreement
     from r3dg.datasets.sheets import read_sheet
 
-    progress.log.info("Read %d labels into %s.", read_sheet(dataset, sheets, **settings), dataset)
-    found = agreement(dataset)
+    count = read_sheet(dataset, sheets, **settings)
+    progress.log.info("Read %d labels into %s.", count, dataset)
+    result = agreement(dataset)
     if as_json:
-        printing.as_json(vars(found))
-    elif len(found.annotators) > 1:
-        printing.outline(
-            vars(found) | {"alpha": None if found.alpha is None else f"{found.alpha:.3f} (Krippendorff's)"}
-        )
+        printing.as_json(vars(result))
+    elif len(result.annotators) > 1:
+        alpha = None if result.alpha is None else f"{result.alpha:.3f} (Krippendorff's)"
+        printing.outline(vars(result) | {"alpha": alpha})
 
 
 @click.command()
-@dataset
+@dataset_argument
 @click.option("-o", "--output", type=options.PATH, required=True, help="The file to write.")
 @click.option("--format", type=click.Choice(["mmsa"]), default="mmsa", expose_value=False, show_default=True)
 @click.option("--text-model", help="Encoder of `text` and `text_bert`.  [default: google-bert/bert-base-uncased]")

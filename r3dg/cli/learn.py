@@ -1,8 +1,8 @@
-"""`train`, `evaluate`, `compare`, `ablate` and `info`."""
+"""The commands that make and measure models: `train`, `evaluate`, `compare`, `ablate` and `info`."""
 
 import textwrap
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -10,7 +10,12 @@ from r3dg.cli import options, printing
 from r3dg.models.config import PRESETS, ModelConfig, TrainConfig
 from r3dg.runtime.progress import printable
 
-training = options.together(
+if TYPE_CHECKING:
+    from r3dg.models.metrics import Estimate
+    from r3dg.training.ablation import Ablation
+    from r3dg.training.comparison import Comparison
+
+training_options = options.together(
     click.argument("datasets", nargs=-1, type=options.PATH),
     *(
         click.option(f"--{name}", multiple=True, type=options.PATH, help=f"Composed utterances take {name} from it.")
@@ -33,14 +38,17 @@ training = options.together(
     options.settings_options(TrainConfig),
     options.settings_options(ModelConfig),
 )
-scale = click.option("--scale", type=click.Choice(["mosi", "sims"]), help="Labels in -3..3 or -1..1.  [default: mosi]")
-MAIN_METRICS = ("mae", "corr", "non0_acc2", "acc2", "accuracy", "weighted_f1")
+scale_option = click.option(
+    "--scale", type=click.Choice(["mosi", "sims"]), help="Labels in -3..3 or -1..1.  [default: mosi]"
+)
+MAIN_METRICS = ("mae", "corr", "non0_acc2", "acc2", "accuracy", "weighted_f1")  # those that tables show
+PARAGRAPH_WIDTH = 110
 
 
 @click.command()
 @click.option("-o", "--output", type=options.PATH, required=True, help="The checkpoint to write.")
 @click.option("--folds", type=int, help="Train one model for each of this many folds of speakers.")
-@training
+@training_options
 def train(datasets: tuple[Path, ...], output: Path, **settings: Any) -> None:
     """Train R3DG on datasets, MMSA pickles or tables of text.
 
@@ -67,7 +75,7 @@ def train(datasets: tuple[Path, ...], output: Path, **settings: Any) -> None:
 )
 @click.option("--split", type=click.Choice(["train", "valid", "test", "all"]), help="[default: test]")
 @click.option("--control", type=click.Choice(["text-only", "shuffled"]), help="Remove or shuffle audio and face.")
-@scale
+@scale_option
 @click.option("-o", "--output", type=options.PATH, help="Write each utterance's prediction to this CSV file.")
 @click.option("--plot", type=options.PATH, help="Draw a confusion matrix or a scatter plot to this file.")
 @options.labels
@@ -99,17 +107,17 @@ def evaluate(
     if output:
         result.save(output)
     if as_json:
-        printing.as_json({"utterances": len(result.true), "metrics": _plain(result.metrics)})
+        printing.as_json({"utterances": len(result.true), "metrics": _as_dicts(result.metrics)})
     else:
-        rows = [
-            (name, f"{value:.4f}", f"{low:.4f} to {high:.4f}") for name, (value, low, high) in result.metrics.items()
-        ]
-        printing.columns([(f"{len(result.true)} utterances", "value", "95% interval"), *rows])
+        rows = [(f"{len(result.true)} utterances", "value", "95% interval")]
+        for metric, estimate in result.metrics.items():
+            rows.append((metric, f"{estimate.value:.4f}", f"{estimate.low:.4f} to {estimate.high:.4f}"))
+        printing.columns(rows)
     if plot:
         plots.save(result.plot(), plot)
 
 
-def _plain(estimates: dict[str, Any]) -> dict[str, dict[str, float]]:
+def _as_dicts(estimates: dict[str, "Estimate"]) -> dict[str, dict[str, float]]:
     return {name: estimate._asdict() for name, estimate in estimates.items()}
 
 
@@ -118,7 +126,7 @@ def _plain(estimates: dict[str, Any]) -> dict[str, dict[str, float]]:
 @click.option("--model", "models", multiple=True, required=True, help="Repeat it. Differences are from the first.")
 @click.option("--baselines", is_flag=True, help="Add the mean or majority, each modality alone and late fusion.")
 @click.option("--split", type=click.Choice(["valid", "test"]), help="[default: test]")
-@scale
+@scale_option
 @options.labels
 @options.compute
 @options.as_json
@@ -132,25 +140,39 @@ def compare(datasets: tuple[Path, ...], models: tuple[str, ...], as_json: bool, 
     from r3dg.training import comparison
 
     result = comparison.compare(datasets, models, **options.given(settings))
-    first = next(iter(result.evaluations.values()))
     if as_json:
-        by_model = {
-            name: {"metrics": _plain(one.metrics), "difference": _plain(result.differences.get(name, {}))}
-            for name, one in result.evaluations.items()
-        }
-        printing.as_json({"utterances": len(first.true), "models": by_model})
-        return
-    rows = [(f"{len(first.true)} utterances", "metric", "value (95% interval)", "less the first (paired)")]
-    for metric in (name for name in MAIN_METRICS if name in first.metrics):
-        for name, one in result.evaluations.items():
-            value, difference = one.metrics.get(metric), result.differences.get(name, {}).get(metric)
-            rows.append(
-                (
-                    *(name, metric, "{:.3f} ({:.3f} to {:.3f})".format(*value) if value else "-"),
-                    "{:+.3f} ({:+.3f} to {:+.3f})".format(*difference) if difference else "",
-                )
-            )
-    printing.columns(rows)
+        printing.as_json(_comparison_as_dict(result))
+    else:
+        printing.columns(_comparison_table(result))
+
+
+def _comparison_as_dict(result: "Comparison") -> dict[str, Any]:
+    first = next(iter(result.evaluations.values()))
+    models = {
+        name: {"metrics": _as_dicts(evaluation.metrics), "difference": _as_dicts(result.differences.get(name, {}))}
+        for name, evaluation in result.evaluations.items()
+    }
+    return {"utterances": len(first.true), "models": models}
+
+
+def _comparison_table(result: "Comparison") -> list[tuple[str, ...]]:
+    first = next(iter(result.evaluations.values()))
+    metrics = [metric for metric in MAIN_METRICS if metric in first.metrics]
+    rows: list[tuple[str, ...]] = [
+        (f"{len(first.true)} utterances", "metric", "value (95% interval)", "less the first (paired)")
+    ]
+    for metric in metrics:
+        for name, evaluation in result.evaluations.items():
+            value = evaluation.metrics.get(metric)
+            difference = result.differences.get(name, {}).get(metric)
+            value_cell = _with_interval(value, ".3f") if value else "-"
+            difference_cell = _with_interval(difference, "+.3f") if difference else ""
+            rows.append((name, metric, value_cell, difference_cell))
+    return rows
+
+
+def _with_interval(estimate: "Estimate", number_format: str) -> str:
+    return f"{estimate.value:{number_format}} ({estimate.low:{number_format}} to {estimate.high:{number_format}})"
 
 
 @click.command()
@@ -171,7 +193,8 @@ def info(source: str, as_json: bool) -> None:
         return
     paragraphs = [facts.pop("methods"), *facts.pop("references")]
     printing.outline(facts, most_items=None)
-    click.echo("\n" + "\n\n".join(textwrap.fill(printable(paragraph), 110) for paragraph in paragraphs))
+    for paragraph in paragraphs:
+        click.echo("\n" + textwrap.fill(printable(paragraph), PARAGRAPH_WIDTH))
 
 
 @click.command()
@@ -179,7 +202,7 @@ def info(source: str, as_json: bool) -> None:
 @click.option("--only", type=options.Several(click.STRING), help="These variants, such as full,random.")
 @click.option("--plot", type=options.PATH, help="Draw how often the first variant selects each window.")
 @options.as_json
-@training
+@training_options
 def ablate(datasets: tuple[Path, ...], plot: Path | None, as_json: bool, **settings: Any) -> None:
     """Train and test the paper's ablations. Other options describe the full model, as for `train`.
 
@@ -195,14 +218,21 @@ def ablate(datasets: tuple[Path, ...], plot: Path | None, as_json: bool, **setti
     if as_json:
         printing.as_json([vars(row) for row in table])
     else:
-        names = [name for name in MAIN_METRICS if name in table[0].metrics]
-        rows = [
-            (
-                *(row.name, f"{row.parameters:,}", f"{row.seconds:.1f}", f"{row.validation_loss:.3f}"),
-                *("{:.3f} ± {:.3f}".format(*row.metrics[name]) if name in row.metrics else "-" for name in names),
-            )
-            for row in table
-        ]
-        printing.columns([("variant", "parameters", "seconds", "validation loss", *names), *rows])
+        printing.columns(_ablation_table(table))
     if plot and table[0].selections:
         save(plots.selections(table[0].selections, table[0].granularities), plot)
+
+
+def _ablation_table(variants: list["Ablation"]) -> list[list[str]]:
+    metrics = [metric for metric in MAIN_METRICS if metric in variants[0].metrics]
+    rows = [["variant", "parameters", "seconds", "validation loss", *metrics]]
+    for variant in variants:
+        row = [variant.name, f"{variant.parameters:,}", f"{variant.seconds:.1f}", f"{variant.validation_loss:.3f}"]
+        for metric in metrics:
+            if metric in variant.metrics:
+                mean, deviation = variant.metrics[metric]
+                row.append(f"{mean:.3f} ± {deviation:.3f}")
+            else:
+                row.append("-")
+        rows.append(row)
+    return rows

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from r3dg.datasets.labels import REJECTED, Label, annotations, label_key, read_added
+from r3dg.datasets.labels import REJECTED, annotations, label_key, read_added
+from r3dg.datasets.rows import Label
 from r3dg.datasets.store import Dataset
 
 CONFLICT_SHARE = 0.25  # numbers conflict if they lie further apart than this share of all the labels' range
@@ -16,49 +17,66 @@ CONFLICT_SHARE = 0.25  # numbers conflict if they lie further apart than this sh
 
 @dataclass(frozen=True)
 class Agreement:
-    annotators: dict[str, int]  # with their numbers of labels
-    shared: int  # utterances that several of them labelled
+    annotators: dict[str, int]  # the number of labels that each one gave
+    shared: int  # the number of utterances that several of them labelled
     alpha: float | None  # Krippendorff's: interval for numbers, nominal for classes
-    rejected: int
+    rejected: int  # the number of rejected utterances
     conflicts: list[dict[str, Any]]  # each with its id, text and labels
 
 
 def agreement(folder: str | Path) -> Agreement:
+    """Measures the agreement between the annotators whose sheets were read into a dataset."""
     dataset = Dataset(folder)
     added = read_added(dataset.folder)
-    by_row = [annotations(added.get(label_key(row), {})) for row in dataset.rows]
-    units = [[label for label in labels.values() if label != REJECTED] for labels in by_row]
-    numbers = [label for unit in units for label in unit if isinstance(label, float)] or [0.0]
-    tolerance = CONFLICT_SHARE * (max(numbers) - min(numbers))
-
-    def conflict(labels: list[Any]) -> bool:
-        is_numeric = all(isinstance(label, float) for label in labels)
-        return len(set(labels)) > 1 and not (is_numeric and max(labels) - min(labels) <= tolerance)
-
+    rows = dataset.records_without_words
+    annotations_by_row = [annotations(added.get(label_key(row), {})) for row in rows]
+    # Krippendorff calls the labels of one item a unit.
+    units = [[label for label in labels.values() if label != REJECTED] for labels in annotations_by_row]
+    numbers = [label for unit in units for label in unit if isinstance(label, float)]
+    tolerance = CONFLICT_SHARE * (max(numbers) - min(numbers)) if numbers else 0.0
     return Agreement(
-        dict(Counter(name for labels in by_row for name in labels)),
-        sum(len(unit) > 1 for unit in units),
-        alpha(units),
-        sum(row["rejected"] for row in dataset.rows),
-        [
-            {"id": row["id"], "text": row["text"], "labels": labels}
-            for row, labels in zip(dataset.rows, by_row, strict=True)
-            if conflict(list(labels.values()))
+        annotators=dict(Counter(name for labels in annotations_by_row for name in labels)),
+        shared=sum(len(unit) > 1 for unit in units),
+        alpha=alpha(units),
+        rejected=sum(row.rejected for row in rows),
+        conflicts=[
+            {"id": row.id, "text": row.text, "labels": labels}
+            for row, labels in zip(rows, annotations_by_row, strict=True)
+            if _conflict(list(labels.values()), tolerance)
         ],
     )
 
 
+def _conflict(labels: Sequence[Label], tolerance: float) -> bool:
+    """Whether one utterance's labels differ, and by more than `tolerance` if they are all numbers."""
+    if len(set(labels)) < 2:
+        return False
+    numbers = [label for label in labels if isinstance(label, float)]
+    if len(numbers) < len(labels):
+        return True
+    return max(numbers) - min(numbers) > tolerance
+
+
 def alpha(units: Sequence[Sequence[Label]]) -> float | None:
-    """1 less the disagreement within utterances over that between any two labels. None if nothing can be compared."""
+    """Returns Krippendorff's alpha for each utterance's labels, or None if nothing can be compared.
+
+    It is 1 minus the ratio of the disagreement within utterances to that between any two labels.
+    """
     units = [unit for unit in units if len(unit) > 1]
     pooled = [label for unit in units for label in unit]
     if len(set(pooled)) < 2:
         return None
-    return float(1 - sum(map(_disagreement, units)) / _disagreement(pooled))
+    observed = sum(_disagreement(unit) for unit in units)
+    expected = _disagreement(pooled)
+    return float(1 - observed / expected)
 
 
 def _disagreement(labels: Sequence[Label]) -> float:
-    """The sum over the labels of each one's mean distance to the others."""
+    """Returns the sum, over the labels, of each one's mean distance to the others.
+
+    The distance between numbers is their squared difference. That between classes is 1 if they differ.
+    """
     if isinstance(labels[0], float):
         return 2 * len(labels) * float(np.var(np.array(labels), ddof=1))
-    return (len(labels) ** 2 - sum(count**2 for count in Counter(labels).values())) / (len(labels) - 1)
+    equal_pairs = sum(count**2 for count in Counter(labels).values())
+    return (len(labels) ** 2 - equal_pairs) / (len(labels) - 1)

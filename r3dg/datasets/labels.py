@@ -1,88 +1,147 @@
-"""Labels added after extraction. They are kept apart from the manifest, so extracting again cannot lose them."""
+"""`labels.json`: the labels, speakers and splits that sheets added after extraction.
+
+They are kept apart from the manifest, so that extracting again cannot lose them.
+"""
 
 import json
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
+from r3dg.datasets.migration import migrate_added_entry
+from r3dg.datasets.rows import DatasetRow, Label
 from r3dg.errors import DataError
 from r3dg.runtime.files import replacing
 
-ADDED, LOCK = "labels.json", ".lock"
-REJECTED = "reject"
-UNNAMED, TABLE = "earlier sheet", "table"  # annotators who have no name
-DRIFT_SECONDS = 0.5  # how far another version or recipe may move an utterance's edges
-Label = float | str
-Added = dict[str, dict[str, Any]]  # by `label_key`: the cells that sheets have set
+ADDED_LABELS = "labels.json"
+LOCK = ".lock"
+REJECTED = "reject"  # the label with which an annotator rejects an utterance
+REJECTED_SPELLINGS = (REJECTED, "rejected")
+DRIFT_SECONDS = 0.5  # how far another version or recipe may move an utterance's start and end
+
+# What sheets have set for one utterance. An entry has only the keys that were set:
+#   label, votes, rejected, speaker, speaker_given, mode   override the manifest's columns of those names
+#   annotations                                            each annotator's label
+#   before_sheets                                          the label, votes and rejected that it had without sheets
+AddedEntry = dict[str, Any]
+Added = dict[str, AddedEntry]  # by `label_key`
 
 
-def label_key(row: dict[str, Any]) -> str:
-    """An utterance is its recording's content and its times. The id only tells copies apart."""
-    return f"{row['source']} {row['start']:.1f} {row['end']:.1f} {row['id']}"
+def label_key(row: DatasetRow) -> str:
+    """Returns the key of an utterance's added labels: its recording's content and its times.
+
+    The id is part of the key only to tell copies of a recording apart.
+    """
+    return f"{row.source} {row.start:.1f} {row.end:.1f} {row.id}"
 
 
-def _place(key: str) -> tuple[str, float, float]:
-    source, start, end, _ = key.split(" ", 3)
-    return source, float(start), float(end)
+class _Span(NamedTuple):
+    """The recording and times in a `label_key`."""
+
+    source: str
+    start: float
+    end: float
+
+    @classmethod
+    def of(cls, key: str) -> "_Span":
+        source, start, end, _ = key.split(" ", 3)
+        return cls(source, float(start), float(end))
 
 
-def followed(added: Added, keys: Sequence[str]) -> Added:
-    """With each entry under the key that its utterance has now. One whose utterance is gone keeps its key."""
-    free: dict[tuple[str, int], list[str]] = defaultdict(list)  # by recording, and the second in which they start
-    for key in keys:
-        if key not in added:
-            source, start, _ = _place(key)
-            free[source, int(start)].append(key)
-    moves, current = [], set(keys)
-    for old in (key for key in added if key not in current):
-        source, start, end = _place(old)
-        for new in (key for second in (-1, 0, 1) for key in free.get((source, int(start) + second), [])):
-            _, new_start, new_end = _place(new)
-            drift = max(abs(start - new_start), abs(end - new_end))
-            if drift <= min(DRIFT_SECONDS, (end - start) / 2) + 1e-6:
-                moves.append((drift, old, new))
+class _Match(NamedTuple):
+    """An utterance that an entry with an outdated key may belong to."""
+
+    drift_seconds: float
+    old_key: str
+    new_key: str
+
+
+def with_current_keys(added: Added, keys: Sequence[str]) -> Added:
+    """Returns the entries, each under the key that its utterance has now, which is one of `keys`.
+
+    The closest matches are made first. An entry whose utterance is gone keeps its key.
+    """
     moved = dict(added)
-    for _, old, new in sorted(moves, key=lambda move: move[0]):
-        if old in moved and new not in moved:
-            moved[new] = moved.pop(old)
+    for match in sorted(_matches(added, keys), key=lambda match: match.drift_seconds):
+        if match.old_key in moved and match.new_key not in moved:
+            moved[match.new_key] = moved.pop(match.old_key)
     return moved
 
 
+def _matches(added: Added, keys: Sequence[str]) -> list[_Match]:
+    """Pairs each entry whose key is outdated with the utterances without an entry that have nearly its times."""
+    unclaimed: dict[tuple[str, int], list[str]] = defaultdict(list)  # by recording, and the second in which they start
+    for key in keys:
+        if key not in added:
+            span = _Span.of(key)
+            unclaimed[span.source, int(span.start)].append(key)
+
+    current_keys = set(keys)
+    outdated_keys = [key for key in added if key not in current_keys]
+    matches = []
+    for old_key in outdated_keys:
+        old = _Span.of(old_key)
+        allowed_drift = min(DRIFT_SECONDS, (old.end - old.start) / 2) + 1e-6
+        for second in range(int(old.start) - 1, int(old.start) + 2):
+            for new_key in unclaimed.get((old.source, second), []):
+                new = _Span.of(new_key)
+                drift = max(abs(old.start - new.start), abs(old.end - new.end))
+                if drift <= allowed_drift:
+                    matches.append(_Match(drift, old_key, new_key))
+    return matches
+
+
 def write_added(folder: Path, added: Added) -> None:
-    with replacing(folder / ADDED) as scratch:
+    with replacing(folder / ADDED_LABELS) as scratch:
         scratch.write_text(json.dumps(added, indent=1))
 
 
 def read_added(folder: Path) -> Added:
+    path = folder / ADDED_LABELS
+    if not path.exists():
+        return {}
     try:
-        added = json.loads((folder / ADDED).read_bytes()) if (folder / ADDED).exists() else {}
+        added = json.loads(path.read_bytes())
     except ValueError as error:
-        raise DataError(f"{folder / ADDED} is damaged. Delete it, and read the label sheet in again.") from error
-    # Format 1 knew only given speakers.
-    return {key: entry | ({"speaker_given": True} if "speaker" in entry else {}) for key, entry in added.items()}
+        raise DataError(f"{path} is damaged. Delete it, and read the label sheet in again.") from error
+    return {key: migrate_added_entry(entry) for key, entry in added.items()}
 
 
-def numeric_labels(labels: list[Any]) -> bool:
+def check_label_kinds(labels: Sequence[Label | None]) -> None:
+    """Refuses a mix of numbers and class names."""
     names = [label for label in labels if isinstance(label, str)]
     if names and any(isinstance(label, float) for label in labels):
         raise DataError(f"Some labels are numbers and some are names, such as {names[0]!r}. Use one kind.")
-    return not names
 
 
-def annotations(entry: dict[str, Any]) -> dict[str, Label]:
-    """Each annotator's label for an utterance. Format 1 kept one label, without a name."""
-    return dict(entry.get("annotations", {UNNAMED: entry["label"]} if "label" in entry else {}))
+def are_numeric(labels: Sequence[Label | None]) -> bool:
+    """Whether the labels are numbers, as opposed to class names. A mix of both is refused."""
+    check_label_kinds(labels)
+    return not any(isinstance(label, str) for label in labels)
 
 
-def combined(labels: dict[str, Label]) -> dict[str, Any]:
-    """An utterance's cells: the mean of numbers, or the commonest class with the votes. Half may reject it."""
+def annotations(entry: AddedEntry) -> dict[str, Label]:
+    """Returns each annotator's label for an utterance."""
+    return dict(entry.get("annotations", {}))
+
+
+def combine_annotations(labels: dict[str, Label]) -> AddedEntry:
+    """Returns the entry for an utterance with these labels, by annotator.
+
+    Its label is the mean of numbers, or the commonest class. It is rejected if at least half of them rejected it.
+    """
     given = [label for label in labels.values() if label != REJECTED]
-    cells: dict[str, Any] = {"annotations": labels, "rejected": 2 * len(given) <= len(labels), "votes": None}
-    if cells["rejected"]:
-        return cells | {"label": None}
-    if numeric_labels(given):
-        return cells | {"label": fmean(map(float, given))}
+    rejected = len(given) <= len(labels) / 2
+    entry: AddedEntry = {"annotations": labels, "rejected": rejected, "votes": None, "label": None}
+    if rejected:
+        return entry
+    if are_numeric(given):
+        entry["label"] = fmean(map(float, given))
+        return entry
     votes = Counter(given)
-    return cells | {"label": votes.most_common(1)[0][0], "votes": dict(votes) if len(given) > 1 else None}
+    entry["label"], _ = votes.most_common(1)[0]
+    if len(given) > 1:
+        entry["votes"] = dict(votes)
+    return entry

@@ -11,7 +11,6 @@ from r3dg.datasets.splits import SPLITS
 from r3dg.datasets.store import Dataset
 from r3dg.models.config import ModelConfig
 from r3dg.models.tokens import Tokens
-from r3dg.pipeline.features import TENSORS
 from r3dg.runtime import hub
 from r3dg.runtime.batching import pad
 from r3dg.runtime.compute import Compute
@@ -30,8 +29,11 @@ class UtteranceDataset(torch.utils.data.Dataset):
     ) -> None:
         if split is not None:
             check_choice("split", split, SPLITS)
-        self.dataset, self.context = Dataset(folder), context
-        self.rows = [row for row in self.dataset.kept_rows if split in (None, row["mode"])]
+        self.dataset = Dataset(folder)
+        self.context = context
+        self.rows = [row for row in self.dataset.rows if not row["rejected"]]
+        if split is not None:
+            self.rows = [row for row in self.rows if row["mode"] == split]
         self.text_features = _text_features([row["text"] for row in self.rows], text_model) if text_model else None
 
     def __len__(self) -> int:
@@ -41,28 +43,38 @@ class UtteranceDataset(torch.utils.data.Dataset):
         row = self.rows[index]
         arrays = self.dataset.tensors(row)
         if self.context:
-            before = self.dataset.tensors(row, "context_") if row["context_shard"] else None
-            arrays |= {f"context_{name}": before[name] if before else arrays[name][:0] for name in TENSORS}
+            if row["context_shard"]:
+                context = self.dataset.read_slot(row["context_shard"], row["context_slot"])
+            else:
+                context = {name: array[:0] for name, array in arrays.items()}  # no steps, but the same width
+            arrays |= {f"context_{name}": array for name, array in context.items()}
         if self.text_features:
             states = self.text_features[index]
             arrays |= {"text_features": states, "text_mask": np.ones(len(states), bool)}
-        return row | {
-            name: torch.from_numpy(array.astype(np.float32) if array.dtype == np.float16 else array)
-            for name, array in arrays.items()
-        }
+        return row | {name: _to_tensor(array) for name, array in arrays.items()}
+
+
+def _to_tensor(array: np.ndarray) -> torch.Tensor:
+    """Returns the array as a tensor, with float16 widened to float32."""
+    return torch.from_numpy(array.astype(np.float32) if array.dtype == np.float16 else array)
 
 
 def _text_features(texts: Sequence[str], text_model: str) -> list[np.ndarray]:
-    """Made once and held as float16, so that a DataLoader's workers need no encoder."""
+    """Returns each text's token states, as float16. They are made once, so a DataLoader's workers need no encoder."""
     from r3dg.models.text import TextEncoder, token_states
 
     config = ModelConfig(text_model=hub.pin(text_model), tuning="frozen")
-    states = token_states(TextEncoder(config), Tokens(config.text_model, config.text_length), texts, Compute.choose())
-    return [rows.astype(np.float16) for _, rows in sorted(states, key=lambda pair: pair[0])]
+    encoder = TextEncoder(config)
+    tokens = Tokens(config.text_model, config.text_length)
+    states_by_index = dict(token_states(encoder, tokens, texts, Compute.choose()))
+    return [states_by_index[index].astype(np.float16) for index in range(len(texts))]
 
 
 def collate(items: Sequence[dict[str, Any]]) -> dict[str, Any]:
-    """Pads tensors with zeros, and so masks with False. Numeric labels become a tensor, and the rest lists."""
+    """Joins items of an `UtteranceDataset` into a batch.
+
+    Tensors are padded with zeros, and so masks with False. Numeric labels become a tensor, and all else a list.
+    """
     batch: dict[str, Any] = {name: [item[name] for item in items] for name in items[0]}
     for name, values in batch.items():
         if isinstance(values[0], torch.Tensor):

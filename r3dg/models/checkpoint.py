@@ -1,4 +1,4 @@
-"""A trained model in one safetensors file, with its configuration and recipe in the header."""
+"""A trained model in one safetensors file, with its configuration, recipe and training history in the header."""
 
 import json
 from collections.abc import Callable
@@ -12,6 +12,7 @@ from safetensors import SafetensorError, safe_open
 
 from r3dg.errors import ModelError, first_line
 from r3dg.models.config import ModelConfig
+from r3dg.models.history import TrainingHistory
 from r3dg.records import BUNDLED_MODELS
 from r3dg.runtime import hub
 from r3dg.runtime.files import file_digest
@@ -31,12 +32,14 @@ CHECKED_LANGUAGES = ("ar", "de", "en", "es", "fr", "hi", "it", "pt", "ro", "ru",
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """A model file's header. The weights are read only when they are asked for."""
+
     path: Path
     config: ModelConfig
-    recipe: dict[str, Any] | None  # None if no recording of ours gave its features
-    training: dict[str, Any]  # the settings, and the chosen epoch with its validation loss
+    recipe: dict[str, Any] | None  # None if it was trained on another tool's features
+    history: TrainingHistory
     digest: str = ""  # of the file, when it was opened
-    format_version: int = FORMAT_VERSION
+    format_version: int = FORMAT_VERSION  # of the file; the fields above are always in the current format
 
     @classmethod
     def open(cls, model: str | Path) -> "Checkpoint":
@@ -45,41 +48,52 @@ class Checkpoint:
         if not path.is_file():
             raise ModelError(f"No model {str(model)!r}: use {', '.join(BUNDLED_MODELS)} or a file that `train` wrote.")
         digest = file_digest(path)
-        try:
-            with safe_open(path, "numpy") as file:
-                header = json.loads((file.metadata() or {})["r3dg"])
-        except (SafetensorError, KeyError, ValueError) as error:
-            raise ModelError(f"{path} is damaged or not an R3DG checkpoint. Use a file that `train` wrote.") from error
-        if header["format_version"] > FORMAT_VERSION:
-            raise ModelError(f"{path} has format {header['format_version']}, from a newer r3dg-pipeline. Upgrade.")
-        place = partial(hub.placed, folder=path.resolve().parent)
-        config, recipe = _with_models(header["config"], place), _with_models(header["recipe"] or {}, place)
-        if header["format_version"] < 3:
-            config["readings"] = False
+        header = _read_header(path)
+        version = header["format_version"]
+        if version > FORMAT_VERSION:
+            raise ModelError(f"{path} has format {version}, from a newer r3dg-pipeline. Upgrade.")
+        for old_version, migrate in MIGRATIONS.items():
+            if version <= old_version:
+                header = migrate(header)
+
+        find_local_model = partial(hub.placed, folder=path.resolve().parent)
         return cls(
-            path.absolute(), ModelConfig(**config), recipe or None, header["training"], digest, header["format_version"]
+            path=path.absolute(),
+            config=ModelConfig(**_map_model_names(header["config"], find_local_model)),
+            recipe=_map_model_names(header["recipe"], find_local_model) if header["recipe"] else None,
+            history=TrainingHistory.from_dict(header["training"]),
+            digest=digest,
+            format_version=version,
         )
+
+    @cached_property
+    def training(self) -> dict[str, Any]:
+        """The history as the header stores it."""
+        return self.history.to_dict()
 
     @property
     def bundled(self) -> bool:
+        """Whether it is one of the models that come with the package."""
         return self.path.parent == WEIGHTS_DIR
 
     def knows(self, language: str) -> bool:
-        """A model that reads no text knows every language."""
+        """Whether it can score a text in this language. A model that reads no text knows every language."""
         return "text" not in self.config.modalities or self.config.text_language in ("any", language)
 
     @cached_property
     def multilingual(self) -> "Checkpoint | None":
-        """The same bundled model with a multilingual text encoder."""
+        """The same bundled model with a multilingual text encoder, if there is one."""
         path = self.path.with_stem(f"{self.path.stem}-multilingual")
         return Checkpoint.open(path) if self.bundled and path.exists() else None
 
     def for_language(self, language: str) -> "Checkpoint":
-        """The checkpoint that stands for this one in a language. It may still not know that language."""
-        return self if self.knows(language) else self.multilingual or self
+        """Returns this checkpoint or, if it does not know the language, its multilingual version if it has one."""
+        if self.knows(language) or self.multilingual is None:
+            return self
+        return self.multilingual
 
     def arrays(self, part: str) -> dict[str, np.ndarray]:
-        """The weights of "text" or "r3dg"."""
+        """Reads the weights of one part, "text" or "r3dg", as they are stored."""
         with safe_open(self.path, "numpy") as file:
             names = sorted(name for name in file.keys() if name.startswith(f"{part}."))  # noqa: SIM118
             arrays = {name.removeprefix(f"{part}."): file.get_tensor(name) for name in names}
@@ -88,6 +102,7 @@ class Checkpoint:
         return arrays
 
     def weights(self, part: str) -> dict[str, "Tensor"]:
+        """Reads the weights of one part, "text" or "r3dg", as float32 tensors."""
         import torch
 
         return {name: torch.from_numpy(array).float() for name, array in self.arrays(part).items()}
@@ -110,14 +125,14 @@ class Checkpoint:
         return encoder.eval()
 
     def write(self, weights: dict[str, "Tensor"]) -> None:
-        """Stores matrices as float16, which halves the file and is finer than the training arithmetic."""
+        """Writes the file. Matrices are stored as float16, which halves it and is finer than training's arithmetic."""
         from safetensors.torch import save
 
         header = {
             "format_version": FORMAT_VERSION,
-            "config": _with_models(self.config.to_dict(), hub.unplaced),
-            "recipe": self.recipe and _with_models(self.recipe, hub.unplaced),
-            "training": self.training,
+            "config": _map_model_names(self.config.to_dict(), hub.unplaced),
+            "recipe": _map_model_names(self.recipe, hub.unplaced) if self.recipe else None,
+            "training": self.history.to_dict(),
         }
         tensors = {name: (value.half() if value.ndim > 1 else value).contiguous() for name, value in weights.items()}
         with writing(self.path) as scratch:
@@ -132,12 +147,42 @@ class Start(NamedTuple):
 
     @property
     def text(self) -> Checkpoint | None:
+        """The checkpoint that gives the text encoder."""
         return self.text_from or self.init
 
 
 FROM_SCRATCH = Start()
 
 
-def _with_models(settings: dict[str, Any], change: Callable[[str], str]) -> dict[str, Any]:
-    """Checkpoints get shared, so they name local models by their content and never by the user's paths."""
-    return {name: change(value) if isinstance(value, str) else value for name, value in settings.items()}
+def _read_header(path: Path) -> dict[str, Any]:
+    try:
+        with safe_open(path, "numpy") as file:
+            metadata = file.metadata() or {}
+        return json.loads(metadata["r3dg"])
+    except (SafetensorError, KeyError, ValueError) as error:
+        raise ModelError(f"{path} is damaged or not an R3DG checkpoint. Use a file that `train` wrote.") from error
+
+
+def _map_model_names(settings: dict[str, Any], convert: Callable[[str], str]) -> dict[str, Any]:
+    """Applies `convert` to each setting that could name a model.
+
+    Checkpoints get shared, so their files name local models by content and never by the user's paths.
+    """
+    return {name: convert(value) if isinstance(value, str) else value for name, value in settings.items()}
+
+
+def _from_format_1(header: dict[str, Any]) -> dict[str, Any]:
+    """Returns the header in format 2. Only version 0.1.0 wrote format 1, and it recorded nothing of its data."""
+    missing: dict[str, Any] = {"version": "0.1.0", "seen": {}, "data": None, "init": None, "constant_loss": None}
+    return header | {"training": missing | header["training"]}
+
+
+def _from_format_2(header: dict[str, Any]) -> dict[str, Any]:
+    """Returns the header in format 3, which added the readings and `--text-from`."""
+    config = header["config"] | {"readings": False}
+    training = {"text_from": None} | header["training"]
+    return header | {"config": config, "training": training}
+
+
+# By old format, oldest first. Each takes a header to the next format.
+MIGRATIONS = {1: _from_format_1, 2: _from_format_2}

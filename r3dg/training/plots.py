@@ -9,13 +9,15 @@ from r3dg.formats.plots import BLUE, PLAIN, Plot
 
 
 def confusion(counts: np.ndarray, classes: Sequence[str]) -> Figure:
-    figure = Plot((2.5 + 0.55 * len(classes),) * 2, layout="constrained")
-    axes, shares = figure.subplots(), counts / counts.sum(axis=1, keepdims=True).clip(1)
+    """Draws a confusion matrix (labels, predictions), with each cell shaded by its share of its row."""
+    side_inches = 2.5 + 0.55 * len(classes)
+    figure = Plot((side_inches, side_inches), layout="constrained")
+    axes = figure.subplots()
+    shares = counts / counts.sum(axis=1, keepdims=True).clip(1)
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
     for (row, column), count in np.ndenumerate(counts):
-        axes.text(
-            column, row, str(count), ha="center", va="center", color="white" if shares[row, column] > 0.5 else "black"
-        )
+        colour = "white" if shares[row, column] > 0.5 else "black"
+        axes.text(column, row, str(count), ha="center", va="center", color=colour)
     axes.set_xticks(range(len(classes)), classes, rotation=45, ha="right", **PLAIN)
     axes.set_yticks(range(len(classes)), classes, **PLAIN)
     axes.set(xlabel="predicted", ylabel="label")
@@ -23,6 +25,7 @@ def confusion(counts: np.ndarray, classes: Sequence[str]) -> Figure:
 
 
 def scatter(predicted: np.ndarray, true: np.ndarray) -> Figure:
+    """Draws predicted scores against their labels."""
     figure = Plot((5, 5), layout="constrained")
     axes = figure.subplots()
     axes.scatter(true, predicted, s=12, alpha=0.4, color=BLUE, linewidths=0)
@@ -32,13 +35,15 @@ def scatter(predicted: np.ndarray, true: np.ndarray) -> Figure:
 
 
 def selections(shares: Mapping[str, Sequence[float]], granularities: Sequence[int]) -> Figure:
-    """For each stream, a strip for each granularity, shaded by how often each window was selected."""
+    """Draws, for each stream and granularity, a strip of the candidates, shaded by how often each was selected."""
     figure = Plot((8, 0.6 + 2 * len(shares)), layout="constrained")
-    for (name, values), (axes,) in zip(shares.items(), figure.subplots(len(shares), squeeze=False), strict=True):
-        for row, strip in enumerate(np.split(np.array(values), np.cumsum(granularities)[:-1])):
+    panels = figure.subplots(len(shares), squeeze=False)[:, 0]
+    for axes, (stream, values) in zip(panels, shares.items(), strict=True):
+        strips = np.split(np.array(values), np.cumsum(granularities)[:-1])
+        for row, strip in enumerate(strips):
             edges = np.linspace(0, 1, len(strip) + 1)
             mesh = axes.pcolormesh(edges, [row - 0.5, row + 0.5], strip[None], vmin=0, vmax=max(values), cmap="Blues")
         axes.set_yticks(range(len(granularities)), [f"{count} windows" for count in granularities])
-        axes.set(title=name, xlabel="place in the utterance")
+        axes.set(title=stream, xlabel="place in the utterance")
         figure.colorbar(mesh, ax=axes, label="share selected")
     return figure

@@ -1,6 +1,6 @@
-"""From the labels that a source has to the targets that a model learns, and labels that cannot be meant."""
+"""Turns a source's labels into the targets that a model learns, and refuses labels that must be mistakes."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -10,13 +10,15 @@ from r3dg.errors import DataError, UsageError
 from r3dg.models.samples import Sample
 
 Label = float | str | None
-SMALL_SCALE = 8  # no label within this of 0 is taken for a slip
-STRAY_GAP = 2.5  # of the other labels' whole range
+SMALL_SCALE = 8  # a label within this distance of 0 is never an outlier
+OUTLIER_GAP = 2.5  # an outlier lies further from the other labels than this many times their range
 
 
 @dataclass(frozen=True)
 class Labels:
-    relabel: Mapping[str, str] = field(default_factory=dict)
+    """The options that say how labels are read: `--relabel`, `--label-range` and `--votes`."""
+
+    relabel: Mapping[str, str] = field(default_factory=dict)  # old name to new name or number; empty drops the row
     scale: Sequence[float] | None = None  # the lowest and highest that a number may be
     votes: float = 0.0  # the share of a target that comes from the raters' votes
 
@@ -25,18 +27,24 @@ class Labels:
             raise UsageError("--label-range takes the lowest and the highest label, such as 1,5.")
 
     def applied(self, sample: Sample) -> Sample:
-        """Renamed, and mixed with its votes: as shares of classes, or as the mean of the scores that they name."""
-        label, votes = self._renamed(sample.label), Counter[Label]()
-        for name, count in (sample.shares or {}).items():
-            if self._renamed(name) is not None and isinstance(self._renamed(name), float) == isinstance(label, float):
-                votes[self._renamed(name)] += count  # type: ignore[assignment]
-        if label is None or not (self.votes and votes.total()):
+        """Returns the sample with its label renamed, and mixed with the raters' votes that are in its `shares`.
+
+        For classes, the mix is each class's share. For scores, it is the weighted mean of the scores voted for.
+        """
+        label = self._renamed(sample.label)
+        votes = self._renamed_votes(sample.shares or {}, numeric=isinstance(label, float))
+        total_votes = sum(votes.values())
+        if label is None or not self.votes or not total_votes:
             return replace(sample, label=label, shares=None)
-        spelling = {str(label).lower(): label}  # column names are read in lower case
-        shares = Counter({spelling.get(str(name), name): self.votes * n / votes.total() for name, n in votes.items()})
-        shares.update({label: 1 - self.votes})
+
+        shares: dict[float | str, float] = {}
+        for name, count in votes.items():
+            is_label = str(name) == str(label).lower()  # the names of the votes' columns are read in lower case
+            shares[label if is_label else name] = self.votes * count / total_votes
+        shares[label] = shares.get(label, 0) + (1 - self.votes)
         if isinstance(label, float):
-            return replace(sample, label=sum(float(score or 0) * share for score, share in shares.items()), shares=None)
+            mean = sum(float(score) * share for score, share in shares.items())
+            return replace(sample, label=mean, shares=None)
         return replace(sample, label=label, shares={str(name): share for name, share in shares.items() if share})
 
     def _renamed(self, label: Label) -> Label:
@@ -48,34 +56,57 @@ class Labels:
         except ValueError:
             return name or None
 
+    def _renamed_votes(self, votes: Mapping[str, float], *, numeric: bool) -> dict[float | str, float]:
+        """Returns the votes under their new names, keeping only numbers or only classes."""
+        renamed: dict[float | str, float] = defaultdict(float)
+        for old_name, count in votes.items():
+            name = self._renamed(old_name)
+            if name is not None and isinstance(name, float) == numeric:
+                renamed[name] += count
+        return renamed
+
     def check(self, labels: Mapping[str, Label]) -> None:
-        """Refuses a number that is off the scale, such as -999 for "missing" or 22 for 2. Keys say where each is."""
-        numbers = {origin: label for origin, label in labels.items() if isinstance(label, float)}
-        if numbers:
-            low, high = self.scale or _usual_range(np.array(list(numbers.values())))
-            check_range(numbers, low, high, "the other labels'" if self.scale is None else "--label-range")
+        """Refuses a number that is off the scale, such as -999 for "missing" or 22 for 2. Labels are by location."""
+        numbers = {location: label for location, label in labels.items() if isinstance(label, float)}
+        if not numbers:
+            return
+        if self.scale is None:
+            low, high = _range_without_outliers(np.array(list(numbers.values())))
+            check_range(numbers, low, high, "the other labels'")
+        else:
+            low, high = self.scale
+            check_range(numbers, low, high, "--label-range")
 
 
 def check_range(numbers: Mapping[str, float], low: float, high: float, whose: str, margin: float = 0) -> None:
-    for origin, label in numbers.items():
+    """Refuses a number, given by location, that is more than `margin` outside a range. `whose` names the range."""
+    for location, label in numbers.items():
         if not low - margin <= label <= high + margin:
             raise DataError(
-                f"{origin}: the label {label:g} is far outside {whose} {low:g} to {high:g}. Correct it, rename or "
+                f"{location}: the label {label:g} is far outside {whose} {low:g} to {high:g}. Correct it, rename or "
                 f"drop it with --relabel={label:g}=, or state the scale with --label-range."
             )
 
 
-def _usual_range(numbers: np.ndarray) -> tuple[float, float]:
-    """Grows from the values nearest 0 to each next one, until a gap that dwarfs all so far."""
+def _range_without_outliers(numbers: np.ndarray) -> tuple[float, float]:
+    """Returns a range that is grown outwards from the value nearest 0.
+
+    A value is left out if it lies far beyond the range so far, and that range already holds most of the numbers.
+    """
     values = sorted(set(numbers.tolist()), key=abs)
     low = high = values[0]
     for rank, value in enumerate(values):
         gap = max(low - value, value - high)
-        is_far = rank > 1 and abs(value) > SMALL_SCALE and gap > STRAY_GAP * (high - low)
-        if not (is_far and np.mean((low <= numbers) & (numbers <= high)) > 0.5):
-            low, high = min(low, value), max(high, value)
+        has_range = rank >= 2  # a single value has none to compare the gap with
+        if has_range and abs(value) > SMALL_SCALE and gap > OUTLIER_GAP * (high - low):
+            share_within = np.mean((low <= numbers) & (numbers <= high))
+            if share_within > 0.5:
+                continue
+        low = min(low, value)
+        high = max(high, value)
     return low, high
 
 
 def class_name(label: Label) -> str:
+    """Returns a label as the name of a class: 2.0 gives "2"."""
     return f"{label:g}" if isinstance(label, float) else str(label)
