@@ -1,5 +1,7 @@
 """Every row belongs to one person: by voices, by channels and tracks, and by faces."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -11,7 +13,7 @@ from safetensors.numpy import load_file
 
 import r3dg
 from benchmarks.common import sound_of
-from r3dg.datasets.splits import groups_of
+from r3dg.datasets.splits import split_groups
 from r3dg.extractors.speech.sentences import cut_utterances
 from r3dg.extractors.voice import voiceprints
 from r3dg.extractors.voice.clustering import find_voices, unit
@@ -118,7 +120,9 @@ def test_a_dataset_gets_speakers_but_no_voiceprints_and_keeps_a_recording_whole(
 
 def test_recordings_of_a_known_person_stay_together_while_that_leaves_enough():
     def groups(*pairs):
-        return groups_of([{"video_id": video, "speaker": name, "speaker_given": False} for video, name in pairs])
+        return split_groups(
+            [SimpleNamespace(video_id=video, speaker=name, speaker_given=False) for video, name in pairs]
+        )
 
     assert groups(("a", "Guest"), ("b", "Guest"), ("b", "b/S1"), ("c", None), ("d", None)) == ["a", "a", "a", "c", "d"]
     assert groups(("a", "Host"), ("b", "Host"), ("c", "Host")) == ["a", "b", "c"]

@@ -3,8 +3,6 @@
 import random
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from types import SimpleNamespace
-from typing import Any, cast
 
 from r3dg.datasets.rows import DatasetRow
 
@@ -22,11 +20,6 @@ def split_groups(rows: Sequence[DatasetRow]) -> list[str]:
     if len(set(group_of_video.values())) < len(SPLITS):
         group_of_video = {video: video for video in group_of_video}
     return [row.speaker if row.speaker and row.speaker_given else group_of_video[row.video_id] for row in rows]
-
-
-def groups_of(rows: Sequence[Mapping[str, Any]]) -> list[str]:
-    """`split_groups` for rows that are dicts."""
-    return split_groups([cast(DatasetRow, SimpleNamespace(**row)) for row in rows])
 
 
 def _join_videos_with_a_shared_speaker(rows: Sequence[DatasetRow]) -> dict[str, str]:

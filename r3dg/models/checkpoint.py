@@ -66,11 +66,6 @@ class Checkpoint:
             format_version=version,
         )
 
-    @cached_property
-    def training(self) -> dict[str, Any]:
-        """The history as the header stores it."""
-        return self.history.to_dict()
-
     @property
     def bundled(self) -> bool:
         """Whether it is one of the models that come with the package."""

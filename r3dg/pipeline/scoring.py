@@ -92,7 +92,7 @@ def _score(logits: np.ndarray, scorer: Scorer) -> Score:
         likeliest = classes[int(np.argmax(values))]
         return Score(max(values), likeliest, dict(zip(classes, values, strict=True)))
     score = values[0]
-    lowest_label, _ = scorer.checkpoint.training["label_range"]
+    lowest_label, _ = _label_range(scorer.checkpoint)
     if lowest_label >= 0:  # on such a scale, the sign says nothing
         return Score(score)
     names = AROUSAL_LEVELS if scorer.config.score_labels == "arousal" else POLARITIES
@@ -112,8 +112,13 @@ def _output_values(logits: np.ndarray, scorer: Scorer) -> list[float]:
 
 def score_range(checkpoint: Checkpoint) -> tuple[float, float]:
     """Returns the limits to which a model's scores are clipped: -3 and 3, or wider if its labels were."""
-    low, high = checkpoint.training["label_range"]
+    low, high = _label_range(checkpoint)
     return min(low, -SENTIMENT_LIMIT), max(high, SENTIMENT_LIMIT)
+
+
+def _label_range(checkpoint: Checkpoint) -> tuple[float, float]:
+    assert checkpoint.history.label_range, "a classifier gives no score"
+    return checkpoint.history.label_range
 
 
 def _readings(prediction: Prediction, scorer: Scorer) -> dict[str, Reading | None]:
