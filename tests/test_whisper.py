@@ -11,9 +11,9 @@ from conftest import BAD, GOOD, letters
 
 import r3dg
 from r3dg.extractors.mel import log_mel
-from r3dg.extractors.speech.whisper import Whisper, choose_language, without_repeats
-from r3dg.extractors.speech.whisper_backends import Decoded
-from r3dg.extractors.speech.whisper_batches import Call, TorchBackend
+from r3dg.extractors.speech.whisper import Whisper, choose_language
+from r3dg.extractors.speech.whisper_batches import DecodeCall, TorchBackend
+from r3dg.extractors.speech.whisper_decoding import Decoded, decode_greedily, without_repeats
 from r3dg.extractors.speech.whisper_vocabulary import Vocabulary
 from r3dg.extractors.speech.words import Request, Transcript
 from r3dg.runtime import hub
@@ -33,9 +33,11 @@ def test_the_gpus_engine_batches_and_agrees_with_the_cpus():
     whisper = Whisper(TINY, FLOAT)
     engine = TorchBackend(TINY, whisper.vocabulary, FLOAT)
     mels, prompt = [log_mel(speak(text), 80, 3000) for text in (GOOD, BAD)], [50258, 50259, 50359, 50363]
-    encoded = engine._encode(mels)
+    encoded = engine._encode_batch(mels)
     prompts = [prompt, [whisper.vocabulary.earlier_text, 8121, *prompt]]
-    batch = engine._decode([Call(own[0], prompt, 40) for own, prompt in zip(encoded, prompts, strict=True)])
+    batch = engine._decode_batch(
+        [DecodeCall(own.states, prompt, 40) for own, prompt in zip(encoded, prompts, strict=True)]
+    )
     for mel, own, prompt, decoded in zip(mels, encoded, prompts, batch, strict=True):
         reference = whisper.backend.encode(mel)
         expected = whisper.backend.decode(reference, prompt, 40)
@@ -111,6 +113,24 @@ def test_a_distilled_whisper_leaves_other_languages_to_base(speech):
     assert whisper(speech, 1.5, Request()) == german
     with pytest.raises(r3dg.UsageError, match="knows only English"):
         whisper(speech, 1.5, Request("de"))
+
+
+def test_each_window_of_a_batch_stops_at_the_end_token_or_at_its_own_limit():
+    end = 0
+    steps = iter([[5, 6, end], [end, 7, 9], [9, 8, 9]])
+
+    class ScriptedRun:
+        def read_prompts(self):
+            return [0.1, 0.2, 0.3]
+
+        def next_tokens(self):
+            return next(steps), [-1.0, -2.0, -4.0]
+
+    assert decode_greedily(ScriptedRun(), [9, 3, 9], end) == [
+        Decoded([5], -1.0, 0.1),
+        Decoded([6, 7, 8], -1.5, 0.2),
+        Decoded([], -4.0, 0.3),
+    ]
 
 
 def test_only_long_repeats_count_as_loops():

@@ -1,1 +1,1 @@
-"""Media in, arrays out. Nothing here knows of the cache, the models or the command line."""
+"""Extractors turn media into arrays. They know nothing of the cache, the scoring models or the command line."""

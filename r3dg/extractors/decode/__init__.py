@@ -1,1 +1,1 @@
-"""A file to sound and pictures on one clock."""
+"""Decodes a file into sound and pictures, on one clock."""

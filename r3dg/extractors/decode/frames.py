@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from threading import Lock
-from typing import Any
+from typing import Any, NamedTuple
 
 import av
 import numpy as np
@@ -13,66 +13,110 @@ from av.video.reformatter import VideoReformatter
 
 from r3dg.extractors.decode.media import MAX_SIDE, UNSEEKABLE, Clock, Media, decode, open_container
 
-LEAD_SECONDS = 1  # a jump lands this far before the picture, which may be built on earlier ones
+LEAD_SECONDS = 1  # a seek lands this far before the picture, which may be built on earlier ones
 SPARE_READERS = 4  # with this many idle, one goes back instead of another being opened
-ROUNDING_SECONDS = 0.002
+ROUNDING_SECONDS = 0.002  # timestamps may be off by this much
 LAST_FRAME_SECONDS = 0.5  # how long the final picture counts as shown
+WITHOUT_PACKET_TIMES = {"avi", "asf", *UNSEEKABLE}  # formats whose packets do not say when they are shown
+
+
+class _TimedFrame(NamedTuple):
+    time: float  # seconds
+    frame: av.VideoFrame
+
+
+class _Orientation(NamedTuple):
+    """How to turn a stored frame upright: first transpose it, and then flip it."""
+
+    transposed: bool = False
+    flips_x: bool = False
+    flips_y: bool = False
+
+    @classmethod
+    def from_display_matrix(cls, matrix: bytes) -> "_Orientation":
+        a, b, _, c, d = np.frombuffer(matrix, np.int32)[:5].astype(float)  # x' = ax + cy, y' = bx + dy
+        if abs(b) > abs(a):
+            return cls(transposed=True, flips_x=c < 0, flips_y=b < 0)
+        return cls(transposed=False, flips_x=a < 0, flips_y=d < 0)
+
+    def upright(self, image: np.ndarray) -> np.ndarray:
+        if self.transposed:
+            image = image.swapaxes(0, 1)
+        if self.flips_x:
+            image = image[:, ::-1]
+        if self.flips_y:
+            image = image[::-1]
+        return np.ascontiguousarray(image)
 
 
 class Picture:
     """A decoded frame. `width` and `height` are in displayed pixels."""
 
     def __init__(self, frame: av.VideoFrame, reader: "FrameReader") -> None:
-        self.frame, self.reader = frame, reader
-        sides = round(frame.width * reader.pixel_aspect), frame.height
-        self.width, self.height = sides[::-1] if reader.transposed else sides
+        self.frame = frame
+        self.reader = reader
+        self.width = round(frame.width * reader.pixel_aspect)
+        self.height = frame.height
+        if reader.orientation.transposed:
+            self.width, self.height = self.height, self.width
 
     def image(self, long_side: int, pixel_format: str) -> tuple[np.ndarray, float]:
-        """The upright image, no larger than `long_side`, and its pixels per displayed pixel."""
-        reader = self.reader
+        """Returns the upright image, no larger than `long_side`, and its pixels per displayed pixel."""
+        orientation = self.reader.orientation
         scale = min(1.0, long_side / max(self.width, self.height))
-        size = [max(2, round(side * scale)) for side in (self.width, self.height)]
-        width, height = size[::-1] if reader.transposed else size
-        converter = reader.converters.setdefault((long_side, pixel_format), VideoReformatter())
+        width = max(2, round(self.width * scale))
+        height = max(2, round(self.height * scale))
+        if orientation.transposed:  # the frame is scaled as it is stored
+            width, height = height, width
+        converter = self.reader.converters.setdefault((long_side, pixel_format), VideoReformatter())
         image = converter.reformat(self.frame, width, height, pixel_format, threads=1).to_ndarray()
-        image = image.swapaxes(0, 1) if reader.transposed else image
-        return np.ascontiguousarray(image[:: reader.step_y, :: reader.step_x]), scale
+        return orientation.upright(image), scale
 
 
 class FrameReader:
-    """Opens the file when first asked, and again if asked to go back."""
+    """Reads a video forwards. It opens the file when first asked for pictures, and again if asked to go back."""
 
     def __init__(self, media: Media, threads: int) -> None:
-        self.media, self.threads = media, threads
+        self.media = media
+        self.threads = threads
         self.container: Any = None
-        self.converters: dict[tuple[int, str], VideoReformatter] = {}
-        self.transposed, self.step_x, self.step_y, self.pixel_aspect = False, 1, 1, 1.0
-        self.shown: tuple[float, av.VideoFrame] | None = None
-        self.coming: tuple[float, av.VideoFrame] | None = None
-        self.rate = 1.0
+        self.converters: dict[tuple[int, str], VideoReformatter] = {}  # by long side and pixel format
+        self.orientation = _Orientation()
+        self.pixel_aspect = 1.0
+        self.current: _TimedFrame | None = None  # on screen at the last time that was asked for
+        self.upcoming: _TimedFrame | None = None  # the frame after it
+        self.rate = 1.0  # Hz, at which pictures are asked for
+
+    @property
+    def position(self) -> float:
+        """The time up to which it has read."""
+        return self.current.time if self.current else 0.0
 
     def close(self) -> None:
         if self.container:
             self.container.close()
 
     def pictures(self, times: np.ndarray, rate: float) -> Iterator[Picture | None]:
-        """The picture at each of `times`, which are ticks at `rate`; None before the first and after the last."""
+        """Yields the picture at each of `times`, which are ticks at `rate`, or None where the video has none."""
         if not len(times):
             return
         self.rate = rate
-        if not self.container or (self.shown and times[0] + ROUNDING_SECONDS < self.shown[0]):
+        must_go_back = self.current and times[0] + ROUNDING_SECONDS < self.current.time
+        if not self.container or must_go_back:
             self.close()
             self._open()
-        self._jump_towards(times[0])
+        self._seek_towards(times[0])
         for time in times:
-            while self.coming and self.coming[0] <= time + ROUNDING_SECONDS:
-                self.shown, self.coming = self.coming, next(self.frames, None)
-            if self.shown and (self.coming or time < self.shown[0] + LAST_FRAME_SECONDS):
-                yield Picture(self.shown[1], self)
-            elif self.coming and self.coming[0] - time < 0.5 / rate:
-                yield Picture(self.coming[1], self)
-            else:
-                yield None
+            while self.upcoming and self.upcoming.time <= time + ROUNDING_SECONDS:
+                self.current, self.upcoming = self.upcoming, next(self.frames, None)
+            yield self._picture_at(time)
+
+    def _picture_at(self, time: float) -> Picture | None:
+        if self.current and (self.upcoming or time < self.current.time + LAST_FRAME_SECONDS):
+            return Picture(self.current.frame, self)
+        if self.upcoming and self.upcoming.time - time < 0.5 / self.rate:  # the video is about to begin
+            return Picture(self.upcoming.frame, self)
+        return None
 
     def _open(self) -> None:
         self.container = open_container(self.media.path)
@@ -80,85 +124,100 @@ class FrameReader:
         self.stream.codec_context.thread_count = self.threads
         self.stream.codec_context.thread_type = "AUTO"
         self.stream.codec_context.options = {"max_pixels": str(MAX_SIDE**2)}
-        self.unit, self.interval = float(self.stream.time_base), 1 / float(self.stream.average_rate or 25)
+        self.timestamp_seconds = float(self.stream.time_base)
+        self.frame_seconds = 1 / float(self.stream.average_rate or 25)
         self.clock = Clock(self.media.origin, restarts=self.media.restarts)
-        # Where packets do not say when they are shown, none can be skipped.
-        self.timed = not self.media.restarts and self.container.format.name not in ("avi", "asf", *UNSEEKABLE)
-        self._restart()
+        self.can_skip_packets = not self.media.restarts and self.container.format.name not in WITHOUT_PACKET_TIMES
+        self._start_decoding()
+
         self.pixel_aspect = min(4.0, max(0.25, float(self.stream.sample_aspect_ratio or 1)))
-        if self.coming and (matrix := self.coming[1].side_data.get("DISPLAYMATRIX")):
-            a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].astype(float)  # x' = ax + cy, y' = bx + dy
-            self.transposed = abs(b) > abs(a)
-            self.step_x, self.step_y = (-1 if term < 0 else 1 for term in ((c, b) if self.transposed else (a, d)))
+        matrix = self.upcoming.frame.side_data.get("DISPLAYMATRIX") if self.upcoming else None
+        if matrix:
+            self.orientation = _Orientation.from_display_matrix(bytes(matrix))
 
-    def _restart(self) -> None:
+    def _start_decoding(self) -> None:
         self.frames = self._timed_frames()
-        self.shown, self.coming = None, next(self.frames, None)
+        self.current, self.upcoming = None, next(self.frames, None)
 
-    def _timed_frames(self) -> Iterator[tuple[float, av.VideoFrame]]:
-        time = -self.interval
-        for frame in decode(self.container, self.stream, self._skip_if_unused if self.timed else None):
-            stamp = frame.dts if self.container.format.name == "avi" else frame.pts
-            time = time + self.interval if stamp is None else self.clock.shown(stamp * self.unit, self.interval)
+    def _timed_frames(self) -> Iterator[_TimedFrame]:
+        before_packet = self._skip_if_unused if self.can_skip_packets else None
+        time = -self.frame_seconds
+        for frame in decode(self.container, self.stream, before_packet):
+            timestamp = frame.dts if self.container.format.name == "avi" else frame.pts
+            if timestamp is None:
+                time += self.frame_seconds
+            else:
+                time = self.clock.shown(timestamp * self.timestamp_seconds, self.frame_seconds)
             if time <= self.media.duration + 1:  # else the timestamp is damaged
-                yield time, frame
+                yield _TimedFrame(time, frame)
 
     def _skip_if_unused(self, packet: av.Packet) -> None:
-        """The decoder may drop a frame that falls between ticks, unless later frames are built on it."""
-        wanted = True
+        """Lets the decoder drop a frame that falls between ticks, unless later frames are built on it."""
+        is_needed = True
         if packet.pts is not None:
-            start = packet.pts * self.unit - self.media.origin - ROUNDING_SECONDS
-            wanted = -start % (1 / self.rate) < max((packet.duration or 0) * self.unit, self.interval)
-        self.stream.codec_context.skip_frame = "DEFAULT" if wanted else "NONREF"
+            start = packet.pts * self.timestamp_seconds - self.media.origin - ROUNDING_SECONDS
+            seconds_to_next_tick = -start % (1 / self.rate)
+            seconds_on_screen = max((packet.duration or 0) * self.timestamp_seconds, self.frame_seconds)
+            is_needed = seconds_to_next_tick < seconds_on_screen
+        self.stream.codec_context.skip_frame = "DEFAULT" if is_needed else "NONREF"
 
-    def _jump_towards(self, time: float) -> None:
+    def _seek_towards(self, time: float) -> None:
         """Skips to the last key frame before `time`, if that lies ahead."""
-        earlier = bisect_right(self.media.key_times, time - LEAD_SECONDS)
-        if not (earlier and self.coming) or self.media.key_times[earlier - 1] <= self.coming[0]:
+        earlier_keys = bisect_right(self.media.key_times, time - LEAD_SECONDS)
+        if not earlier_keys or not self.upcoming:
+            return
+        key_time = self.media.key_times[earlier_keys - 1]
+        if key_time <= self.upcoming.time:
             return
         with suppress(av.FFmpegError):
-            self.container.seek(
-                round((self.media.key_times[earlier - 1] + self.media.origin) / self.unit), stream=self.stream
-            )
-            self._restart()
-        if not self.coming or self.coming[0] > time:  # its index is damaged
+            self.container.seek(round((key_time + self.media.origin) / self.timestamp_seconds), stream=self.stream)
+            self._start_decoding()
+        if not self.upcoming or self.upcoming.time > time:  # the index is damaged, so read from the start
             self.close()
             self.media = replace(self.media, key_times=())
             self._open()
-
-    @property
-    def position(self) -> float:
-        return self.shown[0] if self.shown else 0.0
 
 
 class FrameReaders:
     """Lends a recording's readers to threads, so that its windows are decoded side by side."""
 
     def __init__(self, media: Media, threads: int) -> None:
-        self.media, self.threads = media, threads
+        self.media = media
+        self.threads = threads
         self.idle: list[FrameReader] = []
-        self.lock, self.closed = Lock(), False
-        self.turn = nullcontext() if len(media.key_times) > 1 else Lock()  # each reader would decode all of it
+        self.closed = False
+        self.lock = Lock()
+        # Without key frames to seek to, each reader would decode the whole video, so threads take turns with one.
+        self.turn = nullcontext() if len(media.key_times) > 1 else Lock()
 
     @contextmanager
     def pictures(self, times: np.ndarray, rate: float) -> Iterator[Iterator[Picture | None]]:
+        """Gives `FrameReader.pictures` of a reader that is borrowed until the block ends."""
         start = times[0] + ROUNDING_SECONDS if len(times) else 0
         with self.turn:
-            with self.lock:
-                self.idle.sort(key=lambda reader: (reader.position <= start, reader.position))
-                usable = self.idle and (self.idle[-1].position <= start or len(self.idle) >= SPARE_READERS)
-                reader = self.idle.pop() if usable else FrameReader(self.media, self.threads)
+            reader = self._borrow(start)
             try:
                 yield reader.pictures(times, rate)
             finally:
-                with self.lock:
-                    self.idle.append(reader)
-                if self.closed:
-                    self.close()
+                self._give_back(reader)
 
     def close(self) -> None:
-        """A reader that is still lent is closed when it comes back."""
+        """Closes the idle readers. One that is still lent is closed when it comes back."""
         with self.lock:
             self.closed = True
             while self.idle:
                 self.idle.pop().close()
+
+    def _borrow(self, start: float) -> FrameReader:
+        """Prefers the idle reader that has come closest to `start` without passing it."""
+        with self.lock:
+            self.idle.sort(key=lambda reader: (reader.position <= start, reader.position))
+            if self.idle and (self.idle[-1].position <= start or len(self.idle) >= SPARE_READERS):
+                return self.idle.pop()
+            return FrameReader(self.media, self.threads)
+
+    def _give_back(self, reader: FrameReader) -> None:
+        with self.lock:
+            self.idle.append(reader)
+        if self.closed:
+            self.close()

@@ -1,1 +1,1 @@
-"""Pictures to tracks of faces, their features, and which of them talks."""
+"""Detects and tracks faces, computes their features, and finds the active speaker among them."""

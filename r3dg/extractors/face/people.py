@@ -1,69 +1,93 @@
-"""Which tracks, across windows and shots, show the same person. It goes by colours and place, not by the face."""
+"""Tells which face tracks, across windows and shots, show one person. It goes by colours and place, not by the face."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-SAME_PLACE_LIKENESS = 0.6  # enough for a face that is where one just was
-ANYWHERE_LIKENESS = 0.8  # set high: one person under two ids does less harm than two under one
-REMEMBERED = 200  # people
+SAME_PLACE_SIMILARITY = 0.6  # enough for a face that is where one just was
+SAME_PLACE_MARGIN = 0.1  # more is needed to join two tracks than to continue one
+SAME_PLACE_OVERLAP = 0.3
+ANYWHERE_SIMILARITY = 0.8  # set high: one person under two ids does less harm than two under one
+MAX_REMEMBERED = 200  # people
 
 
 @dataclass(frozen=True)
 class Tracks:
-    """One window's faces: a row for each face in each sampled picture, ordered by track and then by time."""
+    """One window's face tracks: a row for each face in each sampled picture, ordered by track and then by time."""
 
     times: np.ndarray  # (rows,) seconds
     boxes: np.ndarray  # (rows, 4) x, y, width and height in displayed pixels
     owners: np.ndarray  # (rows,) index of the track
-    looks: np.ndarray  # (tracks, regions, colours)
+    looks: np.ndarray  # (tracks, regions, colours) each track's appearance: histograms of hair, face and clothes
     picture_size: np.ndarray  # (2,) width and height
 
-
-def overlap(a: np.ndarray, b: np.ndarray) -> float:
-    """Intersection over union of two boxes."""
-    shared = (np.minimum(a[:2] + a[2:], b[:2] + b[2:]) - np.maximum(a[:2], b[:2])).clip(0).prod()
-    return float(shared / (a[2:].prod() + b[2:].prod() - shared))
+    def rows_by_track(self) -> list[np.ndarray]:
+        """Returns the indices of each track's rows."""
+        return [np.flatnonzero(self.owners == track) for track in range(len(self.looks))]
 
 
-def likeness(a: np.ndarray, b: np.ndarray) -> float:
-    """0..1: the mean Bhattacharyya coefficient over the regions that both looks have."""
-    weight = np.sqrt(a.sum(axis=1) * b.sum(axis=1)).sum()
-    return float(np.sqrt(a * b).sum() / weight) if weight else 0.0
+def overlap(box: np.ndarray, other: np.ndarray) -> float:
+    """Returns the intersection over union of two boxes, each given as x, y, width and height."""
+    top_left = np.maximum(box[:2], other[:2])
+    bottom_right = np.minimum(box[:2] + box[2:], other[:2] + other[2:])
+    intersection = (bottom_right - top_left).clip(0).prod()
+    union = box[2:].prod() + other[2:].prod() - intersection
+    return float(intersection / union)
+
+
+def appearance_similarity(appearance: np.ndarray, other: np.ndarray) -> float:
+    """Returns the mean Bhattacharyya coefficient, 0..1, of the colour histograms of the regions that both have."""
+    shared_regions = np.sqrt(appearance.sum(axis=1) * other.sum(axis=1)).sum()
+    if not shared_regions:
+        return 0.0
+    return float(np.sqrt(appearance * other).sum() / shared_regions)
 
 
 @dataclass
 class _Person:
-    look: np.ndarray
-    box: np.ndarray
-    last_seen: float
+    appearance: np.ndarray
+    last_box: np.ndarray
+    last_seen: float  # seconds
 
 
 class People:
-    """Takes a recording's windows in order."""
+    """Numbers the people of one recording. It must be given the windows in order."""
 
     def __init__(self) -> None:
-        self.known: dict[int, _Person] = {}
+        self.known: dict[int, _Person] = {}  # by number; the one who was seen last comes last
         self.count = 0
 
     def identify(self, tracks: Tracks) -> np.ndarray:
-        """The person of each track."""
-        people = []
-        spans = [np.flatnonzero(tracks.owners == index) for index in range(len(tracks.looks))]
-        for rows, look in zip(spans, tracks.looks, strict=True):  # tracks are in order of their first time
-            start, box = tracks.times[rows[0]], tracks.boxes[rows[0]]
-            merits = {}
-            for number, person in self.known.items():
-                in_place = overlap(person.box, box) > 0.3
-                needed = SAME_PLACE_LIKENESS + 0.1 if in_place else ANYWHERE_LIKENESS
-                if person.last_seen < start and (alike := likeness(person.look, look)) > needed:
-                    merits[number] = alike - needed
-            number = max(merits, key=merits.__getitem__, default=self.count)
-            self.count = max(self.count, number + 1)
-            earlier = self.known.pop(number, None)
-            look = (earlier.look + look) / 2 if earlier else look
-            self.known[number] = _Person(look, tracks.boxes[rows[-1]], tracks.times[rows[-1]])
-            if len(self.known) > REMEMBERED:
-                del self.known[next(iter(self.known))]
-            people.append(number)
-        return np.array(people, int)
+        """Returns the number of the person in each track."""
+        numbers = []
+        for rows, appearance in zip(tracks.rows_by_track(), tracks.looks, strict=True):  # in order of their start
+            first, last = rows[0], rows[-1]
+            number = self._recognise(appearance, tracks.boxes[first], tracks.times[first])
+            if number is None:
+                number = self.count
+                self.count += 1
+            self._remember(number, _Person(appearance, tracks.boxes[last], tracks.times[last]))
+            numbers.append(number)
+        return np.array(numbers, int)
+
+    def _recognise(self, appearance: np.ndarray, box: np.ndarray, start: float) -> int | None:
+        """Returns the known person who best fits a track that begins with this box, if anyone fits."""
+        margins = {}
+        for number, person in self.known.items():
+            if person.last_seen >= start:  # they are in another track at this time
+                continue
+            is_in_same_place = overlap(person.last_box, box) > SAME_PLACE_OVERLAP
+            needed = SAME_PLACE_SIMILARITY + SAME_PLACE_MARGIN if is_in_same_place else ANYWHERE_SIMILARITY
+            similarity = appearance_similarity(person.appearance, appearance)
+            if similarity > needed:
+                margins[number] = similarity - needed
+        return max(margins, key=lambda number: margins[number], default=None)
+
+    def _remember(self, number: int, person: _Person) -> None:
+        earlier = self.known.pop(number, None)
+        if earlier:
+            person.appearance = (earlier.appearance + person.appearance) / 2
+        self.known[number] = person
+        if len(self.known) > MAX_REMEMBERED:
+            longest_unseen = next(iter(self.known))
+            del self.known[longest_unseen]

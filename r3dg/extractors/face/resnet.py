@@ -11,7 +11,7 @@ GREY_MEAN, GREY_STD = 114.0, 58.0  # ImageNet's, averaged over the colours, on a
 
 
 class FaceNetwork(nn.Module):
-    """Grey crops (N, 96, 96), 0..255, to features (N, 512).
+    """Turns grey crops (N, 96, 96), 0..255, into features (N, 512).
 
     With `soften`, crops lose the detail that FER+'s 48 px pictures never had, so that a tuned
     network sees in video what it saw in training.

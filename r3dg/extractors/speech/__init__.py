@@ -1,1 +1,1 @@
-"""Sound to windows of speech, words and their times."""
+"""Finds the windows of speech in a recording, transcribes them, and times their words."""

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from r3dg.extractors.timing import SAMPLE_RATE, STEP_SAMPLES, runs, step_count
+from r3dg.extractors.timing import SAMPLE_RATE, STEP_SAMPLES, runs, step_energies
 
-QUIET = 0.14  # of the loud speech's level: 17 dB below it
+QUIET_SHARE = 0.14  # of the loud speech's level: 17 dB below it
 DIP_STEPS = 31  # a shorter dip is part of the speech around it
 MIN_QUIET_STEPS = 25  # a shorter stretch is mostly the soft end of a sentence
 MAX_GAIN = 100
@@ -16,37 +16,40 @@ def levelled(samples: np.ndarray, speech: np.ndarray) -> np.ndarray:
 
     `speech` says which steps may be raised. If none needs it, the same array is returned.
     """
-    padded = np.pad(samples, (0, step_count(len(samples)) * STEP_SAMPLES - len(samples)))
-    levels = _without_dips(np.sqrt(np.square(padded).reshape(-1, STEP_SAMPLES).mean(axis=1)) + 1e-9)
-    loud = np.percentile(levels, 98)
+    levels = _without_dips(np.sqrt(step_energies(samples)) + 1e-9)
+    loud_level = np.percentile(levels, 98)
     gains = np.ones(len(levels), np.float32)
-    for first, past in runs(speech & (levels < QUIET * loud)):
+    for first, past in runs(speech & (levels < QUIET_SHARE * loud_level)):
         if past - first >= MIN_QUIET_STEPS:
-            own = levels[first:past]
-            gains[first:past] = np.minimum(loud / 2 / np.maximum(own, np.percentile(own, 75)), MAX_GAIN)
+            quiet_levels = levels[first:past]
+            floored_levels = np.maximum(quiet_levels, np.percentile(quiet_levels, 75))
+            gains[first:past] = np.minimum(loud_level / 2 / floored_levels, MAX_GAIN)
     if (gains == 1).all():
         return samples
-    centres = (np.arange(len(gains)) + 0.5) * STEP_SAMPLES
-    return (samples * np.interp(np.arange(len(samples)), centres, gains)).astype(np.float32)
+    step_centres = (np.arange(len(gains)) + 0.5) * STEP_SAMPLES
+    sample_gains = np.interp(np.arange(len(samples)), step_centres, gains)
+    return (samples * sample_gains).astype(np.float32)
 
 
 def _without_dips(levels: np.ndarray) -> np.ndarray:
-    """A running maximum and then a running minimum: the gaps between syllables close, and a turn's edge stays."""
+    """Takes a running maximum and then a running minimum, which fills gaps between syllables but keeps edges sharp."""
     half = DIP_STEPS // 2
     highest = sliding_window_view(np.pad(levels, 2 * half), DIP_STEPS).max(axis=1)
     return sliding_window_view(highest, DIP_STEPS).min(axis=1)
 
 
 def quietest_middle(samples: np.ndarray) -> int:
-    """The centre of the quietest fifth of a second in the middle third."""
-    span, third = SAMPLE_RATE // 5, len(samples) // 3
-    energy = np.cumsum(np.square(samples[third : 2 * third], dtype=np.float64))
-    return third + span // 2 + int((energy[span:] - energy[:-span]).argmin())
+    """Returns the sample at the centre of the quietest fifth of a second in the middle third."""
+    length = SAMPLE_RATE // 5
+    third = len(samples) // 3
+    cumulative_energy = np.cumsum(np.square(samples[third : 2 * third], dtype=np.float64))
+    energies = cumulative_energy[length:] - cumulative_energy[:-length]
+    return third + length // 2 + int(energies.argmin())
 
 
 def phrases(samples: np.ndarray, longest_seconds: float) -> list[np.ndarray]:
-    """The sound in parts of whole steps, halved where it is quietest until they are short enough."""
+    """Halves the sound where it is quietest, between two steps, until every part is short enough."""
     if len(samples) <= longest_seconds * SAMPLE_RATE:
         return [samples]
-    halves = np.split(samples, [quietest_middle(samples) // STEP_SAMPLES * STEP_SAMPLES])
-    return [part for half in halves for part in phrases(half, longest_seconds)]
+    cut = quietest_middle(samples) // STEP_SAMPLES * STEP_SAMPLES
+    return phrases(samples[:cut], longest_seconds) + phrases(samples[cut:], longest_seconds)

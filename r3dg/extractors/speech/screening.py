@@ -1,4 +1,4 @@
-"""Which lines of a document nobody was heard to say, such as a header, a footer or a name on a line of its own."""
+"""Finds the lines of a document that nobody was heard to say, such as a header, a footer or a speaker's name."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
@@ -6,12 +6,12 @@ from difflib import SequenceMatcher
 from itertools import accumulate, batched
 from typing import NamedTuple
 
-from r3dg.extractors.speech.words import common_runs, plain, split_words
+from r3dg.extractors.speech.words import match_points, plain_words
 
-LEAST_AGREEMENT = 0.3  # of the heard words. With less, the text or Whisper is wrong throughout, and nothing is judged
-MISHEARD_LETTERS = 1.6  # a line may have this many times the letters that Whisper wrote for it
-NUMBER_LETTERS = 30  # in a line that is only a number
-LIKENESS = 0.35  # of a line's letters, the least that what was heard in its place must share
+MIN_AGREEMENT = 0.3  # of the heard words. With less, the text or Whisper is wrong throughout, and nothing is judged
+MAX_LENGTH_RATIO = 1.6  # a line may have this many times the letters that Whisper wrote for it
+MAX_NUMBER_LETTERS = 30  # in a line that is only a number, spelt out
+MIN_SIMILARITY = 0.35  # the share of a line's letters that must be among those heard in its place
 
 
 class Unheard(NamedTuple):
@@ -20,47 +20,66 @@ class Unheard(NamedTuple):
 
 
 def unheard_lines(lines: Sequence[str], heard: Sequence[str]) -> Iterator[Unheard]:
-    """`heard` is Whisper's text for each window. A line is unheard if it shares no run of words with that, and
-    Whisper wrote nothing in its place that it could be.
+    """Yields the lines that were not said, given the text that Whisper `heard` in each window.
+
+    Such a line shares no run of words with Whisper's text, and Whisper wrote nothing in its place that it could be.
     """
-    by_line, by_window = ([list(map(plain, split_words(text))) for text in texts] for texts in (lines, heard))
-    given, spoken = ([word for words in texts for word in words] for texts in (by_line, by_window))
-    line_edges, window_edges = (list(accumulate(map(len, texts), initial=0)) for texts in (by_line, by_window))
-    gaps = list(batched(common_runs(spoken, given), 2, strict=True))
-    if not spoken or sum(end[0] - start[0] for start, end in gaps) > (1 - LEAST_AGREEMENT) * len(spoken):
+    given_words, line_edges = _words_and_edges(lines)
+    heard_words, window_edges = _words_and_edges(heard)
+    gaps = list(batched(match_points(heard_words, given_words), 2, strict=True))  # around the shared runs
+    unmatched_count = sum(end.heard - start.heard for start, end in gaps)
+    if not heard_words or unmatched_count > (1 - MIN_AGREEMENT) * len(heard_words):
         return
-    for (heard_first, first), (heard_past, past) in gaps:
-        inside = range(bisect_left(line_edges, first), bisect_right(line_edges, past) - 1)
-        if not inside:
+
+    for start, end in gaps:
+        first_line = bisect_left(line_edges, start.given)
+        past_line = bisect_right(line_edges, end.given) - 1
+        if first_line >= past_line:  # no whole line lies in this gap
             continue
-        unexplained = "".join(spoken[heard_first:heard_past])
-        of_neighbours = [*given[first : line_edges[inside.start]], *given[line_edges[inside.stop] : past]]
-        candidates = {line: "".join(by_line[line]) for line in inside}
-        windows = range(
-            max(0, bisect_left(window_edges, heard_first) - 1), min(len(heard), bisect_right(window_edges, heard_past))
-        )
-        room = len(unexplained) - sum(map(len, of_neighbours))
-        yield from (Unheard(line, windows) for line in sorted(_left_over(candidates, unexplained, room)))
+        letters_by_line = {
+            line: "".join(given_words[line_edges[line] : line_edges[line + 1]]) for line in range(first_line, past_line)
+        }
+        heard_letters = "".join(heard_words[start.heard : end.heard])
+        # The gap also holds the end of the line before and the start of the line after, which were said.
+        end_of_line_before = "".join(given_words[start.given : line_edges[first_line]])
+        start_of_line_after = "".join(given_words[line_edges[past_line] : end.given])
+        spare_letters = len(heard_letters) - len(end_of_line_before) - len(start_of_line_after)
+
+        first_window = max(0, bisect_left(window_edges, start.heard) - 1)
+        past_window = min(len(heard), bisect_right(window_edges, end.heard))
+        for line in sorted(_lines_left_over(letters_by_line, heard_letters, spare_letters)):
+            yield Unheard(line, range(first_window, past_window))
 
 
-def _left_over(candidates: dict[int, str], unexplained: str, room: float) -> Iterator[int]:
-    """The lines that are most like what was heard take up its letters. The others are left."""
-    if room <= 0:
-        yield from candidates
+def _words_and_edges(texts: Sequence[str]) -> tuple[list[str], list[int]]:
+    """Returns the words of all texts in one list, and the index at which each text starts, followed by the end."""
+    words_by_text = [plain_words(text) for text in texts]
+    words = [word for text_words in words_by_text for word in text_words]
+    return words, list(accumulate(map(len, words_by_text), initial=0))
+
+
+def _lines_left_over(letters_by_line: dict[int, str], heard_letters: str, spare_letters: int) -> Iterator[int]:
+    """Lets the lines that are most like what was heard use up its spare letters, and yields the other lines."""
+    if spare_letters <= 0:
+        yield from letters_by_line
         return
-    matcher = SequenceMatcher(None, "", unexplained, autojunk=False)
-    has_digits = any(map(str.isdigit, unexplained))
+    matcher = SequenceMatcher(None, "", heard_letters, autojunk=False)
 
-    def likeness(letters: str) -> float:
+    def similarity_of(letters: str) -> float:
         matcher.set_seq1(letters)
-        return sum(size for *_, size in matcher.get_matching_blocks() if size > 1) / max(len(letters), 1)
+        shared = sum(block.size for block in matcher.get_matching_blocks() if block.size > 1)
+        return shared / max(len(letters), 1)
 
-    for share, line in sorted(((likeness(letters), line) for line, letters in candidates.items()), reverse=True):
-        letters = candidates[line]
-        may_be_the_number = (letters.isalpha() and len(letters) <= NUMBER_LETTERS) or letters.rstrip("0") == unexplained
-        if has_digits and may_be_the_number:
-            has_digits = False
-        elif share >= LIKENESS and len(letters) <= MISHEARD_LETTERS * room:
-            room -= len(letters)
+    # Whisper writes a number in digits, which share no letters with a line that spells it out.
+    has_unclaimed_number = any(character.isdigit() for character in heard_letters)
+    ranked = sorted(((similarity_of(letters), line) for line, letters in letters_by_line.items()), reverse=True)
+    for similarity, line in ranked:
+        letters = letters_by_line[line]
+        may_spell_a_number = letters.isalpha() and len(letters) <= MAX_NUMBER_LETTERS
+        may_be_the_number = may_spell_a_number or letters.rstrip("0") == heard_letters
+        if has_unclaimed_number and may_be_the_number:
+            has_unclaimed_number = False
+        elif similarity >= MIN_SIMILARITY and len(letters) <= MAX_LENGTH_RATIO * spare_letters:
+            spare_letters -= len(letters)
         else:
             yield line

@@ -1,4 +1,4 @@
-"""Whether a recording's channels or tracks hold different sound, as when each person has a line of their own."""
+"""Tells whether a recording's channels or tracks hold different sound, as when each person has their own line."""
 
 from collections.abc import Iterable
 from itertools import combinations
@@ -8,47 +8,61 @@ import numpy as np
 from r3dg.extractors.timing import STEP_RATE, STEP_SAMPLES
 
 RANGE_DB = 45  # what lies further below a channel's loud moments counts as silence
-UNUSED = 1e-6  # of the loudest channel's energy
+UNUSED_SHARE = 1e-6  # a channel with less of the loudest channel's energy is not in use
 LAG_STEPS = 10  # one microphone may reach the recorder this much later than another
-SHARED = 0.12  # more correlation, beyond chance, means that both hear the same thing
-COPY_SECONDS, COPY = 5, 0.9  # this much sound with this correlation between all channels settles it
+SHARED_CORRELATION = 0.12  # more than this, beyond chance, means that two channels hear the same thing
+# Channels are copies once they have correlated this well for this long, and for most of the sound so far.
+COPY_CORRELATION, COPY_SECONDS, COPY_SHARE = 0.9, 5, 0.9
 
 
 def envelopes(blocks: Iterable[np.ndarray]) -> np.ndarray | None:
-    """Each channel's energy at each step (steps, channels). None as soon as they turn out to be copies."""
-    parts, held, copied_steps = [], None, 0
-    for block in filter(len, blocks):
-        block = block.reshape(len(block), -1)
-        held = block if held is None else np.concatenate([held, block])
-        whole, held = np.split(held, [len(held) // STEP_SAMPLES * STEP_SAMPLES])
-        parts.append(np.square(whole).reshape(-1, STEP_SAMPLES, whole.shape[1]).mean(axis=1))
-        if whole.shape[1] > 1 and _are_copies(whole):
-            copied_steps += len(parts[-1])
-            if copied_steps >= max(COPY_SECONDS * STEP_RATE, 0.9 * sum(map(len, parts))):
+    """Returns each channel's energy at each step (steps, channels), or None as soon as they turn out to be copies."""
+    parts = []
+    leftover = None  # samples that did not fill a step
+    total_steps = copied_steps = 0
+    for block in blocks:
+        if not len(block):
+            continue
+        samples = block.reshape(len(block), -1)
+        if leftover is not None:
+            samples = np.concatenate([leftover, samples])
+        steps = len(samples) // STEP_SAMPLES
+        channels = samples.shape[1]
+        samples, leftover = np.split(samples, [steps * STEP_SAMPLES])
+        parts.append(np.square(samples).reshape(steps, STEP_SAMPLES, channels).mean(axis=1))
+        total_steps += steps
+        if channels > 1 and _are_copies(samples):
+            copied_steps += steps
+            if copied_steps >= max(COPY_SECONDS * STEP_RATE, COPY_SHARE * total_steps):
                 return None
     return np.concatenate(parts) if parts else None
 
 
-def _are_copies(channels: np.ndarray) -> bool:
-    products = channels.T @ channels
+def _are_copies(samples: np.ndarray) -> bool:
+    """Returns whether every channel of `samples` (samples, channels) follows the first."""
+    products = samples.T @ samples
     energies = products.diagonal()
-    return bool((np.abs(products[0]) > COPY * np.sqrt(energies[0] * energies)).all())
+    return bool((np.abs(products[0]) > COPY_CORRELATION * np.sqrt(energies[0] * energies)).all())
 
 
 def in_use(energies: np.ndarray) -> list[int]:
+    """Returns the channels that are not silent, given their energies (steps, channels)."""
     totals = energies.sum(axis=0)
-    return np.flatnonzero(totals > UNUSED * totals.max()).tolist()
+    return np.flatnonzero(totals > UNUSED_SHARE * totals.max()).tolist()
 
 
 def are_independent(energies: np.ndarray) -> bool:
-    """Microphones in one room all hear everyone, so their levels rise and fall together. Those are better mixed."""
+    """Returns whether no two channels rise and fall together, given their energies (steps, channels).
+
+    Microphones in one room all hear everyone, so theirs do. Such channels are better mixed.
+    """
     floors = np.percentile(energies, 99, axis=0) * 10 ** (-RANGE_DB / 10) + 1e-12
     levels = np.log(energies + floors)
     changes = levels[2:] - levels[:-2]
     changes /= np.linalg.norm(changes, axis=0) + 1e-9
-    chance = 3 / np.sqrt(max(len(changes), 1))
+    chance_correlation = 3 / np.sqrt(max(len(changes), 1))
     return all(
-        np.roll(first, lag) @ second < SHARED + chance
+        np.roll(first, lag) @ second < SHARED_CORRELATION + chance_correlation
         for first, second in combinations(changes.T, 2)
         for lag in range(-LAG_STEPS, LAG_STEPS + 1)
     )

@@ -1,6 +1,7 @@
-"""The user's names and terms. Whisper is told of a term only where it wrote the like, and may change only that.
+"""Corrects the spelling of the user's names and terms in Whisper's text.
 
-A prompt with the whole list would plant names in speech that lacks them, and change the style of all the rest.
+Whisper is prompted with a term only if it wrote something similar, and may change only those words. A prompt with
+the whole list would plant names in speech that lacks them, and change the style of all the rest.
 """
 
 import re
@@ -12,62 +13,91 @@ import numpy as np
 
 from r3dg.extractors.speech.words import join_words, plain, split_words
 
-CANDIDATE, REPLACEABLE = 0.6, 0.6  # least likeness to be prompted; and to be replaced by what the prompt brought
-MOST_PROMPTED = 8
-SPLIT_INTO = 2  # more words than a term has, in which it may have been misheard
-ALIKE_SOUNDS = (
-    *(("ph", "f"), ("[sc]h|sch", "s"), ("c(?=[eiy])|z|x", "s"), ("[cqg]", "k"), ("d", "t"), ("b", "p")),
-    *(("v", "f"), ("h", ""), ("[eiyj]+", "i"), ("[ouw]+", "o"), (r"(.)\1+", r"\1")),
+MIN_SIMILARITY_TO_PROMPT = 0.6
+MIN_SIMILARITY_TO_REPLACE = 0.6
+MAX_PROMPTED_TERMS = 8
+EXTRA_WORDS = 2  # a term may have been misheard as this many more words than it has
+PUNCTUATION = ".,?!;:"
+# Spellings that sound alike become the same. The rules apply in this order.
+PHONETIC_RULES = (
+    ("ph", "f"),
+    ("[sc]h|sch", "s"),
+    ("c(?=[eiy])|z|x", "s"),
+    ("[cqg]", "k"),
+    ("d", "t"),
+    ("b", "p"),
+    ("v", "f"),
+    ("h", ""),
+    ("[eiyj]+", "i"),
+    ("[ouw]+", "o"),
+    (r"(.)\1+", r"\1"),
 )
 
 
-def _sound(words: Sequence[str]) -> str:
-    letters = plain("".join(words))
-    for pattern, sound in ALIKE_SOUNDS:
-        letters = re.sub(pattern, sound, letters)
-    return letters
-
-
-@lru_cache(4)
-def _of_terms(terms: tuple[str, ...]) -> tuple[list[str], int]:
-    """Each one's sound, and the most words in which any could be heard."""
-    return [_sound([term]) for term in terms], max(len(split_words(term)) for term in terms) + SPLIT_INTO
-
-
 def candidates(text: str, terms: Sequence[str]) -> list[str]:
-    """The terms that the text does not have but comes closest to."""
+    """Returns the terms that sound most like some phrase of the text, the most similar first."""
     from rapidfuzz import fuzz, process
 
     words = split_words(text)
-    sounds, longest = _of_terms(tuple(terms))
-    phrases = list(
-        {_sound(words[first : first + size]) for first in range(len(words)) for size in range(1, longest + 1)}
-    )
+    term_keys, max_words = _keys_and_max_words(tuple(terms))
+    phrases = [words[first : first + size] for first in range(len(words)) for size in range(1, max_words + 1)]
+    phrase_keys = list({_phonetic_key(phrase) for phrase in phrases})
     # This quick measure is never below difflib's, so it only rules phrases out.
-    near = process.cdist(sounds, phrases, scorer=fuzz.ratio, score_cutoff=100 * CANDIDATE - 1e-6)
-    likeness = {
-        term: max((SequenceMatcher(None, phrases[index], sound).ratio() for index in np.flatnonzero(row)), default=0.0)
-        for term, sound, row in zip(terms, sounds, near, strict=True)
-    }
-    close = [term for term in terms if likeness[term] >= CANDIDATE]
-    return sorted(close, key=lambda term: -likeness[term])[:MOST_PROMPTED]
+    cutoff = 100 * MIN_SIMILARITY_TO_PROMPT - 1e-6
+    quick_scores = process.cdist(term_keys, phrase_keys, scorer=fuzz.ratio, score_cutoff=cutoff)
+
+    similarity = {}
+    for term, term_key, scores in zip(terms, term_keys, quick_scores, strict=True):
+        ratios = [_similarity(phrase_keys[index], term_key) for index in np.flatnonzero(scores)]
+        similarity[term] = max(ratios, default=0.0)
+    similar_terms = [term for term in terms if similarity[term] >= MIN_SIMILARITY_TO_PROMPT]
+    return sorted(similar_terms, key=lambda term: -similarity[term])[:MAX_PROMPTED_TERMS]
 
 
 def with_terms(text: str, prompted: str, terms: Sequence[str]) -> str:
-    """The text, but for the places where the prompted one has a term in place of something that sounds like it."""
-    known = {plain(word) for term in terms for word in split_words(term)}
-    own, other = split_words(text), split_words(prompted)
+    """Returns `text`, but with each term that the `prompted` text has in place of words that sound like it."""
+    term_words = {plain(word) for term in terms for word in split_words(term)}
+    text_words = split_words(text)
+    prompted_words = split_words(prompted)
+    matcher = SequenceMatcher(None, list(map(_stem, text_words)), list(map(_stem, prompted_words)), autojunk=False)
+
     words = []
-    changes = SequenceMatcher(None, list(map(_bare, own)), list(map(_bare, other)), autojunk=False).get_opcodes()
-    for kind, first, past, other_first, other_past in changes:
-        before, after = own[first:past], other[other_first:other_past]
-        has_term = kind == "replace" and any(_bare(word) in known for word in after)
-        if has_term and SequenceMatcher(None, _sound(before), _sound(after)).ratio() >= REPLACEABLE:
-            ending = before[-1][len(before[-1].rstrip(".,?!;:")) :]  # the sentences stay as they were
-            before = [*after[:-1], after[-1].rstrip(".,?!;:") + ending]
-        words += before
+    for change, first, past, prompted_first, prompted_past in matcher.get_opcodes():
+        old = text_words[first:past]
+        new = prompted_words[prompted_first:prompted_past]
+        brings_term = change == "replace" and any(_stem(word) in term_words for word in new)
+        if brings_term and _similarity(_phonetic_key(old), _phonetic_key(new)) >= MIN_SIMILARITY_TO_REPLACE:
+            words += new[:-1]
+            words.append(_with_punctuation_of(new[-1], old[-1]))  # the sentences stay as they were
+        else:
+            words += old
     return join_words(words)
 
 
-def _bare(word: str) -> str:
+def _phonetic_key(words: Sequence[str]) -> str:
+    key = plain("".join(words))
+    for pattern, replacement in PHONETIC_RULES:
+        key = re.sub(pattern, replacement, key)
+    return key
+
+
+@lru_cache(4)
+def _keys_and_max_words(terms: tuple[str, ...]) -> tuple[list[str], int]:
+    """Returns each term's phonetic key, and the most words as which any term could be heard."""
+    keys = [_phonetic_key([term]) for term in terms]
+    max_words = max(len(split_words(term)) for term in terms) + EXTRA_WORDS
+    return keys, max_words
+
+
+def _similarity(key: str, other_key: str) -> float:
+    return SequenceMatcher(None, key, other_key).ratio()
+
+
+def _stem(word: str) -> str:
+    """Returns the word's letters and digits, without a possessive 's."""
     return plain(re.sub(r"['’]s\W*$", "", word))
+
+
+def _with_punctuation_of(word: str, other: str) -> str:
+    ending = other.removeprefix(other.rstrip(PUNCTUATION))
+    return word.rstrip(PUNCTUATION) + ending

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from r3dg.extractors.speech.whisper_backends import Decoded
-from r3dg.extractors.speech.whisper_network import WhisperNetwork, save_weights
+from r3dg.extractors.speech.whisper_decoding import Decoded, decode_greedily
+from r3dg.extractors.speech.whisper_network import KeysAndValues, WhisperNetwork, save_weights
 from r3dg.extractors.speech.whisper_vocabulary import Vocabulary
 from r3dg.runtime import gpu, hub
 from r3dg.runtime.batching import Batcher
@@ -17,11 +17,20 @@ from r3dg.runtime.compute import Compute
 from r3dg.runtime.conversions import converted
 
 LARGEST_BATCH = 128  # windows, for Whisper base
-WINDOW_COLUMNS = 3000
-BASE_SIZE = 512 * 6  # its width times its decoder's layers, which a window's memory grows with
+WINDOW_COLUMNS = 3000  # of a full window's spectrogram
+BASE_SIZE = 512 * 6  # Whisper base's width times its decoder's layers. A window's memory grows with this product
 
 
-class Call(NamedTuple):
+class Encoded(NamedTuple):
+    """What the encoder made of one window."""
+
+    states: Tensor  # (1500, width)
+    language_probabilities: list[float]  # in the order of `Vocabulary.languages`
+
+
+class DecodeCall(NamedTuple):
+    """One window that waits to be decoded."""
+
     states: Tensor
     prompt: list[int]
     limit: int
@@ -29,60 +38,84 @@ class Call(NamedTuple):
 
 class TorchBackend:
     def __init__(self, reference: str, vocabulary: Vocabulary, compute: Compute) -> None:
-        self.device, self.dtype = torch.device(compute.device), getattr(torch, compute.dtype)
+        self.vocabulary = vocabulary
+        self.device = torch.device(compute.device)
+        self.dtype = getattr(torch, compute.dtype)
         folder = converted("whisper-weights", hub.identity(reference), partial(save_weights, reference))
-        self.network, self.vocabulary = WhisperNetwork.load(folder, self.device, self.dtype), vocabulary
+        self.network = WhisperNetwork.load(folder, self.device, self.dtype)
         self.suppressed = torch.tensor(vocabulary.suppressed, device=self.device)
-        self.streams = gpu.own_stream(self.device), gpu.own_stream(self.device)
-        size = max(1, self.network.config["d_model"] * self.network.config["decoder_layers"] / BASE_SIZE)
-        self.encode = Batcher(self._encode, lambda _: size, LARGEST_BATCH * compute.memory_share())
-        self.decoder = Batcher(self._decode, lambda _: size, LARGEST_BATCH * compute.memory_share())
+        self.encoder_stream = gpu.own_stream(self.device)
+        self.decoder_stream = gpu.own_stream(self.device)
+
+        config = self.network.config
+        window_cost = max(1, config["d_model"] * config["decoder_layers"] / BASE_SIZE)
+        self.encoder = Batcher(self._encode_batch, lambda _: window_cost, LARGEST_BATCH * compute.memory_share())
+        self.decoder = Batcher(self._decode_batch, lambda _: window_cost, LARGEST_BATCH * compute.memory_share())
+
         silence = np.zeros((vocabulary.mel_bands, WINDOW_COLUMNS), np.float32)
         self.decode(self.encode(silence), [vocabulary.start], 1)  # a GPU that cannot run it fails now
 
-    def languages(self, encoded: Any) -> dict[str, float]:
-        return dict(zip(self.vocabulary.languages, encoded[1], strict=True))
+    def encode(self, mel: np.ndarray) -> Encoded:
+        return self.encoder(mel)
 
-    def decode(self, encoded: Any, prompt: list[int], limit: int) -> Decoded:
-        return self.decoder(Call(encoded[0], prompt, limit))
+    def languages(self, encoded: Encoded) -> dict[str, float]:
+        return dict(zip(self.vocabulary.languages, encoded.language_probabilities, strict=True))
 
-    def _encode(self, mels: Sequence[np.ndarray]) -> list[Any]:
-        """Each window's states, and its languages' chances, which cost one more step."""
+    def decode(self, encoded: Encoded, prompt: list[int], limit: int) -> Decoded:
+        return self.decoder(DecodeCall(encoded.states, prompt, limit))
+
+    def _encode_batch(self, mels: Sequence[np.ndarray]) -> list[Encoded]:
+        """Also identifies each window's language, which costs only one step of the decoder."""
         network = self.network
-        with gpu.running(self.streams[0]):
+        language_tokens = list(self.vocabulary.languages.values())
+        with gpu.running(self.encoder_stream):
             states = network.encode(gpu.upload(np.stack(mels), self.device).to(self.dtype))
-            start = torch.full((len(mels), 1), self.vocabulary.start, device=self.device)
-            logits = network.logits(network.decode(start, network.listened(states), [])[:, 0])
-            chances = logits[:, list(self.vocabulary.languages.values())].softmax(dim=-1).cpu()
-        return list(zip(states, chances.tolist(), strict=True))
+            start_tokens = torch.full((len(mels), 1), self.vocabulary.start, device=self.device)
+            outputs = network.decode(start_tokens, network.cross_attention_cache(states), [])
+            logits = network.logits(outputs[:, 0])
+            probabilities = logits[:, language_tokens].softmax(dim=-1).cpu()
+        return [Encoded(*window) for window in zip(states, probabilities.tolist(), strict=True)]
 
-    def _decode(self, calls: Sequence[Call]) -> list[Decoded]:
-        """A prompt with a vocabulary is longer, and only prompts of one length go together."""
-        lengths = {len(call.prompt) for call in calls}
-        answers = {n: iter(self._greedily([call for call in calls if len(call.prompt) == n])) for n in lengths}
-        return [next(answers[len(call.prompt)]) for call in calls]
+    def _decode_batch(self, calls: Sequence[DecodeCall]) -> list[Decoded]:
+        """Only prompts of one length can run together, and a prompt with the user's terms is longer."""
+        results: dict[int, Decoded] = {}
+        for length in {len(call.prompt) for call in calls}:
+            indices = [index for index, call in enumerate(calls) if len(call.prompt) == length]
+            decoded = self._decode_together([calls[index] for index in indices])
+            results.update(zip(indices, decoded, strict=True))
+        return [results[index] for index in range(len(calls))]
 
-    def _greedily(self, calls: Sequence[Call]) -> list[Decoded]:
-        states, prompts, limits = zip(*calls, strict=True)
-        network, end = self.network, self.vocabulary.end
-        with gpu.running(self.streams[1]):
-            sound, memory, written = network.listened(torch.stack(states)), list[Any](), []
-            room = torch.tensor(limits, device=self.device)
-            total, live = torch.zeros(len(calls), device=self.device), room > 0
-            outputs = network.decode(torch.tensor(prompts, device=self.device), sound, memory)
-            opening = network.logits(outputs[:, prompts[0].index(self.vocabulary.start)])
-            no_speech = opening.softmax(dim=-1)[:, self.vocabulary.no_speech]
-            for step in range(max(limits)):
-                logits = network.logits(outputs[:, -1]).index_fill(1, self.suppressed, -torch.inf)
-                best = logits.log_softmax(dim=-1).max(dim=-1)
-                total += best.values * live
-                written.append(best.indices.masked_fill(~live, end))
-                live &= (best.indices != end) & (step + 1 < room)
-                if not live.any():
-                    break
-                outputs = network.decode(written[-1][:, None], sound, memory)
-            rows = [[token for token in row if token != end] for row in torch.stack(written, dim=1).tolist()]
-            return [
-                Decoded(row, score / (len(row) + 1), silent)
-                for row, score, silent in zip(rows, total.tolist(), no_speech.tolist(), strict=True)
-            ]
+    def _decode_together(self, calls: Sequence[DecodeCall]) -> list[Decoded]:
+        limits = [call.limit for call in calls]
+        with gpu.running(self.decoder_stream):
+            return decode_greedily(_TorchRun(self, calls), limits, self.vocabulary.end)
+
+
+class _TorchRun:
+    """A `DecoderRun` over a batch of windows whose prompts have one length."""
+
+    def __init__(self, backend: TorchBackend, calls: Sequence[DecodeCall]) -> None:
+        self.backend = backend
+        self.network = backend.network
+        self.prompts = [call.prompt for call in calls]
+        self.cross_cache = self.network.cross_attention_cache(torch.stack([call.states for call in calls]))
+        self.self_cache: list[KeysAndValues] = []
+        self.outputs: Tensor  # the states (windows, steps, width) of the tokens that were fed last
+        self.last_tokens: Tensor | None = None  # (windows,), not yet in the cache
+
+    def read_prompts(self) -> list[float]:
+        vocabulary = self.backend.vocabulary
+        self._feed(torch.tensor(self.prompts, device=self.backend.device))
+        logits = self.network.logits(self.outputs[:, self.prompts[0].index(vocabulary.start)])
+        return logits.softmax(dim=-1)[:, vocabulary.no_speech].tolist()
+
+    def next_tokens(self) -> tuple[list[int], np.ndarray]:
+        if self.last_tokens is not None:
+            self._feed(self.last_tokens[:, None])
+        logits = self.network.logits(self.outputs[:, -1]).index_fill(1, self.backend.suppressed, -torch.inf)
+        best = logits.log_softmax(dim=-1).max(dim=-1)
+        self.last_tokens = best.indices
+        return best.indices.tolist(), best.values.cpu().numpy()
+
+    def _feed(self, tokens: Tensor) -> None:
+        self.outputs = self.network.decode(tokens, self.cross_cache, self.self_cache)

@@ -13,8 +13,8 @@ from r3dg.runtime import hub
 from r3dg.runtime.conversions import converted
 
 VERSION = 2  # of the converted file
-MULTILINGUAL_TOKENS = 51865  # the least that a multilingual model has; the English ones have one fewer
-DISTILLED_LAYERS = 2  # of the decoder
+MULTILINGUAL_TOKENS = 51865  # the fewest that a multilingual model has; the English ones have one fewer
+DISTILLED_LAYERS = 2  # a distilled model's decoder has at most this many
 
 
 @dataclass(frozen=True)
@@ -26,32 +26,33 @@ class Vocabulary:
     no_speech: int
     no_timestamps: int  # it and every id above `end` are never written
     languages: dict[str, int]  # empty for a model whose prompt names none
-    tasks: dict[str, int]
-    suppressed: list[int]
+    tasks: dict[str, int]  # "transcribe" and "translate"
+    suppressed: list[int]  # tokens that decoding may never choose
     mel_bands: int
     english_only: bool
     translates: bool
     decoder_layers: int
-    head_shape: list[int]  # their number, and the width of one
-    pieces: list[str]  # of each id below `end`. The whole tokenizer would take 0.1 s to load
+    head_shape: list[int]  # the number of attention heads, and the width of one
+    pieces: list[str]  # the text of each id below `end`. The whole tokenizer would take 0.1 s to load
 
     def text(self, tokens: list[int]) -> str:
         return decoders.ByteLevel().decode([self.pieces[token] for token in tokens])
 
     @property
     def earlier_text(self) -> int:
-        """Opens a prompt of what was said before."""
+        """The token <|startofprev|>, which opens a prompt of what was said before."""
         return self.no_speech - 1
 
     @classmethod
     def load(cls, reference: str) -> tuple["Vocabulary", Path]:
-        """Also returns the tokenizer's file."""
+        """Returns the model's vocabulary, and the path of its tokenizer's file."""
         folder = converted("whisper-facts", (hub.identity(reference), VERSION), partial(_save_vocabulary, reference))
-        return cls(**json.loads((folder / "vocabulary.json").read_text())), folder / "tokenizer.json"
+        fields = json.loads((folder / "vocabulary.json").read_text())
+        return cls(**fields), folder / "tokenizer.json"
 
 
 def _save_vocabulary(reference: str, folder: Path) -> None:
-    """Ids come from the tokenizer, since fine-tuned models often lack them in their generation config, or lack that."""
+    """Takes the ids from the tokenizer, since a fine-tuned model's generation config is often incomplete or absent."""
     config = hub.config(reference)
     if config.model_type != "whisper":
         raise ModelError(f"{reference} is not a Whisper model in transformers' format. Change --whisper.")
@@ -60,13 +61,22 @@ def _save_vocabulary(reference: str, folder: Path) -> None:
     generation = _generation_settings(reference)
 
     def special(name: str) -> int:
-        if (token := tokenizer.token_to_id(f"<|{name}|>")) is None:
+        token = tokenizer.token_to_id(f"<|{name}|>")
+        if token is None:
             raise ModelError(f"The tokenizer of {reference} has no <|{name}|>. Put Whisper's own in its folder.")
         return token
 
-    start, end, no_timestamps = special("startoftranscript"), special("endoftext"), special("notimestamps")
-    language_tokens = range(start + 1, special("translate")) if config.vocab_size >= MULTILINGUAL_TOKENS else ()
-    languages = {str(tokenizer.id_to_token(token)).strip("<|>"): token for token in language_tokens}
+    start = special("startoftranscript")
+    end = special("endoftext")
+    no_timestamps = special("notimestamps")
+    languages = {}
+    if config.vocab_size >= MULTILINGUAL_TOKENS:
+        for token in range(start + 1, special("translate")):
+            code = str(tokenizer.id_to_token(token)).strip("<|>")
+            languages[code] = token
+    suppressed = set(generation.get("suppress_tokens") or ())
+    suppressed.update(range(end + 1, config.vocab_size))  # special tokens and timestamps
+    suppressed.discard(end)
     english_only = not languages or _is_english_distillation(reference, config, generation.get("language"))
     vocabulary = Vocabulary(
         start=start,
@@ -75,7 +85,7 @@ def _save_vocabulary(reference: str, folder: Path) -> None:
         no_timestamps=no_timestamps,
         languages=languages,
         tasks={task: special(task) for task in ("transcribe", "translate")},
-        suppressed=sorted({*(generation.get("suppress_tokens") or ()), *range(end + 1, config.vocab_size)} - {end}),
+        suppressed=sorted(suppressed),
         mel_bands=config.num_mel_bins,
         english_only=english_only,
         # Turbo and the distilled models, whose decoders were cut down, were trained to transcribe only.
@@ -88,7 +98,7 @@ def _save_vocabulary(reference: str, folder: Path) -> None:
 
 
 def _generation_settings(reference: str) -> dict[str, Any]:
-    """Models from before there was a generation config keep these in their config."""
+    """Reads the generation config. Models from before there was one keep these settings in their main config."""
     model = hub.fetch(reference, ["config.json"])
     file = model / "generation_config.json"
     try:
@@ -99,7 +109,8 @@ def _generation_settings(reference: str) -> dict[str, Any]:
 
 def _is_english_distillation(reference: str, config: Any, stated_language: str | None) -> bool:
     """Distil-Whisper keeps its teacher's language tokens, but writes English whatever it hears."""
-    if not config.decoder_layers <= DISTILLED_LAYERS < config.encoder_layers:
+    is_distilled = config.decoder_layers <= DISTILLED_LAYERS < config.encoder_layers
+    if not is_distilled:
         return False
     if stated_language:
         return stated_language.strip("<|>").lower() in ("en", "english")

@@ -1,1 +1,1 @@
-"""Sound to features of the voice, and to letters."""
+"""Computes audio features, and the CTC logits that forced alignment needs."""

@@ -1,83 +1,109 @@
-"""How many voices there are among voiceprints, and what each sounds like. Time grows in step with their number."""
+"""Clusters the speaker embeddings of a recording's segments into speakers, in time linear in their number.
+
+The segments are first divided into too many clusters, which are then merged. Each weighs as much as it is long.
+Throughout, `embeddings` are unit vectors (segments, width), `seconds` are the segments' lengths, and `labels` give
+each segment's cluster.
+"""
 
 import numpy as np
 
-# Groups whose true centres are more alike than this are one person. It depends on the smaller one's seconds: among
-# all the ways to pick a few pieces, some look like another voice by chance.
-SAME_BY_SECONDS = {2: 0.22, 4: 0.35, 7: 0.44, 12: 0.49, 30: 0.52}
-LEAST_SECONDS = 2.0  # of a speaker's talk
-LEAST_SHARE = 0.005  # of all the talk: in hours of it, coughs and laughter would form speakers of their own
-MOST_GROUPS = 48  # before merging
-PIECES_PER_GROUP = 3
-TYPICAL = 0.35  # the likeness of two pieces of one voice, assumed as far as a small group cannot show its own
-TYPICAL_SECONDS = 3.0
-ROUNDS = 4
+# Clusters whose true centres are more similar than this are one speaker. It depends on the smaller one's seconds:
+# among all the ways to pick a few segments, some look like another speaker by chance.
+THRESHOLD_BY_SECONDS = {2: 0.22, 4: 0.35, 7: 0.44, 12: 0.49, 30: 0.52}
+MIN_SPEAKER_SECONDS = 2.0
+MIN_SPEAKER_SHARE = 0.005  # of all speech: in hours of it, coughs and laughter would form speakers of their own
+MAX_CLUSTERS = 48  # before merging
+SEGMENTS_PER_CLUSTER = 3  # before merging
+# The similarity of two segments of one speaker, assumed as far as a small cluster cannot show its own.
+PRIOR_SIMILARITY = 0.35
+PRIOR_SECONDS = 3.0  # the speech that this assumption weighs as much as
+K_MEANS_ROUNDS = 4
 
 
-def find_voices(prints: np.ndarray, seconds: np.ndarray, count: int | None) -> np.ndarray:
-    """Unit vectors (voices, width): `count` of them if there are enough pieces, or as many as can be told apart."""
-    groups = _divided(
-        prints, seconds, min(max(len(prints) // PIECES_PER_GROUP, count or 2), max(MOST_GROUPS, count or 0))
-    )
-    groups = _merged(prints, seconds, groups, count)
-    return _centres(prints, seconds, _settled(prints, seconds, groups))
+def find_voices(embeddings: np.ndarray, seconds: np.ndarray, count: int | None) -> np.ndarray:
+    """Returns a unit vector for each speaker (speakers, width).
+
+    There are `count` speakers if there are enough segments. Without a count, there are as many as can be told apart.
+    """
+    initial_count = min(len(embeddings) // SEGMENTS_PER_CLUSTER, MAX_CLUSTERS)
+    initial_count = max(initial_count, count or 2)
+    labels = _divide(embeddings, seconds, initial_count)
+    labels = _k_means(embeddings, seconds, labels)
+    labels = _merge(embeddings, seconds, labels, count)
+    labels = _k_means(embeddings, seconds, labels)
+    return _centres(embeddings, seconds, labels)
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
+    """Scales each vector to a length of 1."""
     return vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + 1e-9)
 
 
-def _members(groups: np.ndarray, seconds: np.ndarray) -> np.ndarray:
-    """Each piece's weight in each group (groups, pieces)."""
-    return (groups == np.unique(groups)[:, None]) * seconds
+def _weights(labels: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+    """Returns (clusters, segments): a segment's seconds in the row of its cluster, and zero in the others."""
+    is_member = labels == np.unique(labels)[:, None]
+    return is_member * seconds
 
 
-def _centres(prints: np.ndarray, seconds: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    return unit(_members(groups, seconds) @ prints)
+def _centres(embeddings: np.ndarray, seconds: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    return unit(_weights(labels, seconds) @ embeddings)
 
 
-def _settled(prints: np.ndarray, seconds: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    for _ in range(ROUNDS):
-        groups = (prints @ _centres(prints, seconds, groups).T).argmax(axis=1)
-    return np.unique(groups, return_inverse=True)[1]
+def _renumbered(labels: np.ndarray) -> np.ndarray:
+    """Numbers the clusters from 0 without gaps."""
+    return np.unique(labels, return_inverse=True)[1]
 
 
-def _divided(prints: np.ndarray, seconds: np.ndarray, count: int) -> np.ndarray:
-    """Halves the most scattered group along its widest direction, until there are `count`."""
-    groups = np.zeros(len(prints), int)
-    for new in range(1, min(count, len(prints))):
-        members = _members(groups, seconds)
-        scatter = members.sum(axis=1) - np.linalg.norm(members @ prints, axis=1)
-        rows = np.flatnonzero(members[scatter.argmax()])
-        offsets = prints[rows] - np.average(prints[rows], axis=0, weights=seconds[rows])
-        widest = np.linalg.eigh((offsets.T * seconds[rows]) @ offsets)[1][:, -1]
-        groups[rows[offsets @ widest > 0]] = new
-    return _settled(prints, seconds, groups)
+def _k_means(embeddings: np.ndarray, seconds: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    for _ in range(K_MEANS_ROUNDS):
+        labels = (embeddings @ _centres(embeddings, seconds, labels).T).argmax(axis=1)
+    return _renumbered(labels)
 
 
-def _likeness(prints: np.ndarray, members: np.ndarray) -> np.ndarray:
-    """The cosines between the groups' true centres: without the scatter that makes short speech unlike itself."""
-    sums, totals, squares = members @ prints, members.sum(axis=1), np.square(members).sum(axis=1)
-    products, assumed = sums @ sums.T, TYPICAL_SECONDS**2
-    within = (products.diagonal() - squares + assumed * TYPICAL) / (totals**2 - squares + assumed)
-    scales = totals * np.sqrt(within.clip(0.05))
-    return products / np.outer(scales, scales)
+def _divide(embeddings: np.ndarray, seconds: np.ndarray, count: int) -> np.ndarray:
+    """Halves the most scattered cluster along its principal axis, until there are `count` clusters."""
+    labels = np.zeros(len(embeddings), int)
+    for new_label in range(1, min(count, len(embeddings))):
+        weights = _weights(labels, seconds)
+        scatter = weights.sum(axis=1) - np.linalg.norm(weights @ embeddings, axis=1)
+        members = np.flatnonzero(weights[scatter.argmax()])
+        offsets = embeddings[members] - np.average(embeddings[members], axis=0, weights=seconds[members])
+        covariance = (offsets.T * seconds[members]) @ offsets
+        principal_axis = np.linalg.eigh(covariance).eigenvectors[:, -1]
+        labels[members[offsets @ principal_axis > 0]] = new_label
+    return labels
 
 
-def _merged(prints: np.ndarray, seconds: np.ndarray, groups: np.ndarray, count: int | None) -> np.ndarray:
-    """Joins the most alike groups, and then those that are too small to be a speaker."""
-    least = max(LEAST_SECONDS, LEAST_SHARE * seconds.sum())
-    while groups.max() + 1 > (count or 1):
-        members = _members(groups, seconds)
-        totals = members.sum(axis=1)
-        same = np.interp(np.minimum.outer(totals, totals), list(SAME_BY_SECONDS), list(SAME_BY_SECONDS.values()))
-        likeness = _likeness(prints, members) - same
-        np.fill_diagonal(likeness, -np.inf)
-        kept, gone = np.unravel_index(likeness.argmax(), likeness.shape)
-        if likeness[kept, gone] < 0:
-            if totals.min() < least:
-                kept, gone = likeness[totals.argmin()].argmax(), totals.argmin()
+def _centre_similarities(embeddings: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Estimates the cosines between the clusters' true centres, free of the noise that makes short segments differ."""
+    sums = weights @ embeddings
+    products = sums @ sums.T
+    totals = weights.sum(axis=1)
+    self_products = np.square(weights).sum(axis=1)  # of each segment with itself, which says nothing
+    prior_weight = PRIOR_SECONDS**2
+    pair_products = products.diagonal() - self_products + prior_weight * PRIOR_SIMILARITY
+    pair_weights = totals**2 - self_products + prior_weight
+    similarity_within = pair_products / pair_weights
+    true_lengths = totals * np.sqrt(similarity_within.clip(0.05))
+    return products / np.outer(true_lengths, true_lengths)
+
+
+def _merge(embeddings: np.ndarray, seconds: np.ndarray, labels: np.ndarray, count: int | None) -> np.ndarray:
+    """Merges clusters that are one speaker, then those too small to be a speaker, then more until `count` are left."""
+    min_seconds = max(MIN_SPEAKER_SECONDS, MIN_SPEAKER_SHARE * seconds.sum())
+    while labels.max() + 1 > (count or 1):
+        weights = _weights(labels, seconds)
+        totals = weights.sum(axis=1)
+        smaller_totals = np.minimum.outer(totals, totals)
+        thresholds = np.interp(smaller_totals, list(THRESHOLD_BY_SECONDS), list(THRESHOLD_BY_SECONDS.values()))
+        margins = _centre_similarities(embeddings, weights) - thresholds
+        np.fill_diagonal(margins, -np.inf)
+        kept, absorbed = np.unravel_index(margins.argmax(), margins.shape)
+        if margins[kept, absorbed] < 0:  # even the closest two are different speakers
+            if totals.min() < min_seconds:
+                absorbed = totals.argmin()
+                kept = margins[absorbed].argmax()
             elif not count:
                 break
-        groups = np.unique(np.where(groups == gone, kept, groups), return_inverse=True)[1]
-    return groups
+        labels = _renumbered(np.where(labels == absorbed, kept, labels))
+    return labels

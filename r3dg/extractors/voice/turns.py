@@ -1,4 +1,4 @@
-"""Gives each word to a voice, so that speakers change between words, and rather at pauses and sentence ends."""
+"""Assigns each word to a speaker, so that speakers change between words, and rather at pauses and sentence ends."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,60 +9,75 @@ import numpy as np
 from r3dg.extractors.speech.sentences import CLAUSE_END, ends_sentence
 from r3dg.records import Word
 
-# Evidence and costs are in seconds of speech times likeness.
+# Evidence and costs are in seconds of speech times cosine similarity.
 CHANGE_COST = 0.1
-SENTENCE_DISCOUNT, CLAUSE_DISCOUNT = 0.25, 0.7
+SENTENCE_END_FACTOR, CLAUSE_END_FACTOR = 0.25, 0.7  # of that cost
 PAUSE_SECONDS = 0.3  # each pause of this length takes the cost down to a third
-CLEAR_LEAD = 0.08  # in likeness
+CLEAR_LEAD = 0.08  # in similarity, of one speaker over the next
 
 
 @dataclass(frozen=True)
 class Voices:
-    """One feed's pieces of speech, in order, and how much each sounds like each voice."""
+    """One channel's segments of speech, in order, and how much each sounds like each speaker."""
 
-    spans: np.ndarray  # (pieces, 2) seconds
-    likeness: np.ndarray  # (pieces, voices)
+    spans: np.ndarray  # (segments, 2) seconds
+    likeness: np.ndarray  # (segments, speakers) cosine similarity
 
     @property
     def count(self) -> int:
+        """The number of speakers."""
         return self.likeness.shape[1]
 
     def evidence(self, start: float, end: float) -> np.ndarray:
-        """For each voice, between these times."""
-        first, past = np.searchsorted(self.spans[:, 1], start, "right"), np.searchsorted(self.spans[:, 0], end)
-        near = self.spans[first:past]
-        return (np.minimum(near[:, 1], end) - np.maximum(near[:, 0], start)) @ self.likeness[first:past]
+        """Returns the evidence for each speaker between these times."""
+        starts, ends = self.spans.T
+        overlapping = slice(np.searchsorted(ends, start, "right"), np.searchsorted(starts, end))
+        shared_seconds = np.minimum(ends[overlapping], end) - np.maximum(starts[overlapping], start)
+        return shared_seconds @ self.likeness[overlapping]
 
     def main(self, start: float, end: float) -> int:
+        """Returns the speaker with the most evidence between these times."""
         return int(self.evidence(start, end).argmax())
 
-    def is_doubtful(self, voice: int, start: float, end: float) -> bool:
+    def is_doubtful(self, speaker: int, start: float, end: float) -> bool:
+        """Returns whether this speaker lacks a clear lead over the others between these times."""
+        if self.count <= 1:
+            return False
         evidence = self.evidence(start, end)
-        return self.count > 1 and evidence[voice] - np.delete(evidence, voice).max() <= CLEAR_LEAD * (end - start)
+        lead = evidence[speaker] - np.delete(evidence, speaker).max()
+        return lead <= CLEAR_LEAD * (end - start)
 
     def changes(self, start: float, end: float) -> list[float]:
-        """The times between these at which another voice takes over."""
+        """Returns the times between these two at which another speaker takes over."""
         first, past = np.searchsorted(self.spans[:, 0], [start, end])
-        spans, best = self.spans[first:past], self.likeness[first:past].argmax(axis=1)
-        return [float(spans[index, 1] + spans[index + 1, 0]) / 2 for index in np.flatnonzero(np.diff(best))]
+        starts, ends = self.spans[first:past].T
+        speakers = self.likeness[first:past].argmax(axis=1)
+        return [float(ends[index] + starts[index + 1]) / 2 for index in np.flatnonzero(np.diff(speakers))]
 
     def of_words(self, words: Sequence[Word]) -> list[int]:
-        """The sequence of voices with the most evidence, less the cost of its changes."""
+        """Returns each word's speaker: the Viterbi path with the most evidence, less the cost of its changes."""
         if self.count == 1 or not words:
             return [0] * len(words)
-        merits, origins = self.evidence(words[0].start, words[0].end), []
+        scores = self.evidence(words[0].start, words[0].end)  # of the best path so far that ends in each speaker
+        backpointers = []
         for before, word in pairwise(words):
-            changed = merits.max() - _change_cost(before, word)
-            origins.append(np.where(merits >= changed, np.arange(self.count), merits.argmax()))
-            merits = np.maximum(merits, changed) + self.evidence(word.start, word.end)
-        voices = [int(merits.argmax())]
-        for origin in reversed(origins):
-            voices.append(int(origin[voices[-1]]))
-        return voices[::-1]
+            score_with_change = scores.max() - _change_cost(before, word)
+            stays = scores >= score_with_change
+            backpointers.append(np.where(stays, np.arange(self.count), scores.argmax()))
+            scores = np.maximum(scores, score_with_change) + self.evidence(word.start, word.end)
+
+        speakers_backwards = [int(scores.argmax())]
+        for previous_speakers in reversed(backpointers):
+            speakers_backwards.append(int(previous_speakers[speakers_backwards[-1]]))
+        return speakers_backwards[::-1]
 
 
 def _change_cost(before: Word, word: Word) -> float:
-    discount = (
-        SENTENCE_DISCOUNT if ends_sentence(before.word) else CLAUSE_DISCOUNT if CLAUSE_END.search(before.word) else 1
-    )
-    return CHANGE_COST * discount * 3 ** -((word.start - before.end) / PAUSE_SECONDS)
+    """Returns the cost of a change of speaker between these two words."""
+    cost = CHANGE_COST
+    if ends_sentence(before.word):
+        cost *= SENTENCE_END_FACTOR
+    elif CLAUSE_END.search(before.word):
+        cost *= CLAUSE_END_FACTOR
+    pause = word.start - before.end
+    return cost * 3 ** -(pause / PAUSE_SECONDS)

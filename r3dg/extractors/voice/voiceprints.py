@@ -1,4 +1,4 @@
-"""What tells one voice from another: 3D-Speaker's CAM++ over short pieces of speech."""
+"""Computes speaker embeddings, which tell one speaker from another, with 3D-Speaker's CAM++."""
 
 from functools import cache
 from pathlib import Path
@@ -17,53 +17,59 @@ VOICE_MODEL = HubFile(
     "3dspeaker_speech_campplus_sv_zh_en_16k-common_advanced.onnx",
     "0743f301363dec56491a490f6d6cbc9d67f9a3bf",
 )
-WIDTH = 192
+WIDTH = 192  # of an embedding
 BANDS, LOWEST_HZ = 80, 20
 FRAME_SAMPLES, HOP_SAMPLES, FFT_SAMPLES = 400, 160, 512
 PRE_EMPHASIS, WINDOW_POWER = 0.97, 0.85
-LEAST_SAMPLES = SAMPLE_RATE // 2  # a shorter piece is repeated
-LEVEL = 0.1  # every piece gets this deviation, so that a quiet one stays above the filterbank's floor
+MIN_SAMPLES = SAMPLE_RATE // 2  # a shorter segment is repeated
+TARGET_STD = 0.1  # every segment is scaled to this, so that a quiet one stays above the filterbank's floor
 
 
 class VoicePrinter:
     def __init__(self, file: Path) -> None:
         try:
             self.session = onnx_session(file, 1)
-            (entry,) = self.session.get_inputs()
-            fits = len(entry.shape) == 3 and entry.shape[-1] == BANDS
+            (model_input,) = self.session.get_inputs()
+            takes_filterbank = len(model_input.shape) == 3 and model_input.shape[-1] == BANDS
         except Exception:  # ONNX Runtime's errors share no base
-            fits = False
-        if not fits:
+            takes_filterbank = False
+        if not takes_filterbank:
             raise ModelError(f"{file} is not the voice model's ONNX file. Change --voice-model.")
-        self.input = entry.name
+        self.input_name = model_input.name
 
     def __call__(self, samples: np.ndarray) -> np.ndarray:
-        """A unit vector."""
-        samples = np.resize(samples, max(len(samples), LEAST_SAMPLES))
-        bands = filterbank(samples * (LEVEL / (samples.std() + 1e-9)))
-        return unit(self.session.run(None, {self.input: (bands - bands.mean(axis=0))[None]})[0][0])
+        """Returns the embedding of one short segment of speech, as a unit vector."""
+        samples = np.resize(samples, max(len(samples), MIN_SAMPLES))
+        bands = filterbank(samples * (TARGET_STD / (samples.std() + 1e-9)))
+        bands = bands - bands.mean(axis=0)
+        embeddings = self.session.run(None, {self.input_name: bands[None]})[0]
+        return unit(embeddings[0])
 
 
-def personal(prints: np.ndarray, weights: dict[str, np.ndarray]) -> np.ndarray:
-    """Without what all short speech has in common, and with less of what changes with a speaker's mood."""
-    return unit((prints - weights["mean"]) @ weights["matrix"].astype(np.float32))
+def personal(embeddings: np.ndarray, weights: dict[str, np.ndarray]) -> np.ndarray:
+    """Removes what all short speech has in common, and weakens what changes with a speaker's emotion."""
+    return unit((embeddings - weights["mean"]) @ weights["matrix"].astype(np.float32))
 
 
 def filterbank(samples: np.ndarray) -> np.ndarray:
-    """(frames, 80), as Kaldi computes them."""
+    """Returns log-mel energies (frames, 80), as Kaldi computes them."""
     frames = sliding_window_view(samples.astype(np.float32), FRAME_SAMPLES)[::HOP_SAMPLES]
     frames = frames - frames.mean(axis=1, keepdims=True)
-    frames = frames - PRE_EMPHASIS * np.hstack([frames[:, :1], frames[:, :-1]])
-    window = (np.hanning(FRAME_SAMPLES) ** WINDOW_POWER).astype(np.float32)
-    power = np.square(np.abs(np.fft.rfft(frames * window, FFT_SAMPLES)))
-    return np.log(np.maximum(power @ _triangles(), np.finfo(np.float32).eps))
+    previous_samples = np.hstack([frames[:, :1], frames[:, :-1]])
+    frames = frames - PRE_EMPHASIS * previous_samples
+    taper = (np.hanning(FRAME_SAMPLES) ** WINDOW_POWER).astype(np.float32)
+    power = np.square(np.abs(np.fft.rfft(frames * taper, FFT_SAMPLES)))
+    return np.log(np.maximum(power @ _mel_filters(), np.finfo(np.float32).eps))
 
 
 @cache
-def _triangles() -> np.ndarray:
+def _mel_filters() -> np.ndarray:
+    """Returns triangular filters (frequencies, bands) on Kaldi's mel scale."""
+
     def mel(hertz: np.ndarray | float) -> np.ndarray:
         return np.log1p(np.divide(hertz, 700))
 
     corners = np.linspace(mel(LOWEST_HZ), mel(SAMPLE_RATE / 2), BANDS + 2)
     bins = mel(np.fft.rfftfreq(FFT_SAMPLES, 1 / SAMPLE_RATE))
-    return np.array([np.interp(bins, corners[band : band + 3], [0, 1, 0]) for band in range(BANDS)], np.float32).T
+    filters = [np.interp(bins, corners[band : band + 3], [0, 1, 0]) for band in range(BANDS)]
+    return np.array(filters, np.float32).T
