@@ -94,10 +94,10 @@ def main() -> None:
             text = whisper(samples, window.voiced_seconds, Request()).text
         limits["Whisper"] += len(whisper.tokenizer().encode(text)) * WHISPER_DECODER_BYTES / read
         parts = phrases(samples, PHRASE_SECONDS)
-        with stage("wav2vec2, for letters", sum(least(WAV2VEC2, step_count(len(part))) for part in parts)):
-            letters = np.concatenate([wav2vec2(part)["letters"] for part in parts])
+        with stage("wav2vec2, for logits", sum(least(WAV2VEC2, step_count(len(part))) for part in parts)):
+            logits = np.concatenate([wav2vec2(part)["logits"] for part in parts])
         with stage("alignment"):
-            words = align(split_words(text), window.step_times, letters, networks["alphabet"])
+            words = align(split_words(text), window.step_times, logits, networks["alphabet"])
         times = ticks(window.start, window.end, rate)
         with stage("decoding pictures"):
             pictures = list(reader.pictures(times, rate))

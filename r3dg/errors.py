@@ -35,6 +35,11 @@ class Died(Exception):
     """Another process ended before it answered a call. The message says how."""
 
 
+def unreadable(path: object, error: BaseException) -> MediaError:
+    """What to tell the user of a recording that the system does not let us read."""
+    return MediaError(f"Cannot read {path}: {first_line(error)}. Check the file.")
+
+
 def internal(error: BaseException) -> InternalError:
     """What to tell the user of an error that nobody raised on purpose."""
     cause = f"{type(error).__name__}: {first_line(error)}"

@@ -1,6 +1,6 @@
 """Fit the linear match between mouth movement and sound, on the training and validation speakers.
 
-usage: python scripts/train_sync.py DATA -o r3dg/models/weights/sync.safetensors
+usage: python -m scripts.train_sync DATA -o r3dg/models/weights/sync.safetensors
 """
 
 import argparse
@@ -13,7 +13,7 @@ from r3dg.extractors.decode.frames import FrameReader
 from r3dg.extractors.decode.media import probe
 from r3dg.extractors.decode.sound import read_sound
 from r3dg.extractors.face import mouth
-from r3dg.extractors.face.detection import Detector, find_yunet, load_detector
+from r3dg.extractors.face.detection import YUNET, Detector, load_detector
 from r3dg.extractors.face.talker import MOUTH_RATE, levelled
 from r3dg.extractors.face.tracking import Tracker
 from r3dg.extractors.timing import ticks
@@ -29,7 +29,7 @@ def observe(path: Path, detector: Detector) -> tuple[np.ndarray, np.ndarray]:
     tracks, _ = Tracker(detector).run(slow, FrameReader(media, 1).pictures(slow, 5))
     pictures = FrameReader(media, 1).pictures(fast, MOUTH_RATE)
     mouths = mouth.watch(tracks, fast, pictures, np.concatenate(list(read_sound(media))), 0)
-    rows = mouths.owners == np.bincount(tracks.owners, tracks.boxes[:, 3]).argmax()
+    rows = mouths.track_indices == np.bincount(tracks.track_indices, tracks.boxes[:, 3]).argmax()
     return levelled(mouths.motion[rows]), levelled(mouths.sound[rows])
 
 
@@ -44,7 +44,7 @@ def main() -> None:
     parser.add_argument("-o", "--output", type=Path, required=True)
     args = parser.parse_args()
 
-    detector = load_detector(find_yunet())
+    detector = load_detector(YUNET.if_served())
     entries = read_corpus(args.data / "mosi-clips" / "label.csv")
     clips = [observe(entry.path, detector) for entry in entries if entry.path and entry.mode != "test"]
     motion, sound = (np.concatenate(side).astype(float) for side in zip(*clips, strict=True))

@@ -44,11 +44,9 @@ def test_every_setting_changes_a_files_key(clip):
         for f in fields(Recipe)
         if f.name != "text_model"
     ]
-    jobs = [
-        Job(clip, listening=one) for one in (JobOptions("fr"), JobOptions(translate=True), JobOptions(audio_track=1))
-    ]
+    jobs = [Job(clip, options=one) for one in (JobOptions("fr"), JobOptions(translate=True), JobOptions(audio_track=1))]
     jobs += [
-        Job(clip, listening=one)
+        Job(clip, options=one)
         for one in (JobOptions(speakers=2), JobOptions(vocabulary=["a"]), JobOptions(voice={"a": clip}))
     ]
     jobs += [

@@ -45,14 +45,14 @@ def test_auto_chooses_the_gpu_in_half_precision():
 
 def test_wav2vec2_in_a_batch_matches_the_cpu_alone(tmp_path):
     model, clips = random_models.wav2vec2(tmp_path / "model"), sounds(1, 10, 0.01, 3.3, 24, 2, 5, 7)
-    gpu, cpu = (Wav2Vec2(model, compute, layers=(6,), letters=True) for compute in (Compute.choose(), CPU))
+    gpu, cpu = (Wav2Vec2(model, compute, layers=(6,), logits=True) for compute in (Compute.choose(), CPU))
     assert {(tensor.device.type, tensor.dtype) for tensor in gpu.encoder.program.tensors.values()} == {
         ("cuda", torch.float16)
     }
     for clip, result in zip(clips, together(gpu, clips), strict=True):
         reference = cpu(clip)
         assert cosine(result["features"], reference["features"]) > 0.999
-        np.testing.assert_allclose(result["letters"], reference["letters"], atol=0.05)
+        np.testing.assert_allclose(result["logits"], reference["logits"], atol=0.05)
 
 
 def test_face_encoder_matches_the_cpu():

@@ -77,7 +77,7 @@ def test_a_still_picture_is_searched_again_only_when_someone_comes(tmp_path):
     detector, widths, times = load_detector(YUNET.if_served()), [], np.arange(50) / 5
     tracker = Tracker(lambda bgr: widths.append(bgr.shape[1]) or detector(bgr))
     tracks, _ = tracker.run(times, FrameReader(media, 1).pictures(times, 5))
-    assert tracks.times[tracks.owners == 1].min() == 8
+    assert tracks.times[tracks.track_indices == 1].min() == 8
     assert widths[:20].count(SEARCH_SIDE) == 1
 
 

@@ -124,11 +124,11 @@ def test_wav2vec2(tmp_path, request, family):
     large = {"feat_extract_norm": "layer", "conv_bias": True, "do_stable_layer_norm": True}
     model = hub.pin(WAV2VEC2) if family == "base" else random_models.wav2vec2(tmp_path / "model", small=True, **large)
     request.getfixturevalue("in_batches")
-    network = Wav2Vec2(model, GPU, layers=(1, 2), letters=True)
+    network = Wav2Vec2(model, GPU, layers=(1, 2), logits=True)
     assert places(network.front) == places(network.encoder) == {("cuda", torch.float16)}
     for steps in (1, 26, 1200):
         heard = network(np.random.default_rng(0).standard_normal(320 * steps, np.float32))
-        assert (len(heard["features"]), heard["letters"].shape) == (steps, (steps, 32))
+        assert (len(heard["features"]), heard["logits"].shape) == (steps, (steps, 32))
 
 
 def test_the_face_encoder(in_batches):

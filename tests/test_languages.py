@@ -2,6 +2,7 @@
 
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from threading import Event
@@ -18,6 +19,7 @@ from r3dg.errors import ModelError
 from r3dg.extractors.speech.whisper import Whisper
 from r3dg.extractors.speech.words import Transcript
 from r3dg.models.checkpoint import Checkpoint
+from r3dg.pipeline import languages
 from r3dg.pipeline.recipe import Recipe
 from r3dg.runtime import hub
 from r3dg.runtime.shared_lock import SharedLock
@@ -63,6 +65,14 @@ def out_of_reach(monkeypatch):
     return tries
 
 
+def test_a_window_keeps_its_words_if_its_parts_alone_give_none(monkeypatch):
+    with r3dg.Pipeline(cache=False) as pipeline:
+        expected = list(pipeline.run(EXAMPLE))
+        monkeypatch.setattr(languages, "is_in_another_language", lambda *_: True)
+        monkeypatch.setattr(languages, "transcribed_alone", lambda _, analysed, *__: replace(analysed, words=[]))
+        assert list(pipeline.run(EXAMPLE)) == expected
+
+
 def test_a_short_clip_is_not_judged_foreign(pipeline, wav):
     for word in ("Okay.", "No.", "Ciao!"):
         assert pipeline.run(wav(speak(word)), segment="whole")[0].language == "en"
@@ -105,7 +115,7 @@ def test_without_the_larger_models_a_run_goes_on_and_keeps_nothing(out_of_reach,
     assert [ENCODER in note and OTHER_WHISPER in note for note in again.recordings[0].notes] == [True]
     assert sorted(out_of_reach) == sorted([ENCODER, OTHER_WHISPER])
     with pytest.raises(ModelError, match="use --other-whisper same"):
-        Storing(tmp_path, Recipe().pinned(), Options(cache=False)).consume(Job(clip, listening=JobOptions("de")))
+        Storing(tmp_path, Recipe().pinned(), Options(cache=False)).consume(Job(clip, options=JobOptions("de")))
 
     monkeypatch.undo()
     with r3dg.Pipeline(**options) as online:

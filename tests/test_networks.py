@@ -37,7 +37,7 @@ def original(reference, sound, layer):
 
 def test_8_bit_wav2vec2_stays_close_to_the_original(speech):
     expected = original(hub.pin(WAV2VEC2), speech, 6)
-    features = wav2vec2.Wav2Vec2(hub.pin(WAV2VEC2), Compute("cpu", "int8"), layers=(6,), letters=True)(speech)[
+    features = wav2vec2.Wav2Vec2(hub.pin(WAV2VEC2), Compute("cpu", "int8"), layers=(6,), logits=True)(speech)[
         "features"
     ]
     # Digital silence is the hardest case; benchmarks.models measures real speech.
@@ -49,7 +49,7 @@ def test_8_bit_wav2vec2_stays_close_to_the_original(speech):
 )
 def test_a_short_clip_beside_a_long_one_keeps_its_features(tmp_path, variant):
     reference, float32 = random_models.wav2vec2(tmp_path, small=True, **variant), Compute("cpu", "float32")
-    batched = wav2vec2.Wav2Vec2(reference, replace(float32, batched=True), layers=(1,), letters=True)
+    batched = wav2vec2.Wav2Vec2(reference, replace(float32, batched=True), layers=(1,), logits=True)
     front, encoder = batched.front, batched.encoder
     sounds = [(sound - sound.mean()) / sound.std() for sound in (music(1.5)[:16080], music(10.5, 1)[:160080])]
     pieces = front.run([wav2vec2._front_inputs(sound) for sound in sounds])

@@ -1,5 +1,6 @@
 """Models and machines that are not as they should be give their cause, and never a score."""
 
+import errno
 import json
 import os
 import shutil
@@ -113,9 +114,13 @@ def test_a_whisper_that_cannot_translate_refuses_to(speech):
         Whisper(hub.pin("openai/whisper-tiny.en"), Compute("cpu", "int8"))(speech, 1.5, Request(translate=True))
 
 
-def test_a_read_only_models_folder_serves_what_it_has_and_names_what_it_lacks(own_models_dir, monkeypatch):
+@pytest.mark.parametrize("refused", ["pathlib.Path.touch", "pathlib.Path.mkdir", "filelock.FileLock.acquire"])
+def test_a_read_only_models_folder_serves_what_it_has_and_names_what_it_lacks(own_models_dir, monkeypatch, refused):
+    def refuse(*_, **__):
+        raise PermissionError(errno.EACCES, "Permission denied")
+
     folder = conversions.converted("weights", 0, lambda _: None, in_process=True)
-    monkeypatch.setattr("os.access", lambda *_: False)  # root may write anywhere
+    monkeypatch.setattr(refused, refuse)  # root may write anywhere
     assert conversions.converted("weights", 0, lambda _: None, in_process=True) == folder
     with pytest.raises(r3dg.ModelError, match=r"weights must be converted .* is read-only"):
         conversions.converted("weights", 1, lambda _: None, in_process=True)

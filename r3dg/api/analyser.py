@@ -57,20 +57,22 @@ class Analyser(Consumer):
 
     def fetch_optional_files(self) -> None:
         """Only the face detector's. The speaker encoder's is fetched by `key`, for a job that needs it."""
-        self.networks.weights("face_detector")
+        self.networks.weights_digest("face_detector")
 
     @cached_property
     def identity(self) -> str:
-        """A digest of all that decides the results of every job. Keys take up the optional networks one by one."""
+        """A digest of all that decides the results of every job. An optional network counts only where it is used."""
         settings = {name: value for name, value in self.recipe.to_dict().items() if name not in MODEL_FIELDS}
-        weights = {name: self.networks.weights(name) for name in self.networks.names if name not in OPTIONAL_NETWORKS}
+        weights = {
+            name: self.networks.weights_digest(name) for name in self.networks.names if name not in OPTIONAL_NETWORKS
+        }
         return digest(settings, weights, STAGE_VERSIONS, self.own_identity())
 
     def key(self, job: Job, content: str) -> str:
         """The key of a whole recording's result. `content` is the digest of its file."""
-        options = replace(job.listening, only=(), voice=())  # rows are filtered later, and samples count by content
-        samples = [(name, self.cache.content(sample)) for name, sample in job.listening.voice]
-        speaker_encoder = self.networks.weights("speaker_encoder") if job.needs_voices else None
+        options = replace(job.options, only=(), voice=())  # rows are filtered later, and samples count by content
+        samples = [(name, self.cache.content(sample)) for name, sample in job.options.voice]
+        speaker_encoder = self.networks.weights_digest("speaker_encoder") if job.needs_diarization else None
         given = job.cuts, job.passages, job.has_free_text, job.speaker
         return digest("file", content, given, options, samples, speaker_encoder, self.identity)
 
@@ -86,9 +88,9 @@ class Analyser(Consumer):
     def known_people(self, job: Job, cache: Cache) -> list["KnownPerson"]:
         from r3dg.pipeline.diarization import KnownPerson
 
-        if not job.needs_voices:
+        if not (job.needs_diarization and self.networks.has("speaker_encoder")):
             return []
-        return [KnownPerson(name, self._embedding_of(Job(sample), cache)) for name, sample in job.listening.voice]
+        return [KnownPerson(name, self._embedding_of(Job(sample), cache)) for name, sample in job.options.voice]
 
     def _embedding_of(self, sample: Job, cache: Cache) -> np.ndarray:
         from r3dg.pipeline.channel import Channel
@@ -105,12 +107,14 @@ class Analyser(Consumer):
 
     def check_voice_model(self, jobs: Sequence[Job]) -> None:
         """Refuses `--voice` before any work, if the speaker encoder is missing."""
-        if any(job.needs_voices and job.listening.voice for job in jobs) and not self.networks.has("speaker_encoder"):
+        if any(job.needs_diarization and job.options.voice for job in jobs) and not self.networks.has(
+            "speaker_encoder"
+        ):
             raise ModelError(f"--voice needs the voice model, which the hub did not serve. {VOICE_MODEL_REMEDY}")
 
     def warn_once(self, job: Job, recording: Recording) -> None:
         """Warns at the first recording that has had to do without the speaker encoder."""
-        if self._has_warned or recording.error or not job.needs_voices or self.networks.has("speaker_encoder"):
+        if self._has_warned or recording.error or not job.needs_diarization or self.networks.has("speaker_encoder"):
             return
         self._has_warned = True
         progress.log.warning(

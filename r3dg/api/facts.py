@@ -12,7 +12,7 @@ from r3dg.records import Recording, Utterance
 
 @dataclass(frozen=True)
 class RecordingFacts:
-    """The names of its fields are stored."""
+    """What a `Recording` says beside its rows. Datasets store these fields by name, so they cannot be renamed."""
 
     duration: float  # seconds
     size: list[int] | None  # the picture's width and height

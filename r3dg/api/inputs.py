@@ -111,7 +111,7 @@ def _natural_order(name: str) -> list[tuple[int, str]]:
 
 
 def to_jobs(
-    entries: Sequence[Entry], listening: JobOptions, *, contexts: bool = False, columns: bool = False
+    entries: Sequence[Entry], job_options: JobOptions, *, contexts: bool = False, columns: bool = False
 ) -> list[Job]:
     """Returns one job for all the cuts of a file, so that it is decoded once. An uncut file is a job of its own.
 
@@ -128,7 +128,7 @@ def to_jobs(
             key = (entry.cut, entry.context if contexts else None, entry.columns if columns else None)
             group.setdefault(key, entry)
     return [
-        _job_for(path, list(group.values()), listening, contexts=contexts, columns=columns)
+        _job_for(path, list(group.values()), job_options, contexts=contexts, columns=columns)
         for (path, _), group in groups.items()
     ]
 
@@ -137,7 +137,7 @@ def _job_for(path: Path, entries: Sequence[Entry], options: JobOptions, *, conte
     """Returns the job for one file's entries, of which either all or none have a cut."""
     entries = sorted(entries, key=lambda entry: entry.cut.start if entry.cut else 0)
     first = entries[0]
-    job = Job(path, listening=_with_earlier_options(options, entries), name=first.name)
+    job = Job(path, options=_with_earlier_options(options, entries), name=first.name)
     if columns and any(entry.columns for entry in entries):
         job = replace(job, columns=tuple(entry.columns for entry in entries))
     if first.cut is None:
@@ -181,5 +181,5 @@ def _as_context(entry: Entry | None, options: JobOptions) -> Job | str | None:
     if entry is None:
         return None
     if entry.path and entry.cut:
-        return Job(entry.path, cuts=(entry.cut,), listening=options)
+        return Job(entry.path, cuts=(entry.cut,), options=options)
     return entry.text

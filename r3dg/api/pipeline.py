@@ -32,8 +32,8 @@ class Pipeline:
 
     `model` is "sentiment", "emotion", "arousal", a checkpoint's path or several of these.
     Their recipe decides the features.
-    `details` adds each score with a modality left out, and the selected windows. `settings` are the other options
-    of the command `run`, and `cache`.
+    `details` adds each score with a modality left out, and the spans that R3DG selected. `settings` are the other
+    options of the command `run`, and `cache`.
     """
 
     def __init__(
@@ -126,15 +126,18 @@ class Pipeline:
         machine = pool.options, pool.ray_address, scoring.cache.folder, scoring.cache.cap
         files = [checkpoint.path for checkpoint in self.checkpoints.values()]
         # The hub may serve the speaker encoder now, though it did not at the last call.
-        speaker_encoder = scoring.networks.weights("speaker_encoder") if self._job_options.speakers != 1 else None
+        speaker_encoder = (
+            scoring.networks.weights_digest("speaker_encoder") if self._job_options.speakers != 1 else None
+        )
         return scoring.identity, self._job_options, machine, files, speaker_encoder
 
 
 def _events_in_this_process(job: Job, scoring: Scoring) -> Iterator[Utterance | Recording]:
     """A single recording needs no worker, so its utterances come as soon as each is ready."""
-    earlier = scoring.finished(job)
+    earlier = scoring.outcome_without_work(job)
+    events = earlier.recording.events() if earlier else scoring.events(job)
     try:
-        for event in earlier.recording.events() if earlier else scoring.events(job):
+        for event in events:
             if isinstance(event, Recording):
                 scoring.warn_once(job, event)
             yield event

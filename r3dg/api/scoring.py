@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any
 
 from r3dg.api.analyser import Analyser
+from r3dg.api.completing import completed_recording, completed_row, fingerprint_of
 from r3dg.api.facts import RecordingFacts
-from r3dg.api.finishing import fingerprint_of, finished_recording, finished_row
 from r3dg.engine.cache import pack, unpack
 from r3dg.engine.jobs import Job, Outcome
 from r3dg.engine.networks import NetworkSpec
@@ -37,7 +37,12 @@ class Scoring(Analyser):
 
     def load_networks(self) -> None:
         super().load_networks()
-        self.networks.load("scorers")
+        self._load_english_scorers()
+
+    def _load_english_scorers(self) -> None:
+        if not self.networks.are_remote:
+            for scorer in self.networks["scorers"].by_model.values():
+                scorer.load()
 
     def load_multilingual_networks(self) -> None:
         """Loads those that are otherwise loaded when a language other than English is first heard."""
@@ -51,7 +56,7 @@ class Scoring(Analyser):
         for name, checkpoint in self.checkpoints.items():
             multilingual = checkpoint.multilingual.digest if checkpoint.multilingual else None
             models.append((name, checkpoint.digest, hub.identity(checkpoint.config.text_model), multilingual))
-        return models, self.details, self.compute.key, self.networks.weights("face_detector")
+        return models, self.details, self.compute.key, self.networks.weights_digest("face_detector")
 
     def key(self, job: Job, content: str) -> str:
         contexts = [
@@ -71,7 +76,7 @@ class Scoring(Analyser):
         stored = unpack(entry)
         rows = [Utterance.from_dict(row | {"video": job.video}) for row in stored["rows"]]
         recording = RecordingFacts.from_stored(stored).recording(job.video, rows)
-        return Outcome(finished_recording(recording, job, fingerprint_of(job)))
+        return Outcome(completed_recording(recording, job, fingerprint_of(job)))
 
     def consume(self, job: Job) -> Outcome:
         *_, recording = self.events(job)
@@ -84,24 +89,24 @@ class Scoring(Analyser):
         rows = []
         with self.analysed(job, content) as (runner, analysis):
             # Otherwise the models would load last, with all other threads idle.
-            self.threads.run_in_background(partial(self.networks.load, "scorers"))
+            self.threads.run_in_background(self._load_english_scorers)
 
             def score(pair: tuple[Features, Sample | None]) -> Utterance:
                 features, context = pair
-                has_encoders = all(map(runner.can_fetch, self._multilingual_encoders(features)))
+                has_encoders = all(map(runner.try_to_fetch, self._multilingual_encoders(features)))
                 with runner.log.timed("scores"):
                     return self.networks["scorers"](features, context, has_encoders)
 
             for row in self.threads.map(score, self._with_contexts(job, analysis.utterances, runner.log)):
                 rows.append(row)
-                if job.listening.wants(row.speaker):
-                    yield finished_row(row, job, fingerprint)
+                if job.options.wants(row.speaker):
+                    yield completed_row(row, job, fingerprint)
 
         facts = RecordingFacts.of_run(runner, analysis.audio_track, len(rows))
         if not runner.log.missing_models:  # or later runs would go without them too
             entry = pack(asdict(facts) | {"rows": [row.to_dict(full=True) for row in rows]})
             self.cache_for(job).put(self.key(job, content), entry)
-        yield finished_recording(facts.recording(job.video, rows, runner.log), job, fingerprint)
+        yield completed_recording(facts.recording(job.video, rows, runner.log), job, fingerprint)
 
     def _multilingual_encoders(self, features: Features) -> set[str]:
         """The text encoders that an utterance's language calls for. English needs none."""
@@ -145,10 +150,8 @@ class Scorers:
 
         shared_text_networks: dict[str, Any] = {}
         self.by_model = {name: Scorer(one, compute, shared_text_networks) for name, one in checkpoints.items()}
-        for scorer in self.by_model.values():
-            scorer.load()
         self._scored: Callable[..., Utterance] = partial(scored, scorers=self.by_model, details=details)
 
     def __call__(self, features: Features, context: Sample | None, has_encoders: bool) -> Utterance:
         """`has_encoders` is False if its language needs a multilingual encoder that could not be fetched."""
-        return self._scored(features, context, can_switch=has_encoders)
+        return self._scored(features, context, has_encoders=has_encoders)

@@ -74,8 +74,8 @@ def extract(
     _check_entries(entries)
     _check_folder(folder)
     extending = (folder / MANIFEST).exists() and not overwrite
-    recipe, options, listening = split_settings(settings, Header.read(folder).recipe if extending else Recipe())
-    if listening.translate and any(entry.text for entry in entries):
+    recipe, options, job_options = split_settings(settings, Header.read(folder).recipe if extending else Recipe())
+    if job_options.translate and any(entry.text for entry in entries):
         raise UsageError("--translate replaces the words, but the table gives text. Add --transcribe.")
     pool = Pool(functools.partial(Storing, folder.absolute(), recipe), options, ray_address)
     folder.mkdir(parents=True, exist_ok=True)
@@ -85,7 +85,7 @@ def extract(
                 Header(recipe).write(folder)
             elif not overwrite:
                 _check_can_extend(folder, recipe, entries, pool.local.cache)
-            jobs = to_jobs([*entries, *(entry.context for entry in entries if entry.context)], listening)
+            jobs = to_jobs([*entries, *(entry.context for entry in entries if entry.context)], job_options)
             pool.local.check_voice_model(jobs)
             done = dict(zip(jobs, pool.outcomes(jobs), strict=True))
             pool.stop_idle_workers()
@@ -265,7 +265,7 @@ class _Context(NamedTuple):
 
 def _dataset_rows(folder: Path, entries: Sequence[Entry], done: dict[Job, Outcome]) -> Iterator[DatasetRow]:
     """Yields the rows of the entries whose recordings were stored, with the labels and splits of their table."""
-    listening = next(iter(done)).listening
+    job_options = next(iter(done)).options
     # By path and cut: the recording's outcome, and the cut's position among that recording's cuts.
     outcomes: dict[tuple[Path | None, Cut | None], tuple[Outcome, int]] = {
         (job.path, cut): (outcome, position)
@@ -298,7 +298,7 @@ def _dataset_rows(folder: Path, entries: Sequence[Entry], done: dict[Job, Outcom
             context = _Context.of(recorded[0]) if recorded else _Context(entry.context.text)
         for stored in utterances_of(entry):
             outcome, _ = outcomes[entry.path, entry.cut]
-            if listening.wants(entry.speaker or stored.utterance.speaker):
+            if job_options.wants(entry.speaker or stored.utterance.speaker):
                 yield _dataset_row(entry, stored, outcome.content, context)
             context = _Context.of(stored)
 

@@ -20,7 +20,7 @@ class Storing(Analyser):
 
     def own_identity(self) -> object:
         """Only what the user chose: a dataset may be finished on another machine than the one that began it."""
-        chosen_detector = self.networks.weights("face_detector") if self.options.face_detector else None
+        chosen_detector = self.networks.weights_digest("face_detector") if self.options.face_detector else None
         return self.options.precision, chosen_detector
 
     def recall(self, job: Job) -> Outcome | None:

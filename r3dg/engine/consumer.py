@@ -12,7 +12,7 @@ from r3dg.engine.networks import Networks, NetworkSpec
 from r3dg.engine.options import Options
 from r3dg.engine.run_log import RunLog
 from r3dg.engine.stage import StageRunner
-from r3dg.errors import MediaError, RecordingFault, first_line
+from r3dg.errors import MediaError, RecordingFault, unreadable
 from r3dg.records import Recording
 from r3dg.runtime import watchdog
 from r3dg.runtime.compute import Compute
@@ -58,7 +58,7 @@ class Consumer(ABC):
     def consume(self, job: Job) -> Outcome:
         """Does the job."""
 
-    def finished(self, job: Job) -> Outcome | None:
+    def outcome_without_work(self, job: Job) -> Outcome | None:
         """The outcome, if it takes no decoding: that of an earlier run, or the failure of a missing file."""
         try:
             return self.recall(job)
@@ -95,7 +95,7 @@ class Consumer(ABC):
                 raise MediaError(f"{job.path} is empty. Copy or export it again.")
             return self.cache_for(job).content(job.path) if needed else ""
         except OSError as error:
-            raise MediaError(f"Cannot read {job.path}: {first_line(error)}. Check the file.") from error
+            raise unreadable(job.path, error) from error
 
     @contextmanager
     def opened(self, job: Job, content: str, cache: Cache) -> Iterator[StageRunner]:
@@ -106,6 +106,6 @@ class Consumer(ABC):
         with classifying_faults(), ExitStack() as stack:
             with log.timed("open"):
                 source = stack.enter_context(
-                    open_source(job.path, content, job.listening.audio_track, self.compute.threads)
+                    open_source(job.path, content, job.options.audio_track, self.compute.threads)
                 )
             yield StageRunner(source, self.networks, cache, log)

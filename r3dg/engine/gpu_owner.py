@@ -12,14 +12,14 @@ from threading import RLock
 
 from r3dg.engine.consumer import Consumer
 from r3dg.engine.faults import classifying_faults
-from r3dg.errors import Died, InternalError, ModelError, RecordingFault, UsageError, first_line
+from r3dg.errors import Died, InternalError, ModelError, R3DGError, RecordingFault, UsageError, first_line
 from r3dg.runtime import gpu, progress, watchdog
 from r3dg.runtime.child import Child
 from r3dg.runtime.lazy import Once
 from r3dg.runtime.sockets import Address, listen
 
 
-class GpuUnusable(Exception):
+class GpuUnusable(R3DGError):
     """The GPU cannot run the networks. The message is the cause."""
 
 
@@ -35,18 +35,19 @@ class GpuOwner:
         """Starts the process unless it is running, and returns where it takes calls. It may raise `GpuUnusable`."""
         with self._lock:
             try:
-                address_or_problem = self._child.call("start")
+                address = self._child.call("start")
+            except GpuUnusable:
+                self._forget_address()
+                raise
             except Died as death:
                 if not self._address:
                     raise GpuUnusable(f"its process died ({death})") from death
                 self._forget_address()  # it was running, and died of an earlier call
                 return self.start()
-            if address_or_problem != self._address:
+            if address != self._address:
                 self._forget_address()
-            if isinstance(address_or_problem, str):
-                raise GpuUnusable(address_or_problem)
-            self._address = address_or_problem
-            return address_or_problem
+            self._address = address
+            return address
 
     def close(self) -> None:
         self._child.close()
@@ -66,22 +67,24 @@ class _NetworkServer:
         self._address: Address | None = None
         self.start = Once(self._start)
 
-    def _start(self) -> Address | str:
-        """Returns its address, or what keeps the GPU from working.
+    def _start(self) -> Address:
+        """Returns its address, or raises `GpuUnusable`.
 
         It loads and tries every network, so that a GPU which cannot run one is known before any work is done.
         """
         try:
             with watchdog.during("work"):
                 if problem := self._gpu_problem():
-                    return problem
+                    raise GpuUnusable(problem)
                 self._consumer.load_networks()
             self._address = listen(self._run_network)
+        except GpuUnusable:
+            raise
         except (ModelError, UsageError):  # a model that cannot be had, or does not fit, is no fault of the GPU
             raise
         except Exception as error:
             progress.log.debug("%s", traceback.format_exc())
-            return f"{type(error).__name__}: {first_line(error)}"
+            raise GpuUnusable(f"{type(error).__name__}: {first_line(error)}") from error
         return self._address
 
     def close(self) -> None:

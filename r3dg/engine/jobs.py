@@ -72,7 +72,7 @@ class Job:
     has_free_text: bool = False  # some passages may not be speech
     speaker: str | None = None  # without cuts, the one person in it
     columns: tuple[Cells, ...] = ()  # to pass on to the rows: for each cut, or else one for all
-    listening: JobOptions = field(default_factory=JobOptions)
+    options: JobOptions = field(default_factory=JobOptions)
     contexts: tuple["Job | str | None", ...] | None = None  # of each cut; None: each follows the one before
     transcript: Path | None = None  # the file that its words came from
     name: str = ""  # what rows and notices call the recording, if not by its path
@@ -91,12 +91,12 @@ class Job:
     def added_columns(self) -> list[str]:
         """The titles of the columns that its rows have beside their own fields."""
         passed = [title for cells in self.columns for title, _ in cells]
-        return [*passed, SPOKEN_TEXT] if self.listening.translate else passed
+        return [*passed, SPOKEN_TEXT] if self.options.translate else passed
 
     @property
-    def needs_voices(self) -> bool:
+    def needs_diarization(self) -> bool:
         """Whether any speaker is left to be found by the sound."""
-        return None in self.given_speakers and (self.listening.speakers != 1 or bool(self.listening.voice))
+        return None in self.given_speakers and (self.options.speakers != 1 or bool(self.options.voice))
 
     def absolute(self) -> "Job":
         """The same job with absolute paths, for a process that works in another folder."""

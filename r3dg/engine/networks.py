@@ -6,6 +6,7 @@ from functools import partial
 from threading import Lock
 from typing import TYPE_CHECKING, Any
 
+from r3dg.errors import Died
 from r3dg.runtime import watchdog
 from r3dg.runtime.compute import Compute
 from r3dg.runtime.lazy import Once
@@ -18,10 +19,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class NetworkSpec:
-    """How to load a network, and what its results depend on."""
+    """How to load a network, and what its results depend on. It may be a mere table, such as an alphabet."""
 
     load: Callable[[], Any]
-    weights: Callable[[], str | None] = str  # a digest of their content, or None if they could not be had
+    weights_digest: Callable[[], str | None] = lambda: ""  # of their content; None if they could not be had
     settings: object = None  # whatever else changes its results
     uses_gpu: bool = False  # where there is one; then it must be a function whose arguments and result pickle
 
@@ -34,7 +35,7 @@ class Networks:
         self.on_demand = OnDemand()
         self._specs, self._compute = specs, compute
         self._loaded = {name: Once(spec.load) for name, spec in specs.items()}
-        self._weights = {name: Once(spec.weights) for name, spec in specs.items()}
+        self._weights = {name: Once(spec.weights_digest) for name, spec in specs.items()}
         self._owner_lock = Lock()
         self._owner_address: Address | None = None
         self._owner: Caller | None = None
@@ -54,16 +55,16 @@ class Networks:
 
     def has(self, name: str) -> bool:
         """Whether this machine could get an optional network, such as the face detector."""
-        return self.weights(name) is not None
+        return self.weights_digest(name) is not None
 
-    def weights(self, name: str) -> str | None:
+    def weights_digest(self, name: str) -> str | None:
         """A digest of the content of its weights. It never depends on a name or a path."""
         return self._weights[name]()
 
     def identity(self, name: str) -> object:
         """All that decides its results, for a cache key."""
         spec = self._specs[name]
-        return self.weights(name), spec.settings, self._compute.key if spec.uses_gpu else None
+        return self.weights_digest(name), spec.settings, self._compute.key if spec.uses_gpu else None
 
     def use_owner(self, address: "Address") -> None:
         """Says where the GPU's owner takes calls. The address changes when the owner is started again."""
@@ -74,8 +75,9 @@ class Networks:
     def _call_owner(self, name: str, *arguments: object) -> Any:
         with watchdog.during("wait"):  # a call that stalls ends the owner, by the owner's own watchdog
             with self._owner_lock:
-                assert self._owner_address, "the GPU's owner was not started"
-                if self._owner is None:
+                if self._owner_address is None:
+                    raise Died("the GPU's process was not started")
+                if self._owner is None or not self._owner.is_connected:
                     self._owner = self._owner_address.connect()
                 owner = self._owner
             return owner.call(name, *arguments)

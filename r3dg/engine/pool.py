@@ -47,14 +47,13 @@ class Pool[C: Consumer]:
     def _use_device(self, device: str) -> None:
         compute = Compute.planned(device, self.options.precision, self.options.workers)
         options = replace(self.options, compute=compute)
-        self._gpu_owner = None
-        if compute.batched:
-            self._gpu_owner = GpuOwner(partial(_with_watchdog, self._make, HANG_SECONDS, options))
         self.local = self._make(replace(options, has_gpu_owner=compute.batched))
+        make_owners_consumer = partial(_with_watchdog, self._make, HANG_SECONDS, options)
+        self._gpu_owner = GpuOwner(make_owners_consumer) if compute.batched else None
 
     def start_gpu(self, jobs: Sequence[Job]) -> None:
         """Starts the GPU's owner, unless the jobs are all done. If the GPU cannot start, `local` is replaced."""
-        if not self._gpu_owner or all(map(self.local.finished, jobs)):
+        if not self._gpu_owner or all(map(self.local.outcome_without_work, jobs)):
             return
         with self._lock:
             if not self._gpu_owner:  # another thread has just fallen back to the CPU
@@ -78,7 +77,7 @@ class Pool[C: Consumer]:
             capacity = sum(worker.capacity for worker in self.workers)
 
         def work(job: Job) -> Outcome:
-            outcome = self.local.finished(job)
+            outcome = self.local.outcome_without_work(job)
             if outcome is None:
                 worker = free_slots.get()
                 try:

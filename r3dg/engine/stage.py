@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Stage:
-    """`function` takes a `StageContext` and then the arguments of `StageRunner.run`, and returns named arrays."""
+    """`function` takes a `StageTools` and then the arguments of `StageRunner.run`, and returns named arrays."""
 
     name: str
     version: int  # raise it when the stage's results change
@@ -25,7 +25,7 @@ class Stage:
     unstored: tuple[str, ...] = ()  # arrays that only the run which makes them gets, because they are large
 
 
-class StageContext:
+class StageTools:
     """What a stage may use: the recording, and only the networks that are part of its key."""
 
     def __init__(self, stage: Stage, source: "Source", networks: Networks) -> None:
@@ -60,13 +60,13 @@ class StageRunner:
         arrays = self.cached(stage, *inputs)
         if arrays is None:
             with self.log.timed(stage.name):
-                arrays = stage.function(self.context(stage), *inputs, **derived)
+                arrays = stage.function(self.tools(stage), *inputs, **derived)
             self.store(stage, arrays, *inputs)
         return arrays
 
     def stream(self, stage: Stage) -> Iterator[Any]:
         """Times a stage whose function yields its result bit by bit. The caller stores the whole at the end."""
-        items = stage.function(self.context(stage))
+        items = stage.function(self.tools(stage))
         while True:
             with self.log.timed(stage.name):
                 item = next(items, None)
@@ -74,8 +74,8 @@ class StageRunner:
                 return
             yield item
 
-    def context(self, stage: Stage) -> StageContext:
-        return StageContext(stage, self.source, self.networks)
+    def tools(self, stage: Stage) -> StageTools:
+        return StageTools(stage, self.source, self.networks)
 
     def cached(self, stage: Stage, *inputs: object) -> Arrays | None:
         return self.cache.get(self.key(stage, inputs))
@@ -93,8 +93,8 @@ class StageRunner:
         earlier_stages = [self._identity(earlier) for earlier in stage.after]
         return stage.name, stage.version, networks, earlier_stages
 
-    def can_fetch(self, reference: str) -> bool:
-        """Whether a model that only some recordings need is at hand. If it is not, the log gets the cause."""
+    def try_to_fetch(self, reference: str) -> bool:
+        """Fetches a model that only some recordings need. Returns whether it is at hand; if not, the log says why."""
         problem = self.networks.on_demand.problem(reference)
         if problem:
             self.log.missing_models.add(problem)

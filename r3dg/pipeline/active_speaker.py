@@ -22,9 +22,9 @@ from r3dg.runtime.threads import Threads
 MIN_PRESENCE = 0.25  # of the frames of the person who is seen most; someone who is only glimpsed is no candidate
 LOOK_AHEAD_SECONDS = 60  # an utterance waits for the evidence of this much that follows it
 ENOUGH_SECONDS = 45  # of one speaker with one face; watching mouths is costly
-MAX_RIVAL_ODDS = 8.0  # the most that another speaker's evidence counts, since two look-alikes can share a number
-CLEAR_ODDS = 1.0  # a lone face that matches this well is talking, whatever evidence other speakers have for it
-OFF_CAMERA_ODDS = -6.0  # if no face matches better, the speaker is not in the picture
+MAX_RIVAL_LOG_ODDS = 8.0  # the most that another speaker's evidence counts, since two look-alikes can share a number
+CLEAR_LOG_ODDS = 1.0  # a lone face that matches this well is talking, whatever evidence other speakers have for it
+OFF_CAMERA_LOG_ODDS = -6.0  # if no face matches better, the speaker is not in the picture
 SAME_PLACE = 0.25  # of a face's height
 
 Evidence = dict[tuple[int, int], dict[Speaker, float]]  # by channel and person: each speaker's summed log odds
@@ -51,7 +51,7 @@ class _Candidates:
     face_heights: dict[int, float]  # by person
     is_anyone_visible: bool  # even with a still mouth
     needs_lip_match: bool
-    odds: dict[int, float] = field(default_factory=dict)  # by person, from the lip match of this segment alone
+    log_odds: dict[int, float] = field(default_factory=dict)  # by person, from the lip match of this segment alone
 
 
 def with_active_speakers(
@@ -75,12 +75,12 @@ def with_active_speakers(
         return candidates.needs_lip_match and candidates.segment.speaker is not None
 
     unmatched = _find_candidates(segments, several_speakers=several_speakers)
-    for candidates in threads.map(partial(_with_lip_odds, mouths=mouths, lip_match=lip_match), unmatched):
+    for candidates in threads.map(partial(_with_lip_log_odds, mouths=mouths, lip_match=lip_match), unmatched):
         segment = candidates.segment
         while waiting and waiting[0].segment.end + LOOK_AHEAD_SECONDS < segment.start:
             yield decide_oldest()
-        for person, odds in candidates.odds.items():
-            evidence[segment.channel, person][segment.speaker] += odds
+        for person, log_odds in candidates.log_odds.items():
+            evidence[segment.channel_index, person][segment.speaker] += log_odds
         waiting.append(candidates)
         while waiting and not gains_by_waiting(waiting[0]):
             yield decide_oldest()
@@ -99,7 +99,7 @@ def _find_candidates(segments: Iterable[Segment], *, several_speakers: bool) -> 
             if len(values) >= MIN_PRESENCE * most_frames and not is_still(np.array(values))
         }
 
-        pairings = [(segment.speaker, segment.channel, person) for person in face_heights]
+        pairings = [(segment.speaker, segment.channel_index, person) for person in face_heights]
         is_in_doubt = len(face_heights) > 1 or (several_speakers and bool(face_heights))
         has_enough_evidence = segment.speaker is not None and all(
             matched_seconds[pairing] >= ENOUGH_SECONDS for pairing in pairings
@@ -118,48 +118,48 @@ def _mouth_activity(segment: Segment) -> dict[int, list[float]]:
     for analysed in segment.windows:
         tracks = analysed.faces.tracks
         rows = _is_during(tracks.times, segment)
-        people = analysed.people[tracks.owners[rows]]
+        people = analysed.people[tracks.track_indices[rows]]
         for person, value in zip(people.tolist(), analysed.faces.activity[rows], strict=True):
             activity[person].append(value)
     return activity
 
 
-def _with_lip_odds(candidates: _Candidates, mouths: MouthWatcher, lip_match: np.ndarray) -> _Candidates:
+def _with_lip_log_odds(candidates: _Candidates, mouths: MouthWatcher, lip_match: np.ndarray) -> _Candidates:
     if not candidates.needs_lip_match:
         return candidates
     segment, parts = candidates.segment, []
     for analysed in segment.windows:
         if len(analysed.people):
-            watched = mouths.watch(segment.channel, analysed.excerpt, analysed.faces.tracks)
-            parts.append((analysed.people[watched.owners], watched.times, watched.motion, watched.sound))
+            watched = mouths.watch(segment.channel_index, analysed.excerpt, analysed.faces.tracks)
+            parts.append((analysed.people[watched.track_indices], watched.times, watched.motion, watched.sound))
     people, times, motion, sound = _concatenated(parts)
-    odds = {}
+    log_odds = {}
     for person in candidates.face_heights:
         rows = (people == person) & _is_during(times, segment)
-        odds[person] = lip_odds(motion[rows], sound[rows], lip_match)
-    return replace(candidates, odds=odds)
+        log_odds[person] = lip_odds(motion[rows], sound[rows], lip_match)
+    return replace(candidates, log_odds=log_odds)
 
 
 def _choose(candidates: _Candidates, evidence: Evidence, *, several_speakers: bool) -> ActiveSpeaker:
-    odds = {person: _total_odds(person, candidates, evidence) for person in candidates.face_heights}
-    if not odds or (several_speakers and max(odds.values()) < OFF_CAMERA_ODDS):
+    log_odds = {person: _total_log_odds(person, candidates, evidence) for person in candidates.face_heights}
+    if not log_odds or (several_speakers and max(log_odds.values()) < OFF_CAMERA_LOG_ODDS):
         return ActiveSpeaker(None, ("no_face", "silent_faces") if candidates.is_anyone_visible else ("no_face",))
-    if len(odds) == 1:
-        [person] = odds
+    if len(log_odds) == 1:
+        [person] = log_odds
         return ActiveSpeaker(person)
-    person, is_clear = best_match(odds, candidates.face_heights)
+    person, is_clear = best_match(log_odds, candidates.face_heights)
     return ActiveSpeaker(person, () if is_clear else ("speaker_uncertain",))
 
 
-def _total_odds(person: int, candidates: _Candidates, evidence: Evidence) -> float:
+def _total_log_odds(person: int, candidates: _Candidates, evidence: Evidence) -> float:
     """The evidence that this face is the segment's speaker, less the evidence that it is another speaker."""
     speaker = candidates.segment.speaker
-    by_speaker = evidence[candidates.segment.channel, person]
-    odds = candidates.odds.get(person, 0.0) if speaker is None else by_speaker.get(speaker, 0.0)
-    if len(candidates.face_heights) == 1 and odds >= CLEAR_ODDS:
-        return odds
-    rivals_odds = [theirs for other, theirs in by_speaker.items() if other not in (None, speaker)]
-    return odds - min(max([0, *rivals_odds]), MAX_RIVAL_ODDS)
+    by_speaker = evidence[candidates.segment.channel_index, person]
+    log_odds = candidates.log_odds.get(person, 0.0) if speaker is None else by_speaker.get(speaker, 0.0)
+    if len(candidates.face_heights) == 1 and log_odds >= CLEAR_LOG_ODDS:
+        return log_odds
+    rivals_log_odds = [theirs for other, theirs in by_speaker.items() if other not in (None, speaker)]
+    return log_odds - min(max([0, *rivals_log_odds]), MAX_RIVAL_LOG_ODDS)
 
 
 def _same_face_as_before(candidates: _Candidates) -> ActiveSpeaker | None:
@@ -184,7 +184,7 @@ def face_samples(person: int | None, segment: Segment) -> FaceSamples:
     parts = []
     for analysed in segment.windows:
         tracks = analysed.faces.tracks
-        rows = (analysed.people[tracks.owners] == person) & _is_during(tracks.times, segment)
+        rows = (analysed.people[tracks.track_indices] == person) & _is_during(tracks.times, segment)
         parts.append((tracks.times[rows], tracks.boxes[rows], analysed.faces.features[rows]))
     return FaceSamples(*_concatenated(parts))
 

@@ -29,7 +29,7 @@ from r3dg.pipeline.recipe import Recipe
 from r3dg.pipeline.segment import Segment
 from r3dg.pipeline.transcription import Transcriber
 from r3dg.pipeline.translation import translated
-from r3dg.pipeline.utterances import phrases, sentences
+from r3dg.pipeline.utterances import sentences, wordless_utterances
 from r3dg.pipeline.windows import analyse_windows, with_progress
 from r3dg.pipeline.words import noting_untranscribed, with_words
 from r3dg.runtime.threads import Threads
@@ -47,10 +47,10 @@ def analyse(
 
     # 1. Choose the sound: one mix, or each channel or track that holds its own speaker.
     audio_track, channels = choose_channels(job, runner)
-    transcribers = [Transcriber(channel.runner, recipe, job.listening) for channel in channels]
+    transcribers = [Transcriber(channel.runner, recipe, job.options) for channel in channels]
 
     # 2. Go through all of the sound once, to learn who speaks when.
-    if job.needs_voices and runner.networks.has("speaker_encoder"):
+    if job.needs_diarization and runner.networks.has("speaker_encoder"):
         diarizations = diarize(job, channels, known_people, threads)
     else:
         diarizations = without_diarization(job, len(channels))
@@ -78,7 +78,7 @@ def analyse(
         if job.cuts:
             return segments_of_cuts(cuts, windows, diarization, transcriber, alphabet, threads)
         if not transcriber.has_whisper and not job.passages:
-            return phrases(windows, diarization)
+            return wordless_utterances(windows, diarization)
         split = partial(split_by_language, diarization=diarization, transcriber=transcriber, alphabet=alphabet)
         windows = chain.from_iterable(threads.map(split, windows))
         return sentences(noting_untranscribed(windows, runner.log), diarization, alphabet)
@@ -88,8 +88,8 @@ def analyse(
     segments = one_for_each_cut(segments, alphabet) if job.cuts else numbered(segments)
     if len(channels) > 1:
         segments = flagging_overlap(segments, channels)
-    if job.listening.translate:
-        segments = threads.map(lambda segment: translated(segment, transcribers[segment.channel]), segments)
+    if job.options.translate:
+        segments = threads.map(lambda segment: translated(segment, transcribers[segment.channel_index]), segments)
 
     # 8. Find each speaker's face, and give the speakers their names.
     mouths, lip_match = MouthWatcher(channels, recipe.face_rate), runner.networks["lip_match"]
@@ -112,9 +112,9 @@ def _with_names(
     with_faces: Iterable[tuple[Segment, ActiveSpeaker]], job: Job
 ) -> Iterator[tuple[Segment, ActiveSpeaker]]:
     """Where the sound cannot tell who speaks, each face is a speaker."""
-    names = SpeakerNames(taken=job.given_speakers + [name for name, _ in job.listening.voice])
+    names = SpeakerNames(taken=job.given_speakers + [name for name, _ in job.options.voice])
     for segment, active_speaker in with_faces:
         speaker = segment.speaker
         if speaker is None and segment.is_spoken and active_speaker.person is not None:
-            speaker = Unnamed(segment.channel, active_speaker.person)
+            speaker = Unnamed(segment.channel_index, active_speaker.person)
         yield replace(segment, speaker=names.name_of(speaker)), active_speaker

@@ -23,7 +23,7 @@ EPSILON_SECONDS = 1e-4  # keeps a step that starts on a span's edge on its own s
 def assemble(
     segment: Segment, active_speaker: ActiveSpeaker, video: str, channels: Sequence[Channel], recipe: Recipe
 ) -> Features:
-    channel, person = channels[segment.channel], active_speaker.person
+    channel, person = channels[segment.channel_index], active_speaker.person
     audio_times, audio_features = _audio_features(segment, channel.runner, recipe)
     face = face_samples(person, segment)
 
@@ -47,7 +47,7 @@ def assemble(
         face_coverage=round(frames_with_face / max(len(frames), 1), 3),
         face_box=_box(np.median(face.boxes, axis=0)) if len(face.boxes) else None,
         # Each channel numbers its own people, so the numbers are interleaved.
-        face_track=None if person is None else person * len(channels) + segment.channel,
+        face_track=None if person is None else person * len(channels) + segment.channel_index,
         flags=(*segment.flags, *_flags(segment, channel.media, recipe), *active_speaker.flags),
         speaker=segment.speaker if isinstance(segment.speaker, str) else None,
         face_frames=frames,

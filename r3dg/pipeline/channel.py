@@ -48,7 +48,7 @@ class Channel:
         """Yields the windows that have speech. The first comes before the rest of the sound is decoded."""
         known = self._known_windows()
         excerpts = self._with_samples(known) if known else self._detect_speech()
-        return (excerpt for excerpt in excerpts if excerpt.window.speech)
+        yield from (excerpt for excerpt in excerpts if excerpt.window.speech)
 
     def excerpts_of(self, wanted: Container[Window]) -> Iterator[Excerpt]:
         """Yields these windows, in order of time."""

@@ -13,7 +13,7 @@ from r3dg.engine.stage import StageRunner
 from r3dg.errors import MediaError
 from r3dg.extractors.speech.separation import are_independent, envelopes, in_use
 from r3dg.pipeline.channel import Channel
-from r3dg.pipeline.stages import CHANNELS, SPEECH
+from r3dg.pipeline.stages import CHANNELS
 
 MIN_SPEECH_SECONDS = 0.5  # a track or channel with less has none
 MAX_SIMULTANEOUS_SHARE = 0.6  # tracks that talk at once for more of the time are a film's languages, or its commentary
@@ -26,9 +26,9 @@ class ChosenSound(NamedTuple):
 
 def choose_channels(job: Job, runner: StageRunner) -> ChosenSound:
     # An untimed transcript runs through one sequence of words, so it cannot be shared out among channels.
-    may_separate = job.listening.speakers != 1 and not job.passages and not job.speaker
+    may_separate = job.options.speakers != 1 and not job.passages and not job.speaker
     main = Channel(runner)
-    if job.listening.audio_track is None and len(main.media.audio_tracks) > 1:
+    if job.options.audio_track is None and len(main.media.audio_tracks) > 1:
         spoken = _cached(runner, "spoken tracks", lambda: _spoken_tracks(runner))
         tracks = {track: Channel(runner.on(runner.source.with_track(track))) for track in spoken}
         if main.media.audio_track in tracks:
@@ -47,13 +47,14 @@ def choose_channels(job: Job, runner: StageRunner) -> ChosenSound:
 
 
 def _cached[T](runner: StageRunner, question: str, answer: Callable[[], T]) -> T:
+    """Caches a small fact about the recording's tracks or channels, under the name `question`."""
     return unpack(runner.run(CHANNELS, question, answer=answer))
 
 
 def _has_speech(runner: StageRunner, source: Source) -> bool:
-    """It stops at the first speech."""
+    """Whether this track or channel has any speech. It decodes only up to the first."""
     with suppress(MediaError), closing(source.sound()) as sound:
-        windows = runner.context(SPEECH).network("speech_detector").windows(sound)
+        windows = runner.tools(CHANNELS).network("speech_detector").windows(sound)
         return any(window.voiced_seconds >= MIN_SPEECH_SECONDS for window, _ in windows)
     return False
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from r3dg.errors import MediaError
 from r3dg.extractors.speech.alignment import Alphabet
-from r3dg.extractors.speech.words import anchor, join_words
+from r3dg.extractors.speech.words import anchor, text_of
 from r3dg.extractors.timing import Window
 from r3dg.formats.origin import mark
 from r3dg.pipeline.channel import Channel, Excerpt
@@ -80,12 +80,13 @@ def _ends_of(cuts: Sequence[Cut], channel: Channel) -> list[float]:
 
 
 def _overlapping_windows(cuts: Sequence[Cut], ends: Sequence[float], windows: list[Window]) -> list[list[Window]]:
-    """For each cut."""
+    """Returns, for each cut, the windows that it touches."""
     window_ends = np.array([window.end for window in windows])
     by_cut = []
     for cut, end in zip(cuts, ends, strict=True):
         first, last = np.searchsorted(window_ends, [cut.start, end])
-        by_cut.append([window for window in windows[first : last + 2] if window.overlaps(cut.start, end)])
+        nearby = windows[first : last + 2]  # with one more, for a cut of no length on a window's edge
+        by_cut.append([window for window in nearby if window.overlaps(cut.start, end)])
     return by_cut
 
 
@@ -112,7 +113,7 @@ def segments_of_cuts(
     def segment_of(pair: tuple[PlacedCut, list[AnalysedWindow]]) -> Segment:
         placed, its_windows = pair
         segment = _segment(placed, its_windows, transcriber, alphabet)
-        segment = replace(segment, index=placed.index, speaker=placed.cut.speaker, earlier_face=placed.cut.seen)
+        segment = replace(segment, index=placed.index, speaker=placed.cut.speaker or None, earlier_face=placed.cut.seen)
         if placed.cut.speaker or not segment.is_spoken:
             return segment
         speaker = diarization.main_speaker(placed.start, placed.end)
@@ -168,7 +169,7 @@ def _segment_from_earlier_row(
     old_words = earlier.words or (Word("", start, end, 0),)  # a table without their column: they still span the cut
     old_words_fit = start - ROUNDING_SECONDS <= old_words[0].start and old_words[-1].end <= end + ROUNDING_SECONDS
     is_translated = "translated" in earlier.flags  # then its words are those that were spoken, whatever its text says
-    old_words_hold = bool(earlier.words) and (is_translated or join_words([word.word for word in old_words]) == text)
+    old_words_hold = bool(earlier.words) and (is_translated or text_of(old_words) == text)
     if old_words_fit and old_words_hold:
         flags = tuple(flag for flag in earlier.flags if flag in FLAGS_OF_THE_SOUND + FLAGS_OF_THE_TEXT)
         return Segment(start, end, text, language, old_words, flags, windows)
@@ -192,10 +193,10 @@ def _words(placed: PlacedCut, windows: Sequence[AnalysedWindow], alphabet: Alpha
     text, start, end = placed.cut.text, placed.start, placed.end
     if text is not None and not placed.is_long:
         return timed_words(text, windows, alphabet, start, end)
-    heard = [[word for word in analysed.words if start <= (word.start + word.end) / 2 < end] for analysed in windows]
+    heard = [analysed.words_between(start, end) for analysed in windows]
     if text is None:
         return [word for words in heard for word in words]
-    shares = anchor(text, [join_words([word.word for word in words]) for words in heard])
+    shares = anchor(text, [text_of(words) for words in heard])
     words = []
     for share, analysed in zip(shares, windows, strict=True):
         words += timed_words(share, [analysed], alphabet, start, end)

@@ -83,7 +83,7 @@ def without_diarization(job: Job, channel_count: int) -> list[Diarization]:
     """Each channel's speaker, where the user has named them all or the speaker encoder is missing."""
     if job.speaker:
         return [Diarization([job.speaker])] * channel_count
-    if channel_count > 1 or job.listening.speakers == 1:
+    if channel_count > 1 or job.options.speakers == 1:
         return [Diarization([Unnamed(channel, 0)]) for channel in range(channel_count)]
     return [Diarization([None])]
 
@@ -91,9 +91,9 @@ def without_diarization(job: Job, channel_count: int) -> list[Diarization]:
 def diarize(
     job: Job, channels: Sequence[Channel], known_people: Sequence[KnownPerson], threads: Threads
 ) -> list[Diarization]:
-    """One for each channel."""
+    """Returns who speaks when in each channel. A known person's sample or the user's cuts may name a cluster."""
     by_channel = [_embeddings(channel, threads) for channel in channels]
-    counts = _speaker_counts(job.listening.speakers, by_channel)
+    counts = _speaker_counts(job.options.speakers, by_channel)
     diarizations = []
     for number, embeddings in enumerate(by_channel):
         if not len(embeddings.spans):

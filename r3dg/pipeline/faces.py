@@ -6,6 +6,7 @@ from functools import partial
 from threading import Lock
 from weakref import WeakKeyDictionary
 
+import cv2  # noqa: F401  # its import changes `sys.path`, so it must not first happen on a stage's thread
 import numpy as np
 
 from r3dg.engine.stage import StageRunner
@@ -49,8 +50,8 @@ class MouthWatcher:
         self._lock = Lock()
         self._by_excerpt: WeakKeyDictionary[Excerpt, Once[Mouths]] = WeakKeyDictionary()  # so memory stays flat
 
-    def watch(self, channel: int, excerpt: Excerpt, tracks: Tracks) -> Mouths:
-        run = partial(self._run, self._channels[channel].runner, excerpt.window.span, tracks, excerpt.samples)
+    def watch(self, channel_index: int, excerpt: Excerpt, tracks: Tracks) -> Mouths:
+        run = partial(self._run, self._channels[channel_index].runner, excerpt.window.span, tracks, excerpt.samples)
         with self._lock:
             mouths = self._by_excerpt.setdefault(excerpt, Once(run))
         return mouths()

@@ -29,9 +29,9 @@ def excerpts_with_text(
     words: list[str] = []
     speakers: list[str | None] = []  # of each word
     hints: list[tuple[float, int]] = []  # a position among the windows, and the index of a word that is said near it
-    # A window's start has the position of its index, and its end that of the next.
+    # Window 0 runs from position 0 to 1, window 1 from 1 to 2, and so on. The pauses between them take no room.
     window_edges = np.ravel([(window.start, window.end) for window in heard])
-    positions = np.arange(1, len(window_edges) + 1) // 2
+    positions = np.ravel([(index, index + 1) for index in range(len(heard))])
     for passage in passages:
         if passage.stamp is not None:
             hints.append((float(np.interp(passage.stamp, window_edges, positions)), len(words)))

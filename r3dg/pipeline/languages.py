@@ -12,7 +12,7 @@ from r3dg.pipeline.words import timed_words
 from r3dg.records import confidence
 
 PAUSE_SECONDS = 0.4  # without several known speakers, the language may change at a pause of this length
-MIN_SPEECH_SECONDS = 1.0  # to judge a language by
+MIN_JUDGED_SECONDS = 1.0  # of speech, to judge a language by
 ENGLISH_CLARITY = 0.88  # the aligner knows only English, so its logits are at least this clear only in English
 MIN_CONFIDENCE = 0.6  # of words that were really said
 MIN_FILLED_SHARE = 0.5  # of the speech, by such words
@@ -29,9 +29,10 @@ def split_by_language(
         parts = window.divided_at(diarization.changes(window.start, window.end))
     else:
         parts = window.divided_at(window.pauses(PAUSE_SECONDS))
-    if len(parts) > 1 and any(is_in_another_language(part, analysed, transcriber, alphabet) for part in parts):
-        return [transcribed_alone(part, analysed, transcriber, alphabet) for part in parts]
-    return [analysed]
+    if len(parts) < 2 or not any(is_in_another_language(part, analysed, transcriber, alphabet) for part in parts):
+        return [analysed]
+    copies = [transcribed_alone(part, analysed, transcriber, alphabet) for part in parts]
+    return [copy for copy in copies if copy.words] or [analysed]
 
 
 def is_in_another_language(
@@ -39,7 +40,7 @@ def is_in_another_language(
 ) -> bool:
     """Whether a part's language differs from its window's. Whisper is asked only about a part that stands out."""
     is_all_of_the_speech = part.speech == analysed.window.speech
-    if part.voiced_seconds < MIN_SPEECH_SECONDS or is_all_of_the_speech or not _stands_out(part, analysed, alphabet):
+    if part.voiced_seconds < MIN_JUDGED_SECONDS or is_all_of_the_speech or not _stands_out(part, analysed, alphabet):
         return False
     language = analysed.transcript.language
     request = Request(language=None, expected=language, words=False)
@@ -59,20 +60,17 @@ def transcribed_alone(
     )
     transcript = transcriber.transcribe(analysed.excerpt, part, request)
     words = timed_words(transcript.text, [analysed], alphabet, part.start, part.end)
-    lacks_words = needs_words and not words and part.voiced_seconds >= MIN_SPEECH_SECONDS
+    lacks_words = needs_words and not words and part.voiced_seconds >= MIN_JUDGED_SECONDS
     untranscribed = [(part.start, part.end)] if lacks_words else []
     return replace(analysed, transcript=transcript, words=words, untranscribed=untranscribed)
 
 
 def _stands_out(part: Window, analysed: AnalysedWindow, alphabet: Alphabet) -> bool:
     """Whether it sounds unlike its window's language, by evidence that costs nothing more."""
-    assert analysed.logits is not None
-    times = analysed.window.step_times
-    logits = analysed.logits[(part.start <= times) & (times < part.end)]
-    sounds_english = clarity(logits, alphabet) >= ENGLISH_CLARITY
+    sounds_english = clarity(analysed.logits_between(part.start, part.end), alphabet) >= ENGLISH_CLARITY
     if analysed.transcript.language != "en":
         return sounds_english
-    words = [word for word in analysed.words if part.start <= (word.start + word.end) / 2 < part.end]
+    words = analysed.words_between(part.start, part.end)
     filled_share = sum(word.end - word.start for word in words) / part.voiced_seconds
     words_fit = (confidence(words) or 0) >= MIN_CONFIDENCE and filled_share >= MIN_FILLED_SHARE
     return not (sounds_english or words_fit)

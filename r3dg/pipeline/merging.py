@@ -23,7 +23,7 @@ def merged(by_channel: Sequence[Iterable[Segment]]) -> Iterator[Segment]:
     """Yields the segments in order of their starts, each marked with its channel."""
 
     def marked(segments: Iterable[Segment], channel: int) -> Iterator[Segment]:
-        return (replace(segment, channel=channel) for segment in segments)
+        return (replace(segment, channel_index=channel) for segment in segments)
 
     streams = [marked(segments, channel) for channel, segments in enumerate(by_channel)]
     return heapq.merge(*streams, key=lambda segment: (segment.start, segment.index))
@@ -54,7 +54,7 @@ def flagging_overlap(segments: Iterable[Segment], channels: Sequence[Channel]) -
     """Flags the segments during which another channel has speech."""
     speech = [_speech_spans(channel) for channel in channels]
     for segment in segments:
-        others = np.concatenate([spans for channel, spans in enumerate(speech) if channel != segment.channel])
+        others = np.concatenate([spans for channel, spans in enumerate(speech) if channel != segment.channel_index])
         overlap_seconds = np.diff(others.clip(segment.start, segment.end)).sum()
         yield segment.flagged_if(overlap_seconds >= MIN_OVERLAP_SECONDS, "overlap")
 

@@ -51,17 +51,17 @@ def network_specs(recipe: Recipe, options: Options, compute: Compute) -> dict[st
         ),
         "speaker_encoder": NetworkSpec(
             load=lambda: VoicePrinter(speaker_encoder_file()),  # type: ignore[arg-type]
-            weights=lambda: _file_identity(speaker_encoder_file()),
+            weights_digest=lambda: _file_identity(speaker_encoder_file()),
         ),
         "speaker_projection": NetworkSpec(
-            load=partial(load_file, SPEAKER_PROJECTION), weights=partial(_file_identity, SPEAKER_PROJECTION)
+            load=partial(load_file, SPEAKER_PROJECTION), weights_digest=partial(_file_identity, SPEAKER_PROJECTION)
         ),
         "face_detector": NetworkSpec(
-            load=lambda: load_detector(detector_file()), weights=lambda: detector_identity(detector_file())
+            load=lambda: load_detector(detector_file()), weights_digest=lambda: detector_identity(detector_file())
         ),
         "face_encoder": on_gpu(_load_face_encoder, face_weights_of(recipe)),
         "lip_match": NetworkSpec(
-            load=lambda: load_file(LIP_MATCH)["match"], weights=partial(_file_identity, LIP_MATCH)
+            load=lambda: load_file(LIP_MATCH)["match"], weights_digest=partial(_file_identity, LIP_MATCH)
         ),
     }
 
@@ -101,7 +101,7 @@ def _load_wav2vec2(
     from r3dg.extractors.voice.prosody import prosody
     from r3dg.extractors.voice.wav2vec2 import Wav2Vec2
 
-    return prosody if reference == "prosody" else Wav2Vec2(reference, compute, layers=layers, letters=logits)
+    return prosody if reference == "prosody" else Wav2Vec2(reference, compute, layers=layers, logits=logits)
 
 
 def _load_alphabet(reference: str) -> "Alphabet | None":

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from r3dg.extractors.speech.alignment import Alphabet, fits
-from r3dg.extractors.speech.words import join_words
+from r3dg.extractors.speech.words import text_of
 from r3dg.pipeline.diarization import Speaker
 from r3dg.pipeline.windows import AnalysedWindow
 from r3dg.records import BLEEP, Seen, Word
@@ -27,7 +27,7 @@ class Segment:
     windows: Sequence[AnalysedWindow]  # that its features come from; none if it lies past the recording's end
     speaker: Speaker = None
     index: int = 0  # among the recording's rows
-    channel: int = 0  # among the channels that are analysed
+    channel_index: int = 0  # among the channels that are analysed
     has_users_text: bool = False
     earlier_face: Seen | None = None  # if it is a row of earlier results
 
@@ -66,7 +66,7 @@ def new_segment(
     users_text: str | None = None,
 ) -> Segment:
     """A segment with the language and the flags that its windows give it."""
-    text = users_text or join_words([word.word for word in words])
+    text = users_text or text_of(words)
     flags: list[str] = []
     for analysed in windows:
         if users_text:  # doubts about Whisper's words do not concern it
@@ -75,8 +75,10 @@ def new_segment(
         flags += analysed.transcript.flags
         if _has_untranscribed_speech_near(start, end, analysed):
             flags.append("words_missing")
-    if alphabet and words and not fits(words, _logits_between(start, end, windows), alphabet):
-        flags.append("low_alignment")
+    if alphabet and words:
+        logits = np.concatenate([analysed.logits_between(start, end) for analysed in windows])
+        if not fits(words, logits, alphabet):
+            flags.append("low_alignment")
     if BLEEP in text:
         flags.append("words_missing")
     language = _main_language(windows) if words else None
@@ -89,12 +91,6 @@ def _has_untranscribed_speech_near(start: float, end: float, analysed: AnalysedW
         gap_start - NEAR_SECONDS < end and start < gap_end + NEAR_SECONDS
         for gap_start, gap_end in analysed.untranscribed
     )
-
-
-def _logits_between(start: float, end: float, windows: Sequence[AnalysedWindow]) -> np.ndarray:
-    times = np.concatenate([analysed.window.step_times for analysed in windows])
-    logits = np.concatenate([analysed.logits for analysed in windows])
-    return logits[(start <= times) & (times < end)]
 
 
 def _main_language(windows: Sequence[AnalysedWindow]) -> str:

@@ -1,6 +1,6 @@
 """The method's cached stages. Most work on one window, so an interrupted file resumes.
 
-A stage's positional arguments are part of its cache key, and its keyword arguments are not: see `StageRunner.run`.
+A stage's arguments before the `/` are part of its cache key, and those after it are not: see `StageRunner.run`.
 OpenCV and PyAV are imported inside the functions, since a run that is all cached needs only the stages' versions.
 """
 
@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from r3dg.engine.cache import Arrays, pack
-from r3dg.engine.stage import Stage, StageContext
+from r3dg.engine.stage import Stage, StageTools
 from r3dg.extractors.face.people import Tracks
 from r3dg.extractors.face.talker import MOUTH_RATE
 from r3dg.extractors.speech.levels import levelled, phrases
@@ -24,29 +24,27 @@ from r3dg.runtime.files import digest
 PHRASE_SECONDS = 9  # the aligner needs no more context, and attention grows with the square of the length
 
 
-def _detect_speech(context: StageContext) -> Iterator[tuple[Window, np.ndarray]]:
+def _detect_speech(tools: StageTools) -> Iterator[tuple[Window, np.ndarray]]:
     """Yields every window with its samples, whether it has speech or not."""
-    yield from context.network("speech_detector").windows(context.source.sound())
+    yield from tools.network("speech_detector").windows(tools.source.sound())
 
 
-def _answer(_context: StageContext, _question: str, *, answer: Callable[[], object]) -> Arrays:
-    """Keeps a small fact about the recording's tracks or channels."""
+def _answer(_tools: StageTools, _question: str, /, *, answer: Callable[[], object]) -> Arrays:
+    """A small fact about the recording's tracks or channels. `channel_choice` asks and answers."""
     return pack(answer())
 
 
-def _transcribe(
-    context: StageContext, window: Window, request: Request, *, samples: np.ndarray, whisper: str
-) -> Arrays:
+def _transcribe(tools: StageTools, window: Window, request: Request, /, *, samples: np.ndarray, whisper: str) -> Arrays:
     """The fields of a `Transcript`."""
-    transcript = context.network(whisper)(levelled(samples, window.voiced_steps), window.voiced_seconds, request)
+    transcript = tools.network(whisper)(levelled(samples, window.voiced_steps), window.voiced_seconds, request)
     return pack(astuple(transcript))
 
 
-def _ctc_logits(context: StageContext, window: Window, *, samples: np.ndarray) -> Arrays:
+def _ctc_logits(tools: StageTools, window: Window, /, *, samples: np.ndarray) -> Arrays:
     """`logits` (steps, alphabet), and the window's audio `features` if the same pass gives them."""
     parts = phrases(levelled(samples, window.voiced_steps), PHRASE_SECONDS)
-    outputs = [_finite(context.network("aligner")(part)) for part in parts]
-    arrays = {"logits": np.concatenate([output["letters"] for output in outputs])}
+    outputs = [_finite(tools.network("aligner")(part)) for part in parts]
+    arrays = {"logits": np.concatenate([output["logits"] for output in outputs])}
     heard_window_as_it_is = parts[0] is samples  # neither levelled nor cut into phrases
     if heard_window_as_it_is and "features" in outputs[0]:
         arrays["features"] = outputs[0]["features"]
@@ -54,57 +52,57 @@ def _ctc_logits(context: StageContext, window: Window, *, samples: np.ndarray) -
 
 
 def _encode_audio(
-    context: StageContext, span: Span, degrade: int, *, samples: np.ndarray, from_aligner: np.ndarray | None
+    tools: StageTools, span: Span, degrade: int, /, *, samples: np.ndarray, from_aligner: np.ndarray | None
 ) -> Arrays:
     """The `features` (steps, width) of these samples alone. `from_aligner` are the same, if its pass has made them."""
     if degrade:
         from r3dg.extractors.degrade import degraded_sound
 
-        samples = degraded_sound(samples, _random_for(context, span, degrade))
+        samples = degraded_sound(samples, _random_for(tools, span, degrade))
     elif from_aligner is not None:
         return {"features": from_aligner}
-    return _finite(context.network("audio_encoder")(samples))
+    return _finite(tools.network("audio_encoder")(samples))
 
 
-def _embed_speakers(context: StageContext, window: Window, *, samples: np.ndarray) -> Arrays:
+def _embed_speakers(tools: StageTools, window: Window, /, *, samples: np.ndarray) -> Arrays:
     """The window's speech in short pieces: their `spans` (pieces, 2) in seconds, and a speaker embedding for each."""
     spans = pieces(window, samples)
     sample_ranges = ((spans - window.start) * SAMPLE_RATE).round().astype(int)
-    embeddings = [context.network("speaker_encoder")(samples[first:past]) for first, past in sample_ranges]
+    embeddings = [tools.network("speaker_encoder")(samples[first:past]) for first, past in sample_ranges]
     return _finite({"spans": spans, "embeddings": np.reshape(embeddings, (-1, WIDTH)).astype(np.float16)})
 
 
-def _track_faces(context: StageContext, span: Span, rate: float) -> Arrays:
+def _track_faces(tools: StageTools, span: Span, rate: float, /) -> Arrays:
     """The fields of `Tracks`, with the `activity` of the mouth and the `crops` for each of its rows."""
     from r3dg.extractors.face import mouth
     from r3dg.extractors.face.tracking import Tracker
 
-    has_video = context.source.media.video_stream is not None
+    has_video = tools.source.media.video_stream is not None
     times = ticks(span.start, span.end, rate) if has_video else np.zeros(0)
-    with context.source.pictures(times, rate) as pictures:
-        tracks, crops = Tracker(context.network("face_detector")).run(times, pictures)
+    with tools.source.pictures(times, rate) as pictures:
+        tracks, crops = Tracker(tools.network("face_detector")).run(times, pictures)
     return vars(tracks) | {"activity": mouth.activity(tracks, crops), "crops": crops}
 
 
 def _encode_faces(
-    context: StageContext, span: Span, rate: float, degrade: int, *, tracks: Tracks, crops: np.ndarray | None
+    tools: StageTools, span: Span, rate: float, degrade: int, /, *, tracks: Tracks, crops: np.ndarray | None
 ) -> Arrays:
     """The `features` of each row of the tracks. There are no `crops` if the tracks came from the cache."""
     if crops is None:
-        crops = _crop_again(context, span, rate, tracks)
+        crops = _crop_again(tools, span, rate, tracks)
     if degrade:
         from r3dg.extractors.degrade import degraded_crops
 
-        crops = degraded_crops(crops, _random_for(context, span, degrade))
-    return _finite({"features": context.network("face_encoder")(crops)})
+        crops = degraded_crops(crops, _random_for(tools, span, degrade))
+    return _finite({"features": tools.network("face_encoder")(crops)})
 
 
-def _crop_again(context: StageContext, span: Span, rate: float, tracks: Tracks) -> np.ndarray:
+def _crop_again(tools: StageTools, span: Span, rate: float, tracks: Tracks) -> np.ndarray:
     from r3dg.extractors.face.tracking import crops_at
 
     times = ticks(span.start, span.end, rate)
     crop_of_row: dict[int, np.ndarray] = {}
-    with context.source.pictures(times, rate) as pictures:
+    with tools.source.pictures(times, rate) as pictures:
         for time, picture in zip(times, pictures, strict=True):
             rows = np.flatnonzero(tracks.times == time)
             if picture and len(rows):
@@ -113,18 +111,18 @@ def _crop_again(context: StageContext, span: Span, rate: float, tracks: Tracks) 
 
 
 def _watch_mouths(
-    context: StageContext, span: Span, _face_rate: float, *, tracks: Tracks, samples: np.ndarray
+    tools: StageTools, span: Span, _face_rate: float, /, *, tracks: Tracks, samples: np.ndarray
 ) -> Arrays:
     """The fields of `Mouths`: how each tracked mouth moves, beside the sound. The tracks depend on the face rate."""
     from r3dg.extractors.face import mouth
 
     times = ticks(span.start, span.end, MOUTH_RATE)
-    with context.source.pictures(times, MOUTH_RATE, trailing=True) as pictures:
+    with tools.source.pictures(times, MOUTH_RATE, trailing=True) as pictures:
         return vars(mouth.watch(tracks, times, pictures, samples, span.start))
 
 
-def _random_for(context: StageContext, span: Span, seed: int) -> np.random.Generator:
-    return np.random.default_rng(int(digest(context.source.content, span.first_sample, seed), 16))
+def _random_for(tools: StageTools, span: Span, seed: int) -> np.random.Generator:
+    return np.random.default_rng(int(digest(tools.source.content, span.first_sample, seed), 16))
 
 
 def _finite(arrays: Arrays) -> Arrays:
@@ -133,7 +131,7 @@ def _finite(arrays: Arrays) -> Arrays:
 
 # SPEECH's version covers decoding too, so every other stage comes after it.
 SPEECH = Stage("speech", 2, _detect_speech, networks=("speech_detector",))
-CHANNELS = Stage("channels", 1, _answer, after=(SPEECH,))
+CHANNELS = Stage("channels", 1, _answer, networks=("speech_detector",), after=(SPEECH,))
 TRANSCRIPTS = {
     whisper: Stage("transcript", 4, partial(_transcribe, whisper=whisper), networks=(whisper,), after=(SPEECH,))
     for whisper in ("whisper", "other_whisper")

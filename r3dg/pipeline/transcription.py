@@ -41,7 +41,7 @@ class Transcriber:
                 transcript = self._run("whisper", excerpt, part, replace(request, only_english=True))
                 if transcript.language == "en" or not request.words:
                     return transcript
-            if self.runner.can_fetch(self.recipe.other_whisper):
+            if self.runner.try_to_fetch(self.recipe.other_whisper):
                 return self._run("other_whisper", excerpt, part, request)
         return self._run("whisper", excerpt, part, request)
 

@@ -12,7 +12,7 @@ from r3dg.pipeline.segment import Segment, new_segment
 from r3dg.pipeline.windows import AnalysedWindow
 from r3dg.records import Word
 
-MIN_PHRASE_SECONDS = 0.2  # less is a scrap that a change of speaker cut off
+MIN_WORDLESS_SECONDS = 0.2  # less is a scrap that a change of speaker cut off
 
 
 class Turn(NamedTuple):
@@ -36,13 +36,13 @@ def sentences(
         yield replace(segment, speaker=last_turn.speaker).flagged_if(is_doubtful, "voice_uncertain")
 
 
-def phrases(windows: Iterable[AnalysedWindow], diarization: Diarization) -> Iterator[Segment]:
+def wordless_utterances(windows: Iterable[AnalysedWindow], diarization: Diarization) -> Iterator[Segment]:
     """Utterances where there are no words to cut by: the speech between pauses and changes of speaker."""
     for analysed in windows:
         window = analysed.window
         edges = window.pauses(BARE_PAUSE_SECONDS) + diarization.changes(window.start, window.end)
         for part in window.divided_at(edges):
-            if part.voiced_seconds < MIN_PHRASE_SECONDS:
+            if part.voiced_seconds < MIN_WORDLESS_SECONDS:
                 continue
             start, end = round(part.speech[0][0], 3), round(part.speech[-1][1], 3)
             speaker = diarization.main_speaker(start, end)

@@ -39,6 +39,15 @@ class AnalysedWindow:
     def window(self) -> Window:
         return self.excerpt.window
 
+    def words_between(self, start: float, end: float) -> list[Word]:
+        """The words whose middles lie between these times."""
+        return [word for word in self.words if start <= (word.start + word.end) / 2 < end]
+
+    def logits_between(self, start: float, end: float) -> np.ndarray:
+        assert self.logits is not None, "the recipe has no aligner"
+        times = self.window.step_times
+        return self.logits[(start <= times) & (times < end)]
+
 
 def analyse_windows(
     excerpts: Iterable[Excerpt], runner: StageRunner, transcriber: Transcriber, recipe: Recipe, threads: Threads

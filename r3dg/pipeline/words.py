@@ -85,8 +85,8 @@ def _is_trusted(words: Sequence[Word]) -> bool:
 
 def _without_scraps(gap: Window) -> Window:
     """The ends of the neighbouring words reach into a gap, and if they are louder, Whisper hears nothing else."""
-    phrases = [(start, end) for start, end in gap.speech if end - start > SCRAP_SECONDS]
-    return gap.part(phrases[0][0] - SCRAP_SECONDS, phrases[-1][1] + SCRAP_SECONDS) if phrases else gap
+    speech = [(start, end) for start, end in gap.speech if end - start > SCRAP_SECONDS]
+    return gap.part(speech[0][0] - SCRAP_SECONDS, speech[-1][1] + SCRAP_SECONDS) if speech else gap
 
 
 def noting_untranscribed(windows: Iterable[AnalysedWindow], log: RunLog) -> Iterator[AnalysedWindow]:

@@ -89,7 +89,7 @@ def answer_calls(connection: Connection, handler: Handler) -> None:
     def answer(number: int, method: str, pickled_arguments: bytes) -> None:
         try:
             result = result_or_error(partial(handle, method, pickled_arguments))
-            with lock, suppress(OSError):  # the caller may have gone meanwhile
+            with lock, suppress(OSError, ValueError):  # the caller may have gone, and the connection be closed
                 connection.send((number, result))
         except BaseException:  # an answer that never came would leave the caller waiting
             os._exit(1)
@@ -97,6 +97,8 @@ def answer_calls(connection: Connection, handler: Handler) -> None:
     with suppress(*CONNECTION_LOST):
         while True:
             Thread(target=answer, args=connection.recv(), daemon=True).start()
+    with lock, suppress(OSError):
+        connection.close()
 
 
 def result_or_error(call: Callable[[], object]) -> object:

@@ -57,11 +57,17 @@ class Child:
             cause = f"A worker process could not start ({first_line(error)}). Check the installation."
             self._refusal = error if isinstance(error, R3DGError) else InternalError(cause)
             raise self._refusal from None
+        except BaseException:  # Ctrl-C: the next call starts another process, so this one must not live on
+            self._kill()
+            raise
         return caller
 
     def close(self) -> None:
         """Ends the process for good: calls that are under way fail, and do not start it again."""
         self._refusal = InternalError("The pipeline was closed while it was at work.")
+        self._kill()
+
+    def _kill(self) -> None:
         if self._process and os.getpid() == self._parent_id:  # a fork does not own it
             self._process.kill()
 
@@ -104,7 +110,7 @@ def _cause_of_death(process: "subprocess.Popen[bytes]") -> str:
         process.wait(EXIT_SECONDS)
     process.kill()
     status = process.wait()
-    return signal.Signals(-status).name if status < 0 else f"exit status {status}"
+    return signal.Signals(-status).name if -status in signal.Signals else f"exit status {status}"
 
 
 def serve() -> None:

@@ -1,16 +1,18 @@
 """Models in the form that runs: converted once, checked at every use, and kept within a budget."""
 
+import errno
 import json
 import os
 import re
 import shutil
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from threading import Timer
+from uuid import uuid4
 
 from r3dg.errors import Died, InternalError, ModelError
 from r3dg.runtime import progress, watchdog
@@ -71,22 +73,13 @@ def converted(
     """The folder that `convert` fills, once for each value of `parts`. Unless it runs `in_process`, it must pickle."""
     folder = models_dir() / f"{name}-{digest(SEAL, parts)}"
     if not _is_whole(folder):
-        from filelock import FileLock
-
         if not (find_spec("torch") and find_spec("transformers")):
             raise ModelError(
                 f"{name} is not converted for this machine and these options, which takes torch and transformers. "
                 "Run `doctor --fetch` with the same options in a full installation, "
                 f"and copy its converted models to {models_dir()}."
             )
-        models_dir().mkdir(parents=True, exist_ok=True)
-        if not os.access(models_dir(), os.W_OK):
-            raise ModelError(
-                f"{name} must be converted for this machine and these options, but {models_dir()} is read-only. "
-                "Set R3DG_MODELS_DIR to a copy that you can write to."
-            )
-        # One at a time: exporting is not thread-safe, and takes a few times the model's size in memory.
-        with watchdog.during("wait"), FileLock(models_dir() / "convert.lock"):
+        with watchdog.during("wait"), _lock_for_converting(name):
             if not _is_whole(folder):
                 converter = _converters.setdefault(os.getpid(), Converter())
                 fill = converter.in_this_process.fill if in_process else converter
@@ -96,6 +89,28 @@ def converted(
             (folder / LASTING).touch()
         os.utime(folder)
     return folder
+
+
+@contextmanager
+def _lock_for_converting(name: str) -> Iterator[None]:
+    """Admits one at a time: exporting is not thread-safe, and takes a few times the model's size in memory."""
+    from filelock import FileLock
+
+    with ExitStack() as stack:
+        try:
+            models_dir().mkdir(parents=True, exist_ok=True)
+            trial = models_dir() / f".{uuid4().hex}"  # the lock's file may be writable though its folder is not
+            trial.touch()
+            trial.unlink()
+            stack.enter_context(FileLock(models_dir() / "convert.lock"))
+        except OSError as error:
+            if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS):
+                raise
+            raise ModelError(
+                f"The model {name} must be converted for this machine and these options, but {models_dir()} is "
+                "read-only. Set R3DG_MODELS_DIR to a copy that you can write to."
+            ) from error
+        yield
 
 
 def _convert(name: str, folder: Path, convert: Callable[[Path], None]) -> None:

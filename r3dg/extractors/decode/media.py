@@ -10,7 +10,7 @@ import av
 from av.container import InputContainer
 from av.stream import Disposition
 
-from r3dg.errors import MediaError, first_line
+from r3dg.errors import MediaError, first_line, unreadable
 from r3dg.runtime import watchdog
 
 MAX_HOURS = 24
@@ -57,7 +57,7 @@ def open_container(path: Path) -> InputContainer:
     try:
         return av.open(f"file:{path}", container_options=limits, **ANY_TAGS)
     except (PermissionError, FileNotFoundError) as error:
-        raise MediaError(f"Cannot read {path}: {first_line(error)}. Check the file.") from error
+        raise unreadable(path, error) from error
     except (av.FFmpegError, OSError, ValueError) as error:
         cause = first_line(error).lower()
         raise MediaError(f"{path} is damaged or not a recording ({cause}). Copy or export it again.") from error

@@ -67,7 +67,7 @@ def watch(
     row_times = np.array([time for track_times in times_by_track for time in track_times])
     return Mouths(
         times=row_times,
-        owners=np.repeat(np.arange(len(times_by_track)), [len(track_times) for track_times in times_by_track]),
+        track_indices=np.repeat(np.arange(len(times_by_track)), [len(track_times) for track_times in times_by_track]),
         motion=np.concatenate([motion(crops)[1:] for crops in crops_by_track]),
         sound=sound_changes(samples, row_times - start),
     )
@@ -119,7 +119,7 @@ def activity(tracks: Tracks, crops: np.ndarray) -> np.ndarray:
     """Returns, for each row, how much the mouth changed since the track's row before, or NaN if that is unknown."""
     small_crops = [_small_and_blurred(crop) for crop in crops]
     changes = np.full(len(crops), np.nan, np.float32)
-    rows_that_continue_a_track = np.flatnonzero(np.diff(tracks.owners) == 0) + 1
+    rows_that_continue_a_track = np.flatnonzero(np.diff(tracks.track_indices) == 0) + 1
     for row in rows_that_continue_a_track:
         with suppress(cv2.error):  # the head moved too far to be registered with its earlier self
             changes[row] = _mouth_change(small_crops[row - 1], small_crops[row])

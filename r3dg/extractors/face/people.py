@@ -17,13 +17,13 @@ class Tracks:
 
     times: np.ndarray  # (rows,) seconds
     boxes: np.ndarray  # (rows, 4) x, y, width and height in displayed pixels
-    owners: np.ndarray  # (rows,) index of the track
-    looks: np.ndarray  # (tracks, regions, colours) each track's appearance: histograms of hair, face and clothes
+    track_indices: np.ndarray  # (rows,) index of the track
+    appearances: np.ndarray  # (tracks, regions, colours) each track's appearance: histograms of hair, face and clothes
     picture_size: np.ndarray  # (2,) width and height
 
     def rows_by_track(self) -> list[np.ndarray]:
         """Returns the indices of each track's rows."""
-        return [np.flatnonzero(self.owners == track) for track in range(len(self.looks))]
+        return [np.flatnonzero(self.track_indices == track) for track in range(len(self.appearances))]
 
 
 def overlap(box: np.ndarray, other: np.ndarray) -> float:
@@ -60,7 +60,7 @@ class People:
     def identify(self, tracks: Tracks) -> np.ndarray:
         """Returns the number of the person in each track."""
         numbers = []
-        for rows, appearance in zip(tracks.rows_by_track(), tracks.looks, strict=True):  # in order of their start
+        for rows, appearance in zip(tracks.rows_by_track(), tracks.appearances, strict=True):  # in order of their start
             first, last = rows[0], rows[-1]
             number = self._recognise(appearance, tracks.boxes[first], tracks.times[first])
             if number is None:

@@ -24,7 +24,7 @@ class Mouths:
     """One window's mouth movements: a row for each face track at each time, ordered by track and then by time."""
 
     times: np.ndarray  # (rows,) seconds
-    owners: np.ndarray  # (rows,) index of the track
+    track_indices: np.ndarray  # (rows,) index of the track
     motion: np.ndarray  # (rows, 36) from `mouth.motion`
     sound: np.ndarray  # (rows, 60) from `mouth.sound_changes`
 

@@ -246,8 +246,8 @@ class Tracker:
         tracks = Tracks(
             times=np.array([row.time for row in rows]),
             boxes=np.array([row.box for row in rows], np.float32).reshape(-1, 4),
-            owners=np.repeat(np.arange(len(kept)), [len(track.rows) for track in kept]),
-            looks=np.array([track.mean_appearance for track in kept], np.float32),
+            track_indices=np.repeat(np.arange(len(kept)), [len(track.rows) for track in kept]),
+            appearances=np.array([track.mean_appearance for track in kept], np.float32),
             picture_size=np.array(picture_size),
         )
         crops = np.array([row.crop for row in rows], np.uint8).reshape(-1, CROP_PIXELS, CROP_PIXELS)

@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from r3dg.records import Word
+
 # Chinese and Japanese are written without spaces, so each character counts as a word.
 UNSPACED = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff"
 WIDE_CHARACTER = re.compile(f"[{UNSPACED}\u3000-\u303f\uff00-\uffef]")  # also those scripts' punctuation
@@ -58,6 +60,11 @@ def split_words(text: str) -> list[str]:
         else:
             words[-1] = join_words([words[-1], piece])
     return words
+
+
+def text_of(words: Sequence[Word]) -> str:
+    """Returns the text that timed words spell."""
+    return join_words([word.word for word in words])
 
 
 def join_words(words: Sequence[str]) -> str:

@@ -24,15 +24,15 @@ FAMILIES = ("wav2vec2", "hubert")
 
 
 class Wav2Vec2:
-    """Computes the mean features of `layers`, if any are named, and the CTC logits, if `letters` is true."""
+    """Computes the mean features of `layers`, if any are named, and the CTC logits, if `logits` is true."""
 
-    def __init__(self, reference: str, compute: Compute, *, layers: tuple[int, ...], letters: bool) -> None:
+    def __init__(self, reference: str, compute: Compute, *, layers: tuple[int, ...], logits: bool) -> None:
         facts = describe(reference)
         if max(layers, default=0) > facts["layers"]:
             raise UsageError(f"--audio-layer {max(layers)}: {reference} has only {facts['layers']} layers.")
         self.normalise = facts["normalise"]
         self.layers = layers
-        self.gives_logits = letters
+        self.gives_logits = logits
         identity = hub.identity(reference)
 
         front = network.Blueprint(
@@ -57,7 +57,7 @@ class Wav2Vec2:
         self.encoder = network.load(encoder, compute)
 
     def __call__(self, samples: np.ndarray) -> dict[str, np.ndarray]:
-        """Returns `features` (steps, width) and the logits, as `letters` (steps, tokens). Both are float16."""
+        """Returns `features` (steps, width) and `logits` (steps, tokens). Both are float16."""
         if self.normalise:
             samples = (samples - samples.mean()) / np.sqrt(samples.var() + 1e-7)
         steps = step_count(len(samples))
@@ -69,7 +69,7 @@ class Wav2Vec2:
         if self.layers:
             arrays["features"] = outputs[0][0, :steps].astype(np.float16)
         if self.gives_logits:
-            arrays["letters"] = outputs[1][0, :steps].astype(np.float16)
+            arrays["logits"] = outputs[1][0, :steps].astype(np.float16)
         return arrays
 
 

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from r3dg.engine.jobs import Job
-from r3dg.errors import MediaError, first_line
-from r3dg.extractors.speech.words import join_words
+from r3dg.errors import unreadable
+from r3dg.extractors.speech.words import text_of
 from r3dg.formats import origin
 from r3dg.records import SPOKEN_TEXT, Recording, Utterance
 
@@ -16,28 +16,28 @@ def fingerprint_of(job: Job) -> str:
     try:
         fingerprint = origin.fingerprint(job.path)
     except OSError as error:
-        raise MediaError(f"Cannot read {job.path}: {first_line(error)}. Check the file.") from error
+        raise unreadable(job.path, error) from error
     origin.remember(fingerprint, job.path)
     return fingerprint
 
 
-def finished_recording(recording: Recording, job: Job, fingerprint: str) -> Recording:
-    """Finishes each row, and keeps only the speakers that `--only` names."""
-    wanted = [row for row in recording.utterances if job.listening.wants(row.speaker)]
+def completed_recording(recording: Recording, job: Job, fingerprint: str) -> Recording:
+    """Completes each row, and keeps only the speakers that `--only` names."""
+    wanted = [row for row in recording.utterances if job.options.wants(row.speaker)]
     notes = recording.notes
     if recording.utterances and not wanted:
         speakers = ", ".join(dict.fromkeys(row.speaker or "unknown" for row in recording.utterances))
-        notes = (*notes, f"{' or '.join(job.listening.only)} does not speak in it. Its speakers: {speakers}.")
-    return replace(recording, utterances=tuple(finished_row(row, job, fingerprint) for row in wanted), notes=notes)
+        notes = (*notes, f"{' or '.join(job.options.only)} does not speak in it. Its speakers: {speakers}.")
+    return replace(recording, utterances=tuple(completed_row(row, job, fingerprint) for row in wanted), notes=notes)
 
 
-def finished_row(row: Utterance, job: Job, fingerprint: str) -> Utterance:
+def completed_row(row: Utterance, job: Job, fingerprint: str) -> Utterance:
     earlier = job.cuts[row.index].earlier if job.cuts else None  # if it is a row of earlier results
     first_times = earlier.first_times if earlier and earlier.first_times else (row.start, row.end)
     made_from = origin.Origin(
         fingerprint,
-        job.listening.audio_track,
-        job.listening.speakers,
+        job.options.audio_track,
+        job.options.speakers,
         *first_times,
         origin.mark(row.text),
         origin.mark(row.speaker),
@@ -57,6 +57,6 @@ def _added_columns(row: Utterance, job: Job) -> dict[str, str]:
     columns = {}
     if job.columns:
         columns = dict(job.columns[row.index if job.cuts else 0])
-    if job.listening.translate and not columns.get(SPOKEN_TEXT):
-        columns[SPOKEN_TEXT] = join_words([word.word for word in row.words]) if "translated" in row.flags else row.text
+    if job.options.translate and not columns.get(SPOKEN_TEXT):
+        columns[SPOKEN_TEXT] = text_of(row.words) if "translated" in row.flags else row.text
     return columns
