@@ -20,23 +20,14 @@ from r3dg.runtime.compute import Compute
 from r3dg.runtime.sockets import listen
 
 
-@pytest.fixture
-def remote():
+def remote(handler):
     """Networks whose calls go through a socket, to `handler`."""
-    addresses = []
-
-    def connected(handler):
-        networks = Networks({"echo": NetworkSpec(list, uses_gpu=True)}, Compute("cpu", "int8"), are_remote=True)
-        addresses.append(listen(handler))
-        networks.use_owner(addresses[-1])
-        return networks
-
-    yield connected
-    for address in addresses:
-        address.remove()
+    networks = Networks({"echo": NetworkSpec(list, uses_gpu=True)}, Compute("cpu", "int8"), are_remote=True)
+    networks.use_owner(listen(handler))
+    return networks
 
 
-def test_calls_that_share_a_connection_run_at_once_and_get_their_own_answers(remote):
+def test_calls_that_share_a_connection_run_at_once_and_get_their_own_answers():
     all_have_come = Barrier(20, timeout=30)
 
     def handler(name, number):
@@ -47,7 +38,7 @@ def test_calls_that_share_a_connection_run_at_once_and_get_their_own_answers(rem
         assert list(threads.map(remote(handler)["echo"], range(20))) == [("echo", number) for number in range(20)]
 
 
-def test_an_error_reaches_the_caller_and_a_lost_connection_is_opened_again(remote):
+def test_an_error_reaches_the_caller_and_a_lost_connection_is_opened_again():
     class Unloadable:
         def __reduce__(self):
             return os.stat, ("",)  # an OSError when it is unpickled
