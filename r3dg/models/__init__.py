@@ -1,1 +1,1 @@
-"""R3DG, its text encoder, metrics and checkpoints. Arrays in, scores out."""
+"""R3DG, its text encoder, metrics and checkpoints. They take arrays and give scores."""

@@ -8,11 +8,13 @@ from r3dg.runtime.settings import Settings, setting
 
 Modality = Literal["text", "audio", "face"]
 MODALITIES: tuple[str, ...] = ("text", "audio", "face")
-STREAMS: tuple[str, ...] = ("audio", "face")
+STREAMS: tuple[str, ...] = ("audio", "face")  # the modalities that come from a recording, as features over time
 
 
 @dataclass(frozen=True)
 class ModelConfig(Settings):
+    """A model's architecture and inputs. A checkpoint stores it, and each `setting` is an option of `train`."""
+
     # Taken from the data.
     classes: tuple[str, ...] = ()  # none for regression
     audio_dim: int = 0
@@ -63,32 +65,44 @@ class ModelConfig(Settings):
         if not self.modalities:
             raise UsageError("The model has no modality left: check --modalities against the data.")
         candidates = sum(self.granularities)
-        if self.retrieval == "windows" and self.ranking != "all" and max(self.k_audio, self.k_face) > candidates:
+        chooses_among_spans = self.retrieval == "windows" and self.ranking != "all"
+        if chooses_among_spans and max(self.k_audio, self.k_face) > candidates:
             raise UsageError(f"--k-audio and --k-face cannot exceed the {candidates} candidate windows.")
         if self.retrieval == "steps" and self.ranking != "similarity":
             raise UsageError("--retrieval steps needs --ranking similarity.")
 
     @property
     def streams(self) -> tuple[str, ...]:
+        """The streams, of audio and face, that the model has a branch for."""
         return tuple(name for name in STREAMS if name in self.modalities)
 
     @property
     def read_alone(self) -> tuple[str, ...]:
-        """The modalities that get a reading. A model's only modality has its score as its reading."""
-        return self.modalities if self.readings or len(self.modalities) == 1 else ()
+        """The modalities that get a reading: a prediction from that modality alone.
+
+        In a model of one modality, the reading is the model's own prediction.
+        """
+        if self.readings or len(self.modalities) == 1:
+            return self.modalities
+        return ()
 
     @property
     def reading_heads(self) -> tuple[str, ...]:
-        """The streams that are read by a head of their own."""
-        return self.streams if self.readings and len(self.modalities) > 1 else ()
+        """The streams whose reading comes from a linear head of its own."""
+        if self.readings and len(self.modalities) > 1:
+            return self.streams
+        return ()
 
     @property
     def reads_words(self) -> bool:
+        """Whether the model has a text encoder, and so takes words and not precomputed text features."""
         return "text" in self.modalities and self.text_model != "features"
 
 
 @dataclass(frozen=True)
 class TrainConfig(Settings):
+    """The settings that matter only while a model is trained. Each is an option of `train`."""
+
     epochs: int = setting(10, "Passes over the training split.", low=1)
     batch_size: int = setting(32, "Utterances per step.", low=1)
     learning_rate: float = setting(3e-4, "AdamW's rate. Full fine-tuning needs about 2e-5.")
@@ -122,6 +136,7 @@ class TrainConfig(Settings):
     anchor: float = setting(0.0, "Penalty on moving a regression score away from the text-only score.")
 
 
+# What the paper's experiments share, where it differs from the defaults above.
 _PAPER: dict[str, Any] = {
     "text_model": "google-bert/bert-base-uncased",
     "tuning": "full",
@@ -150,14 +165,25 @@ _PAPER: dict[str, Any] = {
 }
 _UNALIGNED = _PAPER | {"audio_length": 500, "face_length": 375, "batch_size": 64}
 _WITH_CONTEXT = _PAPER | {"context": True, "batch_size": 64}
+_CHERMA = _PAPER | {
+    "text_model": "features",
+    "text_language": "zh",
+    "text_length": 80,
+    "face_length": 16,
+    "width": 192,
+    "layers": 6,
+    "k_audio": 15,
+    "k_face": 15,
+    "alpha": 0.05,
+    "epochs": 20,
+    "weight_decay": 0.0,
+}
 PRESETS: dict[str, dict[str, Any]] = {
     "mosi-aligned": _PAPER | {"k_face": 5, "learning_rate": 5e-5},
     "mosi-unaligned": _UNALIGNED | {"k_audio": 10},
     "mosei-aligned": _PAPER | {"layers": 4},
     "mosei-unaligned": _UNALIGNED | {"alpha": 0.3},
-    "cherma": _PAPER
-    | {"text_model": "features", "text_language": "zh", "text_length": 80, "face_length": 16, "width": 192}
-    | {"layers": 6, "k_audio": 15, "k_face": 15, "alpha": 0.05, "epochs": 20, "weight_decay": 0.0},
+    "cherma": _CHERMA,
     # The authors give no settings for these two: the lengths are GLoMo's, and the rest lies in the paper's grid.
     "ur-funny": _WITH_CONTEXT | {"text_length": 80, "audio_length": 80, "face_length": 80},
     "mustard": _WITH_CONTEXT | {"text_length": 70, "audio_length": 70, "face_length": 70},

@@ -1,4 +1,4 @@
-"""The face encoder's own reading of its features: FER+'s eight expressions, learned from 27,000 faces."""
+"""Turns face features into FER+'s eight expressions, with the face encoder's classifier, trained on 27,000 faces."""
 
 from dataclasses import replace
 from functools import cache
@@ -12,18 +12,24 @@ from r3dg.models.samples import Sample
 
 
 @cache
-def _head() -> tuple[np.ndarray, np.ndarray]:
+def _classifier() -> tuple[np.ndarray, np.ndarray]:
+    """Returns the weight (features, 8) and the bias (8,) of the face encoder's last layer."""
     with safe_open(WEIGHTS_DIR / "face.safetensors", "numpy") as file:
         return file.get_tensor("fc.weight").astype(np.float32).T, file.get_tensor("fc.bias")
 
 
+def _expressions(features: np.ndarray) -> np.ndarray:
+    """Returns the square root of each expression's probability (steps, 8). The root keeps a faint one in view."""
+    weight, bias = _classifier()
+    logits = features.astype(np.float32) @ weight + bias
+    log_probabilities = logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
+    return np.exp(log_probabilities / 2)
+
+
 def with_face_input(sample: Sample, config: ModelConfig) -> Sample:
-    """The sample with its face as the model reads it. The square root keeps a faint expression in view."""
+    """Returns the sample with its face in the form that --face-input asks for: features, or expressions."""
     if config.face_input == "features":
         return sample
-    face = sample.face
-    if face is not None:
-        weight, bias = _head()
-        logits = face.astype(np.float32) @ weight + bias
-        face = np.exp((logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)) / 2)
-    return replace(sample, face=face, context=sample.context and with_face_input(sample.context, config))
+    face = None if sample.face is None else _expressions(sample.face)
+    context = None if sample.context is None else with_face_input(sample.context, config)
+    return replace(sample, face=face, context=context)

@@ -13,22 +13,26 @@ import numpy as np
 from r3dg.models.checkpoint import Checkpoint
 from r3dg.models.config import MODALITIES, STREAMS
 from r3dg.models.expressions import with_face_input
-from r3dg.models.samples import Sample, model_inputs
+from r3dg.models.samples import FEATURE_FIELDS, Sample, model_inputs
 from r3dg.models.tokens import Tokens
 from r3dg.runtime import hub, network
 from r3dg.runtime.compute import Compute
 from r3dg.runtime.files import digest
 from r3dg.runtime.lazy import Once
 
-CUDA_TOKENS, CUDA_VALUES = 15_000, 30_000_000  # in a batch
+# The input values in the largest batch on CUDA.
+TEXT_BATCH_VALUES = 15_000
+R3DG_BATCH_VALUES = 30_000_000
 REMEMBERED_TEXTS = 512  # more than are ever being scored at once
 
 
 @dataclass(frozen=True)
 class Prediction:
+    """A model's output for one utterance."""
+
     logits: np.ndarray  # (classes,), or (1,) for a score
     readings: dict[str, np.ndarray]  # the same, by each modality that the utterance has and the model can read alone
-    chosen: dict[str, np.ndarray]  # by stream: (k, 2) first and past-last rows of the sample, best first
+    chosen: dict[str, np.ndarray]  # by stream: (k, 2) start and end of the chosen spans in its rows, best first
 
 
 class TextNetwork:
@@ -38,128 +42,185 @@ class TextNetwork:
         self.encoder = encoder = network.load(blueprint, compute)
 
         @lru_cache(REMEMBERED_TEXTS)
-        def state(*rows: tuple[int, ...]) -> np.ndarray:
-            return encoder(*(np.array([row]) for row in rows))[0][0]
+        def cached_state(*inputs: tuple[int, ...]) -> np.ndarray:
+            states = encoder(*(np.array([values]) for values in inputs))[0]
+            return states[0]
 
-        self._state = state
+        self._cached_state = cached_state
 
     def __call__(self, tokens: Sequence[np.ndarray]) -> np.ndarray:
-        """One text's ids, mask and segments, each (1, L), to its state (1, D)."""
-        return self._state(*(tuple(array[0].tolist()) for array in tokens))
+        """Turns one text's token ids, attention mask and segment ids, each (1, L), into its state (1, D)."""
+        hashable = [tuple(array[0].tolist()) for array in tokens]
+        return self._cached_state(*hashable)
 
 
 class Scorer:
-    """Scorers that are given the same `text_networks` load and run an encoder that they have in common only once."""
+    """Scores utterances with one checkpoint. It loads each network at its first use.
+
+    Scorers that are given the same `text_networks` load and run a text encoder that they have in common only once.
+    """
 
     def __init__(
         self, checkpoint: Checkpoint, compute: Compute, text_networks: dict[str, Once[TextNetwork]] | None = None
     ) -> None:
-        self.checkpoint, self.config = checkpoint, checkpoint.config
-        config, text_networks = self.config, {} if text_networks is None else text_networks
+        if text_networks is None:
+            text_networks = {}
+        self.checkpoint = checkpoint
+        self.config = config = checkpoint.config
         self.tokens = Once(lambda: Tokens(config.text_model, config.text_length, context=config.context))
         self.text = Once(partial(_text_network, checkpoint, compute, text_networks))
         self.r3dg = Once(lambda: network.load(_r3dg_blueprint(checkpoint), compute))
         self.multilingual = Once(lambda: Scorer(checkpoint.multilingual or checkpoint, compute, text_networks))
 
     def load(self) -> None:
+        """Loads the networks now, so that the first utterance does not wait for them."""
         if self.config.reads_words:
             self.tokens()
             self.text()
         self.r3dg()
 
     def for_language(self, language: str) -> "Scorer":
-        """The scorer of `Checkpoint.for_language`. A multilingual one loads nothing until it is used."""
-        return self if self.checkpoint.for_language(language) is self.checkpoint else self.multilingual()
+        """Returns the scorer of `Checkpoint.for_language`. A multilingual one loads nothing until it is used."""
+        if self.checkpoint.for_language(language) is self.checkpoint:
+            return self
+        return self.multilingual()
 
     def __call__(self, sample: Sample) -> Prediction:
-        """An utterance longer than the model was trained on is scored in equal parts, which are averaged."""
+        """Scores an utterance. One that is longer than the model's limits is scored in equal chunks, and averaged."""
         sample = with_face_input(sample, self.config)
-        count, logits = self._part_count(sample), []
+        chunk_count = self._chunk_count(sample)
+        logits = []
         readings: dict[str, list[np.ndarray]] = defaultdict(list)
         chosen: dict[str, list[np.ndarray]] = defaultdict(list)
-        for index in range(count):
-            part, offsets = _part(sample, index, count)
-            if self.config.reads_words:
-                part = replace(part, text_features=self.text()(self.tokens()([part])))
-            scores, _, audio_chosen, face_chosen, alone = self.r3dg()(*model_inputs([part], self.config))
-            logits.append(scores[0])
-            for name in self.config.read_alone:
-                if part.has(name):
-                    readings[name].append(alone[0, MODALITIES.index(name)])
-            for name, selection in zip(STREAMS, (audio_chosen, face_chosen), strict=True):
-                if name in self.config.streams and part.has(name):
-                    chosen[name].append(selection[0, :, 1:] + offsets[name])
+        for index in range(chunk_count):
+            chunk, first_rows = _chunk(sample, index, chunk_count)
+            prediction = self._score_chunk(chunk)
+            logits.append(prediction.logits)
+            for name, reading in prediction.readings.items():
+                readings[name].append(reading)
+            for name, spans in prediction.chosen.items():
+                chosen[name].append(spans + first_rows[name])
         return Prediction(
-            np.mean(logits, axis=0),
-            {name: np.mean(own, axis=0) for name, own in readings.items()},
-            {name: np.concatenate(rows) for name, rows in chosen.items()},
+            logits=np.mean(logits, axis=0),
+            readings={name: np.mean(by_chunk, axis=0) for name, by_chunk in readings.items()},
+            chosen={name: np.concatenate(by_chunk) for name, by_chunk in chosen.items()},
         )
 
-    def _part_count(self, sample: Sample) -> int:
+    def _score_chunk(self, chunk: Sample) -> Prediction:
+        config = self.config
+        if config.reads_words:
+            text_network, tokenize = self.text(), self.tokens()
+            chunk = replace(chunk, text_features=text_network(tokenize([chunk])))
+        r3dg = self.r3dg()
+        # These are the fields of `Output`, for a batch of one.
+        logits, _, audio_chosen, face_chosen, readings = r3dg(*model_inputs([chunk], config))
+        spans = {"audio": audio_chosen[0, :, 1:], "face": face_chosen[0, :, 1:]}
+        return Prediction(
+            logits=logits[0],
+            readings={name: readings[0, MODALITIES.index(name)] for name in config.read_alone if chunk.has(name)},
+            chosen={name: spans[name] for name in config.streams if chunk.has(name)},
+        )
+
+    def _chunk_count(self, sample: Sample) -> int:
+        """Returns the number of equal chunks that brings every modality within the model's limit."""
         config = self.config
         if not config.mask_padding or config.context:  # these cut long input, as the paper does
             return 1
-        shares = [
-            len(r) / getattr(config, f"{s}_length") for s in config.streams if (r := sample.stream(s)) is not None
-        ]
+        count = 1
+        for name in config.streams:
+            rows = sample.stream(name)
+            if rows is not None:
+                count = max(count, math.ceil(len(rows) / getattr(config, f"{name}_length")))
         if config.reads_words:
-            shares.append(len(self.tokens().pieces(sample.text)) / self.tokens().room)
-        return math.ceil(max([1, *shares]))
+            tokens = self.tokens()
+            count = max(count, math.ceil(len(tokens.pieces(sample.text)) / tokens.max_pieces))
+        return count
 
 
-def _text_network(checkpoint: Checkpoint, compute: Compute, loaded: dict[str, Once[TextNetwork]]) -> TextNetwork:
+def _chunk(sample: Sample, index: int, count: int) -> tuple[Sample, dict[str, int]]:
+    """Returns one of `count` equal chunks of a sample, and for each stream the row at which the chunk begins."""
+    first_rows = dict.fromkeys(STREAMS, 0)
+    if count == 1:
+        return sample, first_rows
+
+    def share_of(length: int) -> slice:
+        return slice(length * index // count, length * (index + 1) // count)
+
+    changes: dict[str, Any] = {}
+    if sample.text.count(" ") >= count:
+        words = sample.text.split()
+        changes["text"] = " ".join(words[share_of(len(words))])
+    else:  # too few spaces to cut at, as in Chinese
+        changes["text"] = sample.text[share_of(len(sample.text))]
+    for name in STREAMS:
+        rows = sample.stream(name)
+        if rows is not None:
+            share = share_of(len(rows))
+            changes[name] = rows[share]
+            first_rows[name] = share.start
+    return replace(sample, **changes), first_rows
+
+
+def _text_network(checkpoint: Checkpoint, compute: Compute, shared: dict[str, Once[TextNetwork]]) -> TextNetwork:
+    """Returns the checkpoint's text encoder. It is loaded only if `shared` has none with the same weights."""
     blueprint = _text_blueprint(checkpoint)
     key = digest(blueprint.identity, _weights_digest(blueprint.own_weights))
-    return loaded.setdefault(key, Once(partial(TextNetwork, blueprint, compute)))()
+    load_once = shared.setdefault(key, Once(partial(TextNetwork, blueprint, compute)))
+    return load_once()
 
 
 def _weights_digest(weights: Mapping[str, np.ndarray]) -> str:
-    whole = hashlib.sha256()
+    sha256 = hashlib.sha256()
     for array in weights.values():
-        whole.update(array.data)
-    return whole.hexdigest()
+        sha256.update(array.data)
+    return sha256.hexdigest()
 
 
 def _text_blueprint(checkpoint: Checkpoint) -> network.Blueprint:
-    config, exported, adapter = checkpoint.config, checkpoint.arrays("text"), {}
-    if config.tuning == "adapter":  # under the names that peft's modules give them
-        adapter = {f"encoder.{name.removesuffix('.weight')}.default.weight": array for name, array in exported.items()}
-        exported = {}
-    identity = hub.identity(config.text_model), _weights_digest(exported), config.text_pooling
-    example = [np.full((1, 7), 5), np.ones((1, 7), int), np.zeros((1, 7), int)]
+    """Describes the text encoder for export. An adapter stays out of the export, so that checkpoints can share it."""
+    config = checkpoint.config
+    exported_weights = checkpoint.arrays("text")
+    adapter_weights = {}
+    if config.tuning == "adapter":
+        adapter_weights = {_peft_name(name): array for name, array in exported_weights.items()}
+        exported_weights = {}
+    ids, mask, segments = np.full((1, 7), 5), np.ones((1, 7), int), np.zeros((1, 7), int)
     return network.Blueprint(
-        *("text", identity, checkpoint.text_encoder, example, [(1,)] * 3, CUDA_TOKENS),
-        exact_on_gpu=True,  # its output ranks the windows, where one changed choice can move a score by 0.1
+        name="text",
+        identity=(hub.identity(config.text_model), _weights_digest(exported_weights), config.text_pooling),
+        build=checkpoint.text_encoder,
+        example=[ids, mask, segments],
+        free_axes=[(1,)] * 3,
+        budget=TEXT_BATCH_VALUES,
+        exact_on_gpu=True,  # its output ranks the candidates, where one changed choice can move a score by 0.1
         block=32,  # short blocks halve what rounding does to a score, for 2 ms an utterance
         lasting=checkpoint.bundled,
-        own_weights=adapter,
+        own_weights=adapter_weights,
     )
+
+
+def _peft_name(stored_name: str) -> str:
+    """Returns the name that an adapter's weight has in a `TextEncoder`, where peft calls the adapter "default"."""
+    return f"encoder.{stored_name.removesuffix('.weight')}.default.weight"
 
 
 def _r3dg_blueprint(checkpoint: Checkpoint) -> network.Blueprint:
-    rows: dict[str, Any] = {
-        field: np.ones((steps, getattr(checkpoint.config, f"{name}_dim") or 1), np.float32)
-        for name, field, steps in (("text", "text_features", 43), ("audio", "audio", 47), ("face", "face", 41))
-    }
-    example, axes = model_inputs([Sample(**rows)], checkpoint.config), [(1,), ()] * 3
-    shape = replace(checkpoint.config, text_model=str(checkpoint.config.reads_words), text_language="")
+    """Describes R3DG for export. All weights stay out of the export, so checkpoints of one architecture share it."""
+    config = checkpoint.config
+    features: dict[str, Any] = {}
+    for modality, steps in (("text", 43), ("audio", 47), ("face", 41)):
+        width = getattr(config, f"{modality}_dim") or 1
+        features[FEATURE_FIELDS[modality]] = np.ones((steps, width), np.float32)
+    # The graph depends on whether there is a text encoder, but not on which one, or on its language.
+    architecture = replace(config, text_model=str(config.reads_words), text_language="")
     return network.Blueprint(
-        *("r3dg", shape, checkpoint.r3dg, example, axes, CUDA_VALUES),
-        exact=True,  # which windows rank highest can turn on a rounding
+        name="r3dg",
+        identity=architecture,
+        build=checkpoint.r3dg,
+        example=model_inputs([Sample(**features)], config),
+        free_axes=[(1,), ()] * 3,
+        budget=R3DG_BATCH_VALUES,
+        exact=True,  # which candidates rank highest can turn on a rounding
         lasting=checkpoint.bundled,
         own_weights=checkpoint.arrays("r3dg"),
     )
-
-
-def _part(sample: Sample, index: int, count: int) -> tuple[Sample, dict[str, int]]:
-    """One of `count` equal parts, and the row at which each of its streams begins."""
-    offsets, changes = dict.fromkeys(STREAMS, 0), dict[str, Any]()
-    if count > 1:
-        gap = " " if sample.text.count(" ") >= count else ""
-        units = sample.text.split() if gap else list(sample.text)
-        changes["text"] = gap.join(units[len(units) * index // count : len(units) * (index + 1) // count])
-        for name in STREAMS:
-            if (rows := sample.stream(name)) is not None:
-                offsets[name] = len(rows) * index // count
-                changes[name] = rows[offsets[name] : len(rows) * (index + 1) // count]
-    return replace(sample, **changes), offsets

@@ -161,7 +161,7 @@ class Trainable(nn.Module):
 
     def weights(self) -> dict[str, Tensor]:
         """A copy of all that a checkpoint stores."""
-        text = self.text.learned() if self.text else {}
+        text = self.text.trained_weights() if self.text else {}
         named = self.r3dg.state_dict(prefix="r3dg.") | {f"text.{name}": value for name, value in text.items()}
         return {name: value.detach().to("cpu", copy=True) for name, value in named.items()}
 
