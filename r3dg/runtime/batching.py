@@ -15,42 +15,50 @@ def pad(arrays: Sequence[np.ndarray]) -> np.ndarray:
     joined = np.zeros((sum(len(array) for array in arrays), *shape[1:]), arrays[0].dtype)
     row = 0
     for array in arrays:
-        joined[(slice(row, row + len(array)), *map(slice, array.shape[1:]))] = array
+        rows = slice(row, row + len(array))
+        other_axes = [slice(size) for size in array.shape[1:]]
+        joined[rows, *other_axes] = array
         row += len(array)
     return joined
 
 
 class Batcher[Item, Answer]:
-    """Runs the waiting items of similar size together, as soon as it is free, so a lone caller never waits.
+    """Collects the items of concurrent callers, and passes those of similar size to `run` as one batch.
 
-    A batch costs its item count times its largest `size`, up to `budget`, which halves when memory runs out.
+    A batch starts as soon as the last one has ended, so a lone caller never waits. A batch costs its number of items
+    times its largest `size`, and may cost up to `budget`. The budget is halved when memory runs out.
     """
 
     def __init__(
         self, run: Callable[[list[Item]], Sequence[Answer]], size: Callable[[Item], float], budget: float
     ) -> None:
-        self.run, self.size, self.budget = run, size, budget
+        self.run = run
+        self.size = size
+        self.budget = budget
         self.waiting: list[tuple[Item, Future[Answer]]] = []
         self.queue_lock = Lock()
         # Not the callers' threads: cuBLAS keeps a workspace on the GPU for each thread, and cuDNN its plans.
         self.thread = ThreadPoolExecutor(1, "r3dg-batches")
 
     def __call__(self, item: Item) -> Answer:
+        """Returns the answer for one item, once its batch has run."""
         answer: Future[Answer] = Future()
         with self.queue_lock:
             self.waiting.append((item, answer))
-        self.thread.submit(self._serve_all)
+        self.thread.submit(self._run_all)
         return answer.result()
 
-    def _serve_all(self) -> None:
+    def _run_all(self) -> None:
         while self.waiting:
-            self._serve(self._take())
+            self._run_batch(self._take_batch())
 
-    def _take(self) -> list[tuple[Item, "Future[Answer]"]]:
-        """The oldest item, and those nearest to it in size."""
+    def _take_batch(self) -> list[tuple[Item, "Future[Answer]"]]:
+        """Takes the first item off the queue, and as many of those nearest to it in size as the budget allows."""
         with self.queue_lock:
-            largest = oldest = self.size(self.waiting[0][0])
-            self.waiting.sort(key=lambda entry: abs(self.size(entry[0]) - oldest))
+            first_item, _ = self.waiting[0]
+            first_size = self.size(first_item)
+            self.waiting.sort(key=lambda entry: abs(self.size(entry[0]) - first_size))
+            largest = first_size
             count = 1
             for item, _ in self.waiting[1:]:
                 largest = max(largest, self.size(item))
@@ -60,8 +68,10 @@ class Batcher[Item, Answer]:
             batch, self.waiting = self.waiting[:count], self.waiting[count:]
         return batch
 
-    def _serve(self, batch: list[tuple[Item, "Future[Answer]"]]) -> None:
-        items, futures = [item for item, _ in batch], [future for _, future in batch]
+    def _run_batch(self, batch: list[tuple[Item, "Future[Answer]"]]) -> None:
+        """Runs a batch, and hands each caller its answer or its error."""
+        items = [item for item, _ in batch]
+        futures = [future for _, future in batch]
         try:
             answers = list(zip(futures, self.run(items), strict=True))
         except Exception as error:
@@ -70,10 +80,10 @@ class Batcher[Item, Answer]:
             elif is_out_of_memory(error):
                 self.budget = len(batch) * max(map(self.size, items)) / 2
                 with self.queue_lock:
-                    self.waiting[:0] = batch
+                    self.waiting[:0] = batch  # back to the front of the queue
             else:  # one item's fault must not fail those that came with it
                 for entry in batch:
-                    self._serve([entry])
+                    self._run_batch([entry])
             return
         for future, answer in answers:
             future.set_result(answer)

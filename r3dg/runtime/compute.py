@@ -11,8 +11,12 @@ from r3dg.runtime.settings import check_choice
 
 Precision = Literal["auto", "float32"]
 EXPORT_VERSION = 6  # raise it when any exported module, or the export itself, changes
-LANES_PER_WORKER, FEWEST_LANES, MOST_LANES = 8, 32, 128
-FULL_BATCHES_BYTES, MOST_SHARE = 15e9, 0.35  # what all networks took at their largest batches, on an H100
+# Network calls in flight at once, when they form batches.
+CALLS_PER_WORKER = 8
+MIN_CALLS = 32
+MAX_CALLS = 128
+FULL_BATCHES_BYTES = 15e9  # what all networks took at their largest batches, on an H100
+MAX_BATCH_SHARE = 0.35  # of those largest batches
 
 
 @dataclass(frozen=True)
@@ -26,26 +30,28 @@ class Compute:
 
     @classmethod
     def planned(cls, device: str = "auto", precision: Precision = "auto", workers: int | None = None) -> "Compute":
-        """The choice, provided that a GPU turns out to work. It does not touch the GPU."""
+        """Returns what `choose` will return if the GPU turns out to work, without touching the GPU."""
         if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", device):
             raise UsageError(f"Unknown device {device!r}: use auto, cpu, cuda or cuda:N.")
         check_choice("precision", precision, Precision)
-        workers, is_exact = workers or machine.workers(), precision == "float32"
+        workers = workers or machine.workers()
+        is_exact = precision == "float32"
         on_cpu = cls("cpu", "float32" if is_exact else "int8", workers)
         if device == "cpu":
             return on_cpu
-        if rehearsal := os.environ.get("R3DG_BATCHED"):  # the CPU stands in for a GPU
-            return cls("cpu", "float16" if rehearsal == "half" and not is_exact else "float32", workers, batched=True)
-        if absence := gpu.absence():
+        if emulation := os.environ.get("R3DG_BATCHED"):  # the CPU stands in for a GPU
+            is_half = emulation == "half" and not is_exact
+            return cls("cpu", "float16" if is_half else "float32", workers, batched=True)
+        if reason := gpu.absence():
             if device != "auto":
-                gpu.fall_back_or_raise(device, absence)
+                gpu.fall_back_or_raise(device, reason)
             return on_cpu
         index = int(device.partition(":")[2] or 0)
         return cls(f"cuda:{index}", "float32" if is_exact else "float16", workers, batched=True)
 
     @classmethod
     def choose(cls, device: str = "auto", precision: Precision = "auto", workers: int | None = None) -> "Compute":
-        """For networks that run in this process. It tries the GPU, and under "auto" takes the CPU if that fails."""
+        """Decides where this process runs its networks. It tries the GPU, and under "auto" falls back to the CPU."""
         compute = cls.planned(device, precision, workers)
         if compute.cuda and (problem := gpu.problem(compute.device)):
             gpu.fall_back_or_raise(device, problem)
@@ -58,25 +64,29 @@ class Compute:
 
     @property
     def key(self) -> object:
-        """What of this choice can change a result."""
-        return self.cuda, self.dtype, self.dtype == "int8" and has_dot_product(), EXPORT_VERSION
+        """The part of a cache key that covers how this choice can change a result."""
+        uses_dot_product = self.dtype == "int8" and has_dot_product()
+        return self.cuda, self.dtype, uses_dot_product, EXPORT_VERSION
 
     @property
     def lanes(self) -> int:
-        """Network calls in flight at once."""
-        return min(max(LANES_PER_WORKER * self.workers, FEWEST_LANES), MOST_LANES) if self.batched else self.workers
+        """How many network calls may be in flight at once."""
+        if not self.batched:
+            return self.workers
+        return min(max(CALLS_PER_WORKER * self.workers, MIN_CALLS), MAX_CALLS)
 
     def memory_share(self) -> float:
-        """The share of their largest sizes that batches may have, so that half of the GPU's free memory stays free."""
+        """Returns the factor on each network's largest batch that leaves half of the GPU's free memory unused."""
         if not self.cuda:
-            return MOST_SHARE
+            return MAX_BATCH_SHARE
         import torch
 
-        return min(MOST_SHARE, torch.cuda.mem_get_info(self.device)[0] / 2 / FULL_BATCHES_BYTES)
+        free_bytes, _ = torch.cuda.mem_get_info(self.device)
+        return min(MAX_BATCH_SHARE, free_bytes / 2 / FULL_BATCHES_BYTES)
 
     @property
     def threads(self) -> int:
-        """Threads within one call on the CPU. Separate calls scale better, so these only help a short clip."""
+        """How many threads one call gets on the CPU. Separate calls scale better, so these only help a short clip."""
         return min(max(1, self.workers // 4), 4)
 
 
@@ -94,18 +104,19 @@ def has_dot_product() -> bool:
 
 
 def autocast(compute: Compute) -> Any:
-    """A context in which PyTorch multiplies in `training_dtype`."""
+    """Returns a context in which PyTorch multiplies in `training_dtype`."""
     import torch
 
-    return torch.autocast(compute.device.partition(":")[0], torch.bfloat16, training_dtype(compute) == "bfloat16")
+    device_type = compute.device.partition(":")[0]
+    return torch.autocast(device_type, torch.bfloat16, enabled=training_dtype(compute) == "bfloat16")
 
 
 def training_dtype(compute: Compute) -> Literal["bfloat16", "float32"]:
-    """bfloat16 where the hardware makes it faster than float32."""
+    """Returns bfloat16 where the hardware makes it faster, unless float32 was asked for."""
     import torch
 
     if compute.cuda:
-        is_faster = torch.cuda.is_bf16_supported(False)
+        is_faster = torch.cuda.is_bf16_supported(False)  # not counting emulation
     else:  # Intel's vector instructions for it reach only 60% of float32's speed
         cpu = torch.cpu.get_capabilities()
         is_faster = bool(cpu.get("amx_bf16") or (cpu.get("avx512_bf16") and "AMD" in cpu["cpu_name"]))

@@ -14,7 +14,8 @@ from r3dg.runtime import progress, watchdog
 from r3dg.runtime.files import file_digest, read_note, replacing, write_note
 from r3dg.runtime.folders import models_dir
 
-PATIENCE_SECONDS, BRIEF_PATIENCE_SECONDS = 60, 10
+TIMEOUT_SECONDS = 60
+SHORT_TIMEOUT_SECONDS = 10  # for a file that a run can do without
 LONGEST_TIMEOUT_SECONDS = 24 * 3600  # some set years for "no limit", on which httpcore2 2.19 overflows
 REFUSAL_SECONDS = 24 * 3600  # for which a run believes that the hub does not serve a file
 LOG_IN = "log in with `hf auth login`"
@@ -26,8 +27,12 @@ class NotServed(ModelError):
 
 
 @contextmanager
-def downloading(name: str, wanted: str, patience_seconds: float = PATIENCE_SECONDS) -> Iterator[None]:
-    """Fails at once if the hub is out of reach, where a download would retry for a minute."""
+def downloading(name: str, wanted: str, timeout_seconds: float = TIMEOUT_SECONDS) -> Iterator[None]:
+    """A context for downloading from the repository `name`. A failure in it becomes a `ModelError` about `wanted`.
+
+    It first asks the hub about the repository. That fails at once if the hub is out of reach, where a download would
+    retry for a minute.
+    """
     from huggingface_hub import constants, model_info, utils
 
     constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, LONGEST_TIMEOUT_SECONDS)
@@ -36,7 +41,7 @@ def downloading(name: str, wanted: str, patience_seconds: float = PATIENCE_SECON
         utils.disable_progress_bars()
     try:
         with watchdog.during("wait"):
-            model_info(name, revision="main", timeout=patience_seconds)
+            model_info(name, revision="main", timeout=timeout_seconds)
             with progress.paused():  # the hub draws its own bars
                 yield
     except Exception as error:  # the hub's errors and its HTTP client's share no base
@@ -44,6 +49,7 @@ def downloading(name: str, wanted: str, patience_seconds: float = PATIENCE_SECON
 
 
 def _explained(error: BaseException, failure: str) -> ModelError:
+    """Returns an error for the user, which starts with `failure` and then gives the cause and the remedy."""
     from huggingface_hub import errors
 
     if isinstance(error, errors.LocalEntryNotFoundError) and error.__cause__:  # it only says that nothing is cached
@@ -71,9 +77,10 @@ def _explained(error: BaseException, failure: str) -> ModelError:
 
 
 def check_download(file: Path) -> None:
-    """A large file in the hub's cache is a link to `blobs/<its SHA-256>`.
+    """Compares a file in the hub's cache with its checksum. If they differ, it deletes the file and raises an error.
 
-    That may be a link in turn, into a store that all models share. The names there look alike, but are Xet's hashes.
+    A large file there is a link to `blobs/<its SHA-256>`. That may be a link in turn, into a store that all models
+    share. The names in that store look alike, but are Xet's hashes.
     """
     blob = file.readlink() if file.is_symlink() else file
     has_checksum = blob.parent.name == "blobs" and re.fullmatch("[0-9a-f]{64}", blob.name)
@@ -98,11 +105,12 @@ class HubFile:
     def path(self) -> Path:
         return models_dir() / self.name
 
-    def fetch(self, patience_seconds: float = PATIENCE_SECONDS) -> Path:
+    def fetch(self, timeout_seconds: float = TIMEOUT_SECONDS) -> Path:
+        """Returns the file's path, after downloading it if necessary."""
         if not self.path.exists():
             from huggingface_hub import hf_hub_download
 
-            with downloading(self.repository, f"{self.name} of {self.repository}", patience_seconds):
+            with downloading(self.repository, f"{self.name} of {self.repository}", timeout_seconds):
                 download = Path(hf_hub_download(self.repository, self.name, revision=self.revision))
             check_download(download)
             try:
@@ -113,14 +121,20 @@ class HubFile:
         return self.path
 
     def if_served(self, *, ask_hub: bool = True) -> Path | None:
-        """For a file that a run can do without. Only a refusal is remembered: after any other failure, runs ask."""
+        """Returns the path of a file that a run can do without, or None if it cannot be had.
+
+        Only the hub's refusal is remembered, for a day. After any other failure, the next run asks again.
+        """
         if self.path.exists():
             return self.path
+        if not ask_hub:
+            return None
         refusal = self.path.with_name(f"{self.name}.not-served")
-        if not ask_hub or 0 <= time.time() - float(read_note(refusal) or 0) < REFUSAL_SECONDS:
+        refused_at = float(read_note(refusal) or 0)
+        if 0 <= time.time() - refused_at < REFUSAL_SECONDS:
             return None
         try:
-            return self.fetch(BRIEF_PATIENCE_SECONDS)
+            return self.fetch(SHORT_TIMEOUT_SECONDS)
         except NotServed:
             write_note(refusal, str(time.time()))
         except ModelError as error:

@@ -14,7 +14,8 @@ from pathlib import Path
 
 from r3dg.runtime.folders import models_dir
 
-SAMPLE_BYTES, SAMPLE_GAP_BYTES = 256, 2**20
+SAMPLE_BYTES = 256  # that `sampled_checksum` reads at each place
+SAMPLE_GAP_BYTES = 2**20  # between those places
 PARTIAL_SUFFIX = ".r3dg-partial"
 SETTLED_SECONDS = 2  # a file changed sooner than this could change again under the same timestamp
 
@@ -26,7 +27,7 @@ def is_stream(path: Path) -> bool:
 
 @contextmanager
 def replacing(target: Path, *, durable: bool = True) -> Iterator[Path]:
-    """A scratch path that becomes `target`, a file or a new folder, only if the block ends well.
+    """Yields a scratch path that becomes `target`, a file or a new folder, only if the block ends well.
 
     What is `durable` reaches the disk before it takes the name, so that a power cut leaves the old or the new.
     """
@@ -41,9 +42,7 @@ def replacing(target: Path, *, durable: bool = True) -> Iterator[Path]:
             scratch.touch(mode=0o600)
         yield scratch
         if durable:
-            for written in scratch.iterdir() if scratch.is_dir() else [scratch]:
-                with written.open("r+b") as file:
-                    os.fsync(file.fileno())
+            _flush_to_disk(scratch)
         if target.is_file():
             copy_access(target, scratch)
         scratch.replace(target)
@@ -53,9 +52,18 @@ def replacing(target: Path, *, durable: bool = True) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
+def _flush_to_disk(path: Path) -> None:
+    """Waits until a file, or each file in a folder, is on the disk."""
+    files = path.iterdir() if path.is_dir() else [path]
+    for file in files:
+        with file.open("r+b") as opened:
+            os.fsync(opened.fileno())
+
+
 def copy_access(source: Path, target: Path) -> None:
     """Lets the same people read `target` as `source`, and never more."""
-    mode, group = stat.S_IMODE(source.stat().st_mode), source.stat().st_gid
+    mode = stat.S_IMODE(source.stat().st_mode)
+    group = source.stat().st_gid
     if target.stat().st_gid != group:
         try:
             os.chown(target, -1, group)
@@ -65,55 +73,60 @@ def copy_access(source: Path, target: Path) -> None:
 
 
 def digest(*parts: object) -> str:
-    """A key that changes whenever any part does. Parts are JSON values, or have a telling `repr`."""
+    """Returns a key that changes whenever any part does. Parts are JSON values, or have a `repr` that shows all."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=repr).encode()).hexdigest()[:32]
 
 
 def content_digest(path: Path) -> str:
+    """Returns the first half of a file's SHA-256, for which it reads the whole file."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 
 def stamp(path: Path) -> tuple[str, int, int, int]:
-    """What changes when a file is rewritten or replaced, read without opening it."""
+    """Returns a file's path, size and times. They change when it is rewritten or replaced, and cost no reading."""
     status = path.stat()
     return str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def is_settled(path: Path) -> bool:
-    """Whether its `stamp` may stand for its content."""
+    """Whether a file was last changed long enough ago for its `stamp` to stand for its content."""
     return time.time() - path.stat().st_ctime >= SETTLED_SECONDS
 
 
 def file_digest(path: Path) -> str:
-    """Weights are large, so their digest is remembered by their size and times."""
+    """Returns `content_digest`, and remembers it under the file's `stamp`, since weights are slow to read."""
     if not is_settled(path):
         return content_digest(path)
     note = models_dir() / "digests" / digest(stamp(path))
-    if not (known := read_note(note)):
-        write_note(note, known := content_digest(path))
-    return known
+    if remembered := read_note(note):
+        return remembered
+    computed = content_digest(path)
+    write_note(note, computed)
+    return computed
 
 
 def sampled_checksum(file: Path) -> int:
-    """A checksum of its size, its end and a little of each megabyte, which takes about a millisecond."""
+    """Returns a checksum of a file's size, its end and a little of each megabyte, which takes about a millisecond."""
     size = file.stat().st_size
     checksum = zlib.crc32(str(size).encode())
+    positions = [*range(0, size, SAMPLE_GAP_BYTES), max(0, size - SAMPLE_BYTES)]
+    bytes_per_read = SAMPLE_BYTES if size > SAMPLE_GAP_BYTES else size  # a small file is read whole
     with file.open("rb", buffering=0) as opened:
-        for position in (*range(0, size, SAMPLE_GAP_BYTES), max(0, size - SAMPLE_BYTES)):
+        for position in positions:
             opened.seek(position)
-            checksum = zlib.crc32(opened.read(SAMPLE_BYTES if size > SAMPLE_GAP_BYTES else size), checksum)
+            checksum = zlib.crc32(opened.read(bytes_per_read), checksum)
     return checksum
 
 
 def read_note(path: Path) -> str | None:
-    """What `write_note` left there, if anything."""
+    """Returns the text that `write_note` stored at `path`, or None if there is none."""
     with suppress(OSError, ValueError):
         return json.loads(path.read_bytes())
     return None
 
 
 def write_note(path: Path, text: str) -> None:
-    """For a small fact that only saves work or a question, so that failing to write it is no error."""
+    """Stores a small fact that only saves work or a question later, so that failing to write it is no error."""
     with suppress(OSError), replacing(path, durable=False) as scratch:
         scratch.write_text(json.dumps(text))

@@ -20,7 +20,7 @@ in_use = SharedLock()  # an export changes PyTorch for all threads, so no networ
 
 
 def absence() -> str | None:
-    """Why this machine offers no GPU, if it offers none. The answer does not cost PyTorch's import."""
+    """Returns why this machine offers no GPU, or None if it may have one. It does not import PyTorch."""
     try:
         ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
     except OSError:
@@ -31,7 +31,7 @@ def absence() -> str | None:
 
 
 def problem(device: str) -> str | None:
-    """What keeps this process from computing on `cuda:N`, if anything. It starts CUDA, which a fork cannot undo."""
+    """Returns why this process cannot use `cuda:N`, or None if it can. It starts CUDA, which a fork cannot undo."""
     import torch
 
     if not torch.backends.cuda.is_built():
@@ -40,7 +40,8 @@ def problem(device: str) -> str | None:
     try:
         with warnings.catch_warnings(action="ignore"):  # they repeat the cause, at length
             torch.cuda.init()
-            if int(device.partition(":")[2]) >= torch.cuda.device_count():
+            index = int(device.partition(":")[2])
+            if index >= torch.cuda.device_count():
                 return f"PyTorch finds only {torch.cuda.device_count()} GPU(s)"
             if too_old := _too_old(device):
                 return too_old
@@ -51,11 +52,14 @@ def problem(device: str) -> str | None:
 
 
 def _too_old(device: str) -> str | None:
+    """Returns a message if the GPU is older than every architecture that PyTorch was built for."""
     import torch
 
-    built = [int(number) for name in torch.cuda.get_arch_list() for number in re.findall(r"^\w+_(\d+)[a-z]?$", name)]
+    # An architecture's name, such as sm_75 or sm_90a, holds ten times its compute capability.
+    matches = [re.fullmatch(r"\w+_(\d+)[a-z]?", name) for name in torch.cuda.get_arch_list()]
+    supported = [int(match[1]) for match in matches if match]
     major, minor = torch.cuda.get_device_capability(device)
-    if not built or 10 * major + minor >= min(built):
+    if not supported or 10 * major + minor >= min(supported):
         return None
     return f"{torch.cuda.get_device_name(device)} (capability {major}.{minor}) is older than this PyTorch supports"
 
@@ -68,29 +72,32 @@ def fall_back_or_raise(asked_for: str, cause: str) -> None:
 
 
 def own_stream(device: Any) -> Any:
-    """A new CUDA stream that sees all weights copied so far; None on other devices."""
+    """Returns a new CUDA stream that sees all weights copied so far, or None if the device is not a GPU."""
     import torch
 
     if device.type != "cuda":
         return None
     torch.backends.cuda.enable_cudnn_sdp(False)  # it plans anew for every length, which made all 3 times slower
-    torch.backends.cudnn.allow_tf32 = False  # or a convolution in float32 would round as halves do
+    torch.backends.cudnn.allow_tf32 = False  # or a convolution in float32 would round as float16 does
     torch.cuda.synchronize(device)
     return torch.cuda.Stream(device)
 
 
 @contextmanager
 def running(stream: Any) -> Iterator[None]:
-    """The setting in which a network runs. Without a stream, the CPU stands in for the GPU."""
+    """A context for running a network on a CUDA stream. Without a stream, the CPU stands in for the GPU."""
     import torch
 
-    from r3dg.runtime.half import TensorCores
+    from r3dg.runtime.half import EmulatedTensorCores
 
-    with in_use.together(), torch.inference_mode(), torch.cuda.stream(stream) if stream else TensorCores():
-        yield
+    with in_use.together(), torch.inference_mode():
+        device_context = torch.cuda.stream(stream) if stream else EmulatedTensorCores()
+        with device_context:
+            yield
 
 
 def free_unused_memory() -> None:
+    """Gives back the GPU memory that PyTorch holds but no longer uses."""
     import torch
 
     gc.collect()
@@ -98,7 +105,10 @@ def free_unused_memory() -> None:
 
 
 def upload(array: np.ndarray, device: Any) -> Any:
+    """Returns the array as a tensor on the device, without waiting for the copy."""
     import torch
 
     tensor = torch.from_numpy(array)
-    return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
+    if device.type == "cuda":
+        tensor = tensor.pin_memory()
+    return tensor.to(device, non_blocking=True)

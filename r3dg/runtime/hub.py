@@ -26,12 +26,14 @@ REVISIONS = {
     "sentence-transformers/paraphrase-multilingual-mpnet-base-v2": "4328cf26390c98c5e3c738b4460a05b95f4911f5",
     "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
 }
+# Patterns for the files of a model.
 SMALL_FILES = ["*.json", "*.txt", "*.model"]
 WEIGHTS = ("model.safetensors", "model-*.safetensors", "pytorch_model.bin")
-TOKENIZER = ("tokenizer.json", "vocab.json", "vocab.txt", "*.model")
+NATIVE_TOKENIZER = ("tokenizer.json", "vocab.json", "vocab.txt")  # these need no other package
+TOKENIZER = (*NATIVE_TOKENIZER, "*.model")  # the last is SentencePiece's
 PREPROCESSOR = ("preprocessor_config.json", "processor_config.json")
-UNPLACED = re.compile(r"local:[0-9a-f]{32}")
-loading = RLock()  # transformers imports its parts lazily, which fails when threads do it at once
+SHARED_LOCAL_NAME = re.compile(r"local:[0-9a-f]{32}")  # a local model, named by its content
+_loading_lock = RLock()  # transformers imports its parts lazily, which fails when threads do it at once
 
 
 def is_local(reference: str) -> bool:
@@ -39,27 +41,32 @@ def is_local(reference: str) -> bool:
 
 
 def pin(reference: str) -> str:
-    """The reference in a form that always means the same weights."""
+    """Returns the reference in a form that always means the same weights."""
     if Path(reference).exists():
         return str(Path(reference).resolve())
-    if "@" in reference or UNPLACED.fullmatch(reference):
+    if "@" in reference or SHARED_LOCAL_NAME.fullmatch(reference):
         return reference
-    return f"{reference}@{REVISIONS.get(reference) or fetch(reference).name}"
+    revision = REVISIONS.get(reference) or fetch(reference).name  # the hub names a snapshot's folder by its revision
+    return f"{reference}@{revision}"
 
 
 def identity(reference: str) -> str:
-    """What stands for a model in a cache key: its revision on the hub, or else its files' content."""
+    """Returns what stands for a model in a cache key: its revision on the hub, or else its files' content."""
     if not is_local(reference):
         return reference
     path = fetch(reference)
     if path.is_file():
         return f"local:{file_digest(path)}"
     files = _files(path, [*SMALL_FILES, *WEIGHTS])
-    return f"local:{digest({file.name: file_digest(file) for file in files})}"
+    digests = {file.name: file_digest(file) for file in files}
+    return f"local:{digest(digests)}"
 
 
 def unplaced(reference: str) -> str:
-    """The reference as it may be shared: a local model is named by its content, and its path stays here."""
+    """Returns the reference in a form that may be shared, in which a local model is named by its content.
+
+    The model's path is noted on this machine only, where `placed` finds it again.
+    """
     if not is_local(reference):
         return reference
     name = identity(reference) if on_disk(reference) else f"local:{digest(reference)}"
@@ -68,36 +75,44 @@ def unplaced(reference: str) -> str:
 
 
 def placed(reference: str, folder: Path) -> str:
-    """The inverse of `unplaced`, if the model is where it was, or is in `folder`."""
-    if not UNPLACED.fullmatch(reference):
+    """Turns a local model's shared name back into its path, if the model is where it was or is in `folder`.
+
+    Any other reference is returned as it is.
+    """
+    if not SHARED_LOCAL_NAME.fullmatch(reference):
         return reference
-    known = read_note(state_dir() / "models" / digest(reference))
-    nearby = [*(file.parent for file in folder.glob("*/config.json")), *folder.glob("*.safetensors")]
-    for path in [*([Path(known)] if known else []), *nearby]:
+    noted_path = read_note(state_dir() / "models" / digest(reference))
+    places = [Path(noted_path)] if noted_path else []
+    places += [file.parent for file in folder.glob("*/config.json")]
+    places += folder.glob("*.safetensors")
+    for path in places:
         if path.exists() and identity(str(path)) == reference:
             return str(path)
     return reference
 
 
 def _files(folder: Path, patterns: Sequence[str]) -> list[Path]:
-    """Those that match any pattern. A link whose file was deleted does not count."""
+    """Returns the files in `folder` that match any pattern. A link whose file was deleted does not count."""
     return [file for pattern in patterns for file in folder.glob(pattern) if file.is_file()]
 
 
 def _snapshot(reference: str, weights: str, *, local: bool) -> Path | None:
+    """Returns a model's folder in the hub's cache, or None if no file in it matches the pattern `weights`.
+
+    Unless `local` is set, it first downloads those weights and the small files.
+    """
     from huggingface_hub import snapshot_download
 
     name, _, revision = reference.partition("@")
-    patterns = [*SMALL_FILES, weights]
-    folder = Path(
-        snapshot_download(
-            name, revision=revision or REVISIONS.get(name), allow_patterns=patterns, local_files_only=local
-        )
+    snapshot = snapshot_download(
+        name, revision=revision or REVISIONS.get(name), allow_patterns=[*SMALL_FILES, weights], local_files_only=local
     )
+    folder = Path(snapshot)
     return folder if _files(folder, [weights]) else None
 
 
 def on_disk(reference: str) -> Path | None:
+    """Returns the model's path if its weights are on this machine, without downloading anything."""
     if is_local(reference):
         return Path(reference) if Path(reference).exists() else None
     for weights in WEIGHTS:
@@ -108,11 +123,11 @@ def on_disk(reference: str) -> Path | None:
 
 
 def fetch(reference: str, one_of: Sequence[str] = ("*",)) -> Path:
-    """The folder that holds a model's weights and small files.
+    """Returns the folder that holds a model's weights and small files, after downloading them if necessary.
 
     Another program may have fetched only a part. Unless `one_of` these files is there, the rest is fetched too.
     """
-    if UNPLACED.fullmatch(reference):
+    if SHARED_LOCAL_NAME.fullmatch(reference):
         raise ModelError(
             "The checkpoint was trained with a local model that has since moved or changed. "
             "Put that model, or a link to it, in the checkpoint's folder."
@@ -123,7 +138,8 @@ def fetch(reference: str, one_of: Sequence[str] = ("*",)) -> Path:
     if is_local(reference):
         raise ModelError(f"The model {reference} does not exist. Check the path.")
     name = reference.partition("@")[0]
-    with downloading(name, f"{one_of[0]} of the model {name}" if folder else f"the model {name}"):
+    wanted = f"{one_of[0]} of the model {name}" if folder else f"the model {name}"
+    with downloading(name, wanted):
         for weights in WEIGHTS:
             if folder := _snapshot(reference, weights, local=False):
                 return folder
@@ -131,7 +147,7 @@ def fetch(reference: str, one_of: Sequence[str] = ("*",)) -> Path:
 
 
 def pretrained(kind: str, reference: str) -> Any:
-    """`transformers.<kind>.from_pretrained`, and never with a weight that is damaged or left untrained."""
+    """Loads a model with `transformers.<kind>.from_pretrained`. It refuses weights that are damaged or missing."""
     folder = fetch(reference, ["config.json"])
     for file in _files(folder, WEIGHTS):
         check_download(file)
@@ -144,32 +160,39 @@ def pretrained(kind: str, reference: str) -> Any:
 
 
 def config(reference: str) -> Any:
+    """Returns the model's configuration, as transformers reads it."""
     return _load("AutoConfig", reference, fetch(reference, ["config.json"]))
 
 
 def preprocessor(reference: str) -> Any | None:
+    """Returns the model's feature extractor, or None if it comes without one."""
     folder = fetch(reference, PREPROCESSOR)
     return _load("AutoFeatureExtractor", reference, folder) if _files(folder, PREPROCESSOR) else None
 
 
 def save_tokenizer(reference: str, target: Path) -> None:
-    """Without its files, transformers would make up a tokenizer of five tokens."""
-    folder, remedy = fetch(reference, TOKENIZER), "Put its tokenizer.json in the model's folder."
-    if not _files(folder, TOKENIZER):
+    """Writes a model's tokenizer to one JSON file, which can be read without transformers."""
+    folder = fetch(reference, TOKENIZER)
+    remedy = "Put its tokenizer.json in the model's folder."
+    if not _files(folder, TOKENIZER):  # transformers would make up a tokenizer of five tokens
         raise ModelError(f"The model {reference} has no tokenizer. {remedy}")
-    if not _files(folder, TOKENIZER[:-1]) and not (find_spec("sentencepiece") and find_spec("google.protobuf")):
+    if not _files(folder, NATIVE_TOKENIZER) and not (find_spec("sentencepiece") and find_spec("google.protobuf")):
         raise ModelError(f"The model {reference} has only SentencePiece's tokenizer. Run: pip install sentencepiece")
     tokenizer = getattr(_load("AutoTokenizer", reference, folder), "backend_tokenizer", None)
     if tokenizer is None:
         raise ModelError(f"The tokenizer of {reference} is written in Python, which is not supported. {remedy}")
-    known, rows = tokenizer.get_vocab_size(), config(reference).vocab_size
-    if not 0.9 * rows <= known <= rows:  # some models have spare rows
-        raise ModelError(f"The tokenizer of {reference} has {known} tokens, and its model {rows}. {remedy}")
+    token_count = tokenizer.get_vocab_size()
+    embedding_rows = config(reference).vocab_size
+    if not 0.9 * embedding_rows <= token_count <= embedding_rows:  # some models have spare rows
+        raise ModelError(
+            f"The tokenizer of {reference} has {token_count} tokens, and its model {embedding_rows}. {remedy}"
+        )
     tokenizer.save(str(target), pretty=False)
 
 
 def _load(kind: str, reference: str, folder: Path, **options: object) -> Any:
-    with loading:
+    """Calls `transformers.<kind>.from_pretrained` on a folder, quietly, and never runs code from that folder."""
+    with _loading_lock:
         import transformers
 
         transformers.logging.set_verbosity_error()

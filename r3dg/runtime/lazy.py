@@ -5,11 +5,12 @@ from threading import Lock
 
 
 class Once[T]:
-    """Calling it gives the value. The first caller makes it, and other threads wait for that."""
+    """A value that `make` computes at the first call. Other threads wait for it, and later calls return it."""
 
     def __init__(self, make: Callable[[], T]) -> None:
-        self.make, self.lock = make, Lock()
-        self.made: list[T] = []
+        self.make = make
+        self.lock = Lock()
+        self.made: list[T] = []  # empty until then, since the value itself may be None
 
     def __call__(self) -> T:
         with self.lock:

@@ -6,27 +6,37 @@ import sys
 from pathlib import Path
 
 CGROUP = Path("/sys/fs/cgroup")
-MODELS_BYTES, WORKER_BYTES = 1.2e9, 0.25e9  # a run's memory, and what each busy thread adds
+MODELS_BYTES = 1.2e9  # the memory that any run takes
+WORKER_BYTES = 0.25e9  # what each busy thread adds
 
 
 def workers() -> int:
-    """As many threads as the cores and the memory allow."""
-    return max(1, int(min(cores(), (memory_bytes() - MODELS_BYTES) / WORKER_BYTES)))
+    """Returns as many threads as the cores and the memory allow."""
+    fit_in_memory = (memory_bytes() - MODELS_BYTES) / WORKER_BYTES
+    return max(1, int(min(cores(), fit_in_memory)))
 
 
 def cores() -> int:
-    """Those that it may run on, or its container's quota if that is less."""
-    count = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    quota = _limits("cpu.max") or _limits("cpu/cpu.cfs_quota_us") + _limits("cpu/cpu.cfs_period_us")
-    return min(count, math.ceil(quota[0] / quota[1])) if len(quota) == 2 else count
+    """Returns the number of cores that this process may run on, or its container's quota if that is less."""
+    count = len(os.sched_getaffinity(0)) if sys.platform == "linux" else (os.cpu_count() or 1)
+    limits = _cgroup_limits("cpu.max")
+    if not limits:  # version 1 of control groups has a file for each of the two numbers
+        limits = _cgroup_limits("cpu/cpu.cfs_quota_us") + _cgroup_limits("cpu/cpu.cfs_period_us")
+    if len(limits) != 2:
+        return count
+    quota, period = limits
+    return min(count, math.ceil(quota / period))
 
 
 def memory_bytes() -> float:
+    """Returns the installed memory, or the container's limit if that is less."""
     installed = math.inf if sys.platform == "win32" else os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    return min([installed, *_limits("memory.max"), *_limits("memory/memory.limit_in_bytes")])
+    return min([installed, *_cgroup_limits("memory.max"), *_cgroup_limits("memory/memory.limit_in_bytes")])
 
 
-def _limits(name: str) -> list[int]:
-    """The numbers in a control group's file. No limit is written as "max" or -1."""
+def _cgroup_limits(name: str) -> list[int]:
+    """Returns the numbers in a control group's file. It leaves out "max" and -1, which mean no limit."""
     file = CGROUP / name
-    return [int(word) for word in file.read_text().split() if word.isdigit()] if file.exists() else []
+    if not file.exists():
+        return []
+    return [int(word) for word in file.read_text().split() if word.isdigit()]

@@ -19,22 +19,25 @@ from r3dg.runtime.conversions import converted
 if TYPE_CHECKING:
     from torch import nn
 
-ROW_STEP = 128
+BATCH_SIZE_STEP = 128  # on CUDA, batches of a network with a free batch axis are padded to a multiple of this
 SLOW_FUSIONS = ["SkipLayerNormFusion"]  # the fused kernel is not vectorised
 
 
 @dataclass(frozen=True)
 class Blueprint:
-    """A module whose inputs and outputs all start with a batch axis, and which ignores zero padding."""
+    """Describes a PyTorch module well enough to export it, and to find that export again without building it.
+
+    All of the module's inputs and outputs must start with a batch axis, and it must ignore zero padding.
+    """
 
     name: str
     identity: object  # all that its weights and shape depend on
     build: Callable[[], "nn.Module"]  # it must pickle, since the CPU's export is made in another process
     example: Sequence[np.ndarray]  # inputs; their batch size is the most that the CPU takes at once
-    free_axes: Sequence[tuple[int, ...]]  # of each input
+    free_axes: Sequence[tuple[int, ...]]  # for each input, the axes whose size may vary
     budget: float = 0  # input values in the largest batch on CUDA
     exact: bool = False  # keep float32 whatever the precision
-    exact_on_gpu: bool = False  # keep float32 there, but take 8 bits on the CPU
+    exact_on_gpu: bool = False  # keep float32 on a GPU, but take 8 bits on the CPU
     block: int | None = None  # 8-bit values that share a scale, if one for each step is too coarse
     typical: Callable[[], np.ndarray] | None = None  # of a convolutional network: inputs that set its 8-bit ranges
     lasting: bool = True  # False lets the cache prune its export
@@ -43,23 +46,30 @@ class Blueprint:
 
     @property
     def key(self) -> object:
-        return self.identity, {name: array.shape for name, array in self.own_weights.items()}, EXPORT_VERSION
+        """What decides whether an earlier export can be used."""
+        own_shapes = {name: array.shape for name, array in self.own_weights.items()}
+        return self.identity, own_shapes, EXPORT_VERSION
 
 
 Network = Callable[..., list[np.ndarray]]
 
 
 def load(blueprint: Blueprint, compute: Compute) -> Network:
-    """Outputs may be longer than the inputs call for: a batch leaves its padding on them."""
+    """Returns the module as a function of arrays, after exporting it if necessary.
+
+    Its outputs may be longer than the inputs call for: a batch leaves its padding on them.
+    """
     return TorchNetwork(blueprint, compute) if compute.batched else OnnxNetwork(blueprint, compute)
 
 
 def onnx_session(path: Path, threads: int, initializers: Mapping[str, Any] | None = None) -> Any:
+    """Opens an ONNX file on the CPU. `initializers` supplies the weights that the file leaves out."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
-    options.log_severity_level = 3
+    options.intra_op_num_threads = threads
+    options.inter_op_num_threads = 1
+    options.log_severity_level = 3  # errors only
     options.enable_mem_pattern = False  # it keeps a plan for every input length that it has seen
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     if not has_dot_product():  # its sums of signed and unsigned bytes would overflow
@@ -86,11 +96,14 @@ def _export_program(blueprint: Blueprint, device: str, dtype: str, folder: Path)
 
 
 class OnnxNetwork:
+    """A network that runs in ONNX Runtime on the CPU, in its caller's thread."""
+
     def __init__(self, blueprint: Blueprint, compute: Compute) -> None:
         from onnxruntime import OrtValue
 
-        gains = has_dot_product() or not blueprint.block  # without one, blocks are slower than float32
-        quantize = compute.dtype == "int8" and gains and not blueprint.exact
+        # Without a dot-product instruction, blockwise 8-bit weights are slower than float32.
+        is_int8_faster = has_dot_product() or not blueprint.block
+        quantize = compute.dtype == "int8" and is_int8_faster and not blueprint.exact
         convert = partial(_export_onnx, blueprint, quantize)
         folder = converted(blueprint.name, (blueprint.key, quantize), convert, lasting=blueprint.lasting)
         self.weights = {  # the session only borrows them
@@ -98,19 +111,27 @@ class OnnxNetwork:
             for name, array in blueprint.own_weights.items()
         }
         self.session = onnx_session(folder / "model.onnx", compute.threads, self.weights)
-        self.used = [int(entry.name.removeprefix("input")) for entry in self.session.get_inputs()]
-        self.rows = len(blueprint.example[0])
+        self.input_positions = {  # of the inputs that the graph still uses
+            entry.name: int(entry.name.removeprefix("input")) for entry in self.session.get_inputs()
+        }
+        self.batch_size = len(blueprint.example[0])
 
     def __call__(self, *arrays: np.ndarray) -> list[np.ndarray]:
-        parts = [
-            self.session.run(None, {f"input{index}": arrays[index][row : row + self.rows] for index in self.used})
-            for row in range(0, len(arrays[0]), self.rows)
-        ]
-        return parts[0] if len(parts) == 1 else [np.concatenate(outputs) for outputs in zip(*parts, strict=True)]
+        batch_outputs = []
+        for start in range(0, len(arrays[0]), self.batch_size):
+            rows = slice(start, start + self.batch_size)
+            inputs = {name: arrays[position][rows] for name, position in self.input_positions.items()}
+            batch_outputs.append(self.session.run(None, inputs))
+        if len(batch_outputs) == 1:
+            return batch_outputs[0]
+        return [np.concatenate(parts) for parts in zip(*batch_outputs, strict=True)]
 
 
 class TorchNetwork:
-    """The first time, it is exported in this process, since a GPU in exclusive mode admits no other."""
+    """A network that runs in PyTorch, where concurrent calls are joined into batches.
+
+    It is exported in this process, since a GPU in exclusive mode admits no other.
+    """
 
     def __init__(self, blueprint: Blueprint, compute: Compute) -> None:
         import torch
@@ -120,13 +141,13 @@ class TorchNetwork:
         self.device = torch.device(compute.device)
         dtype = "float32" if blueprint.exact or blueprint.exact_on_gpu else compute.dtype
         convert = partial(_export_program, blueprint, compute.device, dtype)
-        parts = "program", blueprint.key, compute.device, dtype, torch.__version__
-        folder = converted(blueprint.name, parts, convert, lasting=blueprint.lasting, in_process=True)
+        key = "program", blueprint.key, compute.device, dtype, torch.__version__
+        folder = converted(blueprint.name, key, convert, lasting=blueprint.lasting, in_process=True)
         self.program = Program(folder, compute.device)
         self.weights = [
             torch.tensor(array).to(self.device, getattr(torch, dtype)) for array in blueprint.own_weights.values()
         ]
-        self.by_rows = 0 in blueprint.free_axes[0]
+        self.has_free_batch_axis = 0 in blueprint.free_axes[0]
         # Its own stream lets this network's copies and kernels overlap with the others'.
         self.stream = gpu.own_stream(self.device)
         budget = blueprint.budget * compute.memory_share()
@@ -137,10 +158,14 @@ class TorchNetwork:
         return self.batcher(arrays)
 
     def run(self, calls: Sequence[Sequence[np.ndarray]]) -> list[list[np.ndarray]]:
-        edges = np.cumsum([len(arrays[0]) for arrays in calls])
-        if self.by_rows and self.stream:  # cuDNN plans anew for every batch size, so keep to a few
-            calls = [*calls, [np.zeros((-edges[-1] % ROW_STEP, *array.shape[1:]), array.dtype) for array in calls[0]]]
+        """Runs several calls' inputs as one padded batch, and returns each call's outputs."""
+        call_ends = np.cumsum([len(arrays[0]) for arrays in calls])  # in rows of the batch
+        if self.has_free_batch_axis and self.stream:  # cuDNN plans anew for every batch size, so keep to a few
+            filler_rows = -call_ends[-1] % BATCH_SIZE_STEP
+            filler = [np.zeros((filler_rows, *array.shape[1:]), array.dtype) for array in calls[0]]
+            calls = [*calls, filler]
         with gpu.running(self.stream):
             inputs = [gpu.upload(pad(arrays), self.device) for arrays in zip(*calls, strict=True)]
-            on_host = [output.cpu().numpy() for output in self.program([*inputs, *self.weights])]
-        return [list(parts) for parts in zip(*(np.split(output, edges)[:-1] for output in on_host), strict=True)]
+            outputs = [output.cpu().numpy() for output in self.program([*inputs, *self.weights])]
+        split_outputs = [np.split(output, call_ends)[:-1] for output in outputs]  # the last part is filler, or empty
+        return [list(outputs_of_call) for outputs_of_call in zip(*split_outputs, strict=True)]

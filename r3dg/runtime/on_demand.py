@@ -10,10 +10,12 @@ RETRY_SECONDS = 600  # behind a firewall, each try costs a minute
 
 
 class OnDemand:
+    """Fetches models for any number of threads, and remembers each failure for a while."""
+
     def __init__(self) -> None:
         self.lock = Lock()
         self.fetched: set[str] = set()
-        self.failures: dict[str, tuple[float, str]] = {}  # when to try again, and the cause
+        self.failures: dict[str, tuple[float, str]] = {}  # by model: when to try again, and the cause
 
     def problem(self, reference: str) -> str | None:
         """Fetches a model unless it is on disk. Returns why it cannot be had, if it cannot."""

@@ -21,48 +21,53 @@ DATASET_FILE = re.compile(r"dataset\.json|manifest\.parquet|labels\.json|\.lock|
 
 def check_outputs(targets: Iterable[Path], inputs: Iterable[Path] = ()) -> None:
     """Refuses, before any work, what could not be written or must not be replaced."""
-    needed = {_inode(path) for path in inputs if path.is_file()}
+    input_inodes = {_inode(path) for path in inputs if path.is_file()}
     for target in targets:
         if len(os.fsencode(target.name)) > MAX_NAME_BYTES:
             raise UsageError(f"The name {target.name} is longer than {MAX_NAME_BYTES} bytes. Shorten it.")
         if is_stream(target):
             continue
-        if any(place.is_symlink() for place in (target.resolve(), *target.resolve().parents)):
+        real = target.resolve()
+        if any(place.is_symlink() for place in (real, *real.parents)):
             raise UsageError(f"Cannot write {target}: its links lead in a circle. Name another place.")
         if target.is_dir():
             raise UsageError(f"{target} is a folder. Name a file.")
-        if target.exists() and _inode(target) in needed:
+        if target.exists() and _inode(target) in input_inodes:
             raise UsageError(f"{target} is an input, and would be overwritten. Name another file.")
-        if _is_in_a_dataset(target.resolve()):
+        if _is_in_a_dataset(real):
             raise UsageError(f"{target} is part of a dataset, and would be overwritten. Name another file.")
-        folder = next(parent for parent in target.resolve().parents if parent.exists())
+        folder = next(parent for parent in real.parents if parent.exists())
         if not folder.is_dir():
             raise UsageError(f"Cannot write {target}: {folder} is not a folder. Name another place.")
-        if not os.access(folder, os.W_OK | os.X_OK) or (target.exists() and not os.access(target, os.W_OK)):
+        can_create = os.access(folder, os.W_OK | os.X_OK)
+        is_protected = target.exists() and not os.access(target, os.W_OK)
+        if is_protected or not can_create:
             raise UsageError(f"Cannot write {target}: it is read-only. Name another place.")
 
 
 def _inode(path: Path) -> tuple[int, int]:
+    """Returns what identifies a file under any of its names and links."""
     stat = path.stat()
     return stat.st_dev, stat.st_ino
 
 
 def _is_in_a_dataset(path: Path) -> bool:
-    return any(
-        DATASET_FILE.fullmatch(path.relative_to(folder).as_posix()) and (folder / "manifest.parquet").exists()
-        for folder in path.parents[:2]
-        if (folder / "dataset.json").exists()
-    )
+    """Whether the path is one of a dataset's own files, which lie in its folder or one level below."""
+    for folder in path.parents[:2]:
+        is_dataset = (folder / "dataset.json").exists() and (folder / "manifest.parquet").exists()
+        if is_dataset and DATASET_FILE.fullmatch(path.relative_to(folder).as_posix()):
+            return True
+    return False
 
 
 @contextmanager
 def writing(target: Path) -> Iterator[Path]:
-    """A scratch path that becomes `target` if the block ends well."""
+    """Yields a scratch path that becomes `target` if the block ends well. A file of the user's is first kept aside."""
     if is_stream(target):
         yield target
         return
     real = target.resolve()
-    receipt = state_dir() / "outputs" / digest(str(real))  # what we last wrote there
+    receipt = state_dir() / "outputs" / digest(str(real))  # holds the digest of what we last wrote there
     with replacing(real) as scratch:
         yield scratch
         written = content_digest(scratch)
@@ -73,17 +78,17 @@ def writing(target: Path) -> Iterator[Path]:
 
 
 def keep_aside(path: Path, reason: str) -> None:
-    kept = next(name for name in _spare_names(path) if not os.path.lexists(name))
+    """Renames a file to the first free name like `stem.kept-1.suffix`, and tells the user the reason."""
+    for number in count(1):
+        kept = path.with_name(fitted_name(path.stem, f".kept-{number}{path.suffix[:40]}"))
+        if not os.path.lexists(kept):
+            break
     path.rename(kept)
     progress.log.error("%s %s, so it is kept as %s.", path, reason, kept.name)
 
 
-def _spare_names(path: Path) -> Iterator[Path]:
-    return (path.with_name(fitted_name(path.stem, f".kept-{number}{path.suffix[:40]}")) for number in count(1))
-
-
 def fitted_name(stem: str, ending: str) -> str:
-    """The two joined, with as much of the stem as a file system allows."""
+    """Returns `stem + ending`, with the stem cut short if a file system would not allow so long a name."""
     while len(os.fsencode(stem + ending)) > MAX_NAME_BYTES:
         stem = stem[:-1]
     return stem + ending

@@ -31,16 +31,18 @@ def console() -> "Console":
 def _display() -> "Progress":
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
+    description = TextColumn("{task.description}", markup=False)
+    columns = description, BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
     return Progress(*columns, console=console(), transient=True, redirect_stdout=False)
 
 
 def shown() -> bool:
+    """Whether progress bars are drawn at all."""
     return bars_allowed and sys.stderr.isatty()
 
 
 class Bar:
-    """A line of the display; `advance` moves it on."""
+    """One progress bar. Where bars are not shown, it does nothing."""
 
     def __init__(self, description: str, total: float | None) -> None:
         self.task = _display().add_task(printable(description), total=total) if shown() else None
@@ -52,6 +54,7 @@ class Bar:
 
 @contextmanager
 def bar(description: str, total: float | None = None) -> Iterator[Bar]:
+    """Shows a bar while the block runs. Several may be shown at once."""
     with _lock:
         line = Bar(description, total)
         if line.task is not None:
@@ -68,7 +71,7 @@ def bar(description: str, total: float | None = None) -> Iterator[Bar]:
 
 @contextmanager
 def paused() -> Iterator[None]:
-    """Take the bars down while results are printed to the same terminal."""
+    """Takes the bars down while results are printed to the same terminal."""
     with _lock:
         live = shown() and _display().live.is_started
         if live:
@@ -81,7 +84,7 @@ def paused() -> Iterator[None]:
 
 
 def printable(text: str) -> str:
-    """Without characters that would steer a terminal or break XML."""
+    """Returns the text without characters that would steer a terminal or break XML."""
     return CONTROL.sub(lambda match: " " if match[0] in "\t\n\r" else "\ufffd", text)
 
 

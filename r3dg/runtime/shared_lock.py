@@ -6,29 +6,33 @@ from threading import Condition
 
 
 class SharedLock:
+    """A readers-writer lock in which a waiting writer goes before any reader that comes later."""
+
     def __init__(self) -> None:
         self.changed = Condition()
-        self.inside, self.closed = 0, False
+        self.sharers = 0  # threads that hold it together
+        self.closed = False  # while a thread holds it alone, or waits to
 
     @contextmanager
     def together(self) -> Iterator[None]:
+        """Holds the lock beside any other threads that share it."""
         with self.changed:
             self.changed.wait_for(lambda: not self.closed)
-            self.inside += 1
+            self.sharers += 1
         try:
             yield
         finally:
             with self.changed:
-                self.inside -= 1
+                self.sharers -= 1
                 self.changed.notify_all()
 
     @contextmanager
     def alone(self) -> Iterator[None]:
-        """Keeps newcomers out, and waits until those inside have left."""
+        """Holds the lock exclusively. It keeps new threads out, and waits until those that share it have left."""
         with self.changed:
             self.changed.wait_for(lambda: not self.closed)
             self.closed = True
-            self.changed.wait_for(lambda: not self.inside)
+            self.changed.wait_for(lambda: not self.sharers)
         try:
             yield
         finally:
