@@ -1,3 +1,5 @@
+"""The metrics and their intervals, against scikit-learn, SciPy and worked examples."""
+
 import numpy as np
 import pytest
 from scipy.stats import pearsonr
@@ -6,28 +8,28 @@ from sklearn import metrics as reference
 from r3dg.models import metrics
 
 
+def rounded_accuracy(predicted, true, limit):
+    def rounded(score):
+        return round(max(-limit, min(limit, score)))
+
+    return np.mean([rounded(p) == rounded(t) for p, t in zip(predicted.tolist(), true.tolist(), strict=True)])
+
+
 def test_sentiment_against_scikit_learn():
     random = np.random.default_rng(0)
     true = random.integers(-6, 7, 400) / 2
     predicted = (true + random.normal(0, 1.5, 400)).round(1)
-    signed = true != 0
+    nonzero = true != 0
     assert metrics.sentiment(predicted, true) == pytest.approx(
         {
             "mae": reference.mean_absolute_error(true, predicted),
             "corr": pearsonr(true, predicted).statistic,
             "has0_acc2": reference.accuracy_score(true >= 0, predicted >= 0),
             "has0_f1": reference.f1_score(true >= 0, predicted >= 0, average="weighted"),
-            "non0_acc2": reference.accuracy_score(true[signed] > 0, predicted[signed] > 0),
-            "non0_f1": reference.f1_score(true[signed] > 0, predicted[signed] > 0, average="weighted"),
-            **{
-                name: np.mean(
-                    [
-                        round(max(-n, min(n, p))) == round(max(-n, min(n, t)))
-                        for p, t in zip(predicted.tolist(), true.tolist(), strict=True)
-                    ]
-                )
-                for name, n in (("acc5", 2), ("acc7", 3))
-            },
+            "non0_acc2": reference.accuracy_score(true[nonzero] > 0, predicted[nonzero] > 0),
+            "non0_f1": reference.f1_score(true[nonzero] > 0, predicted[nonzero] > 0, average="weighted"),
+            "acc5": rounded_accuracy(predicted, true, 2),
+            "acc7": rounded_accuracy(predicted, true, 3),
         }
     )
 

@@ -1,4 +1,4 @@
-"""R3DG against its specification."""
+"""R3DG's steps, its inputs and its settings."""
 
 import math
 from dataclasses import replace
@@ -26,7 +26,9 @@ SMALL = {"audio_dim": 6, "face_dim": 4, "text_dim": 5, "width": 16, "heads": 2, 
 def sample(audio_steps, face_steps):
     random = np.random.default_rng(audio_steps)
     return Sample(
-        "", random.normal(size=(audio_steps, 6)), random.normal(size=(face_steps, 4)), random.normal(size=(1, 5))
+        audio=random.normal(size=(audio_steps, 6)),
+        face=random.normal(size=(face_steps, 4)),
+        text_features=random.normal(size=(1, 5)),
     )
 
 
@@ -34,7 +36,7 @@ def forward(model, samples):
     return model(*map(torch.tensor, model_inputs(samples, model.config)))
 
 
-def size(module):
+def parameter_count(module):
     return sum(parameter.numel() for parameter in module.parameters())
 
 
@@ -42,32 +44,34 @@ def test_the_aligned_mosi_preset_has_the_papers_size():
     config = ModelConfig(audio_dim=74, face_dim=47, text_dim=768).updated(PRESETS["mosi-aligned"])
     with torch.device("meta"):
         bert = transformers.BertModel(transformers.BertConfig(), add_pooling_layer=False)
-    assert (size(R3DG(config)), size(bert)) == (3_806_081 + 8 + 5, 108_891_648)
+    assert (parameter_count(R3DG(config)), parameter_count(bert)) == (3_806_081 + 8 + 5, 108_891_648)
 
 
 @given(st.integers(1, 70), st.integers(0, 9))
-def test_retrieve_takes_each_windows_maximum(steps, padding):
+def test_retrieve_takes_each_spans_maximum(steps, padding):
     states = torch.randn(1, steps + padding, 3, generator=torch.Generator().manual_seed(steps))
     expected = [
         states[0, i * steps // g : math.ceil((i + 1) * steps / g)].amax(0) for g in (5, 10, 15, 20) for i in range(g)
     ]
-    assert torch.equal(retrieve(states, torch.tensor([steps]), ModelConfig())[0][0], torch.stack(expected))
+    candidates, _ = retrieve(states, torch.tensor([steps]), ModelConfig())
+    assert torch.equal(candidates[0], torch.stack(expected))
 
 
 def ranked(diversity):
+    """Returns the weighted sum and the indices of the best two of four candidates, with rank weights of 3/4 and 1/4."""
     rank = Rank(ModelConfig(diversity=diversity), 2)
     rank.weights.data = torch.tensor([math.log(3), 0])
     candidates = torch.tensor([[[0.0, 1], [5, 0], [2, 0], [4, 3]]])
-    windows = torch.tensor([[[4, 5], [0, 2], [0, 2], [2, 4]]])
-    blend, chosen = rank(candidates, windows, torch.tensor([5]), torch.tensor([[1.0, 0]]))
-    return blend[0].tolist(), chosen[0].tolist()
+    spans = torch.tensor([[[4, 5], [0, 2], [0, 2], [2, 4]]])
+    vector, chosen = rank(candidates, spans, torch.tensor([5]), torch.tensor([[1.0, 0]]))
+    return vector[0].tolist(), chosen[0].tolist()
 
 
 def test_rank_weighs_unit_vectors_by_rank_and_breaks_ties_by_index():
     assert ranked(0) == (pytest.approx([1, 0]), [1, 2])
 
 
-def test_diversity_passes_over_a_look_alike():
+def test_diversity_passes_over_a_similar_candidate_with_the_same_span():
     assert ranked(0.5) == (pytest.approx([0.75 + 0.25 * 0.8, 0.25 * 0.6]), [1, 3])
 
 
@@ -101,12 +105,16 @@ def test_gradients_reach_rank_weights_but_not_a_missing_modality(training):
     output = forward(model, [sample(30, 0), sample(20, 0)])
     (output.logits.sum() + output.reconstruction.sum()).backward()
     assert all(p.grad.any() for p in (model.audio.rank.weights, model.audio.reconstruct.weight))
-    assert all(p.grad is None if training else not p.grad.any() for p in model.face.parameters())
+    face_gradients = [parameter.grad for parameter in model.face.parameters()]
+    if training:
+        assert all(gradient is None for gradient in face_gradients)
+    else:
+        assert not any(gradient.any() for gradient in face_gradients)
 
 
 def test_the_papers_layout_has_a_zero_row_at_each_end():
     config = ModelConfig(**SMALL, mask_padding=False, audio_length=6)
-    *_, audio, lengths, _, _ = model_inputs([sample(9, 1), sample(2, 1)], config)
+    _, _, audio, lengths, _, _ = model_inputs([sample(9, 1), sample(2, 1)], config)
     assert audio.any(axis=2).tolist() == [[0, 1, 1, 1, 1, 0], [0, 1, 1, 0, 0, 0]]
     assert lengths.tolist() == [6, 6]
 
@@ -116,12 +124,8 @@ def test_context_comes_first_and_its_oldest_part_goes_first(small):
     encoding = Tokens(small.text, 8, context=True).encode(both)
     assert encoding.tokens == ["[CLS]", "the", "good", "play", "[SEP]", "bad", "film", "[SEP]"]
     assert encoding.type_ids == [0] * 5 + [1] * 3
-    assert model_inputs([both], ModelConfig(**SMALL, context=True, audio_length=4))[2][0, :, 0].tolist() == [
-        12,
-        18,
-        9,
-        9,
-    ]
+    _, _, audio, _, _, _ = model_inputs([both], ModelConfig(**SMALL, context=True, audio_length=4))
+    assert audio[0, :, 0].tolist() == [12, 18, 9, 9]
 
 
 @pytest.mark.parametrize("options", [{"k_audio": 51}, {"width": 100}, {"tuning": "some"}, {"granularities": (0,)}])
@@ -141,14 +145,14 @@ def test_dropout_drops_its_share_independently_and_keeps_the_mean(chance):
     assert dropout.eval()(ones).equal(ones)
 
 
-def test_a_batch_that_runs_in_parts_keeps_its_order(small):
+def test_a_batch_that_runs_as_two_sub_batches_keeps_its_order(small):
     torch.manual_seed(0)
     config = ModelConfig(**SMALL | {"text_model": small.text})
-    learner = Trainable(config, Compute("cpu", "float32")).eval()
+    model = Trainable(config, Compute("cpu", "float32")).eval()
     cases = zip(("good", "bad", "film", "play", "the"), (590, 3, 200, 0, 7), strict=True)
     samples = [replace(sample(steps, 4), text=word, text_features=None) for word, steps in cases]
     runs = []
-    learner.r3dg.register_forward_hook(lambda *_: runs.append(1))
-    together = learner(samples)[0].logits
+    model.r3dg.register_forward_hook(lambda *_: runs.append(1))
+    together = model(samples)[0].logits
     assert len(runs) == 2
-    torch.testing.assert_close(together, torch.cat([learner([one])[0].logits for one in samples]))
+    torch.testing.assert_close(together, torch.cat([model([one])[0].logits for one in samples]))

@@ -10,16 +10,19 @@ from r3dg.models.config import PRESETS, ModelConfig
 from r3dg.models.layers import Rank
 from r3dg.models.r3dg import R3DG
 from r3dg.models.samples import Sample, model_inputs
-from r3dg.training.loop import _batches
+from r3dg.training.sampling import shuffled_batches
 
 HEADS = 16
 
 
 def softmax(x):
-    return np.exp(x - x.max(-1, keepdims=True)) / np.exp(x - x.max(-1, keepdims=True)).sum(-1, keepdims=True)
+    exponentials = np.exp(x - x.max(-1, keepdims=True))
+    return exponentials / exponentials.sum(-1, keepdims=True)
 
 
 class Reference:
+    """The model in NumPy, with the paper's symbols. Each `name` is a module's prefix in the state dict."""
+
     def __init__(self, weights):
         self.w = weights
 
@@ -56,10 +59,10 @@ class Reference:
     def branch(self, name, rows, t, blocks, k):
         x = self.encode(f"{name}.encode", rows, blocks)
         steps = len(x)
-        windows = np.array(
+        candidates = np.array(
             [x[i * steps // g : math.ceil((i + 1) * steps / g)].max(0) for g in (5, 10, 15, 20) for i in range(g)]
         )
-        units = windows / np.linalg.norm(windows, axis=1, keepdims=True)
+        units = candidates / np.linalg.norm(candidates, axis=1, keepdims=True)
         best = np.argsort(-(units @ t), kind="stable")[:k]
         fused = softmax(self.w[f"{name}.rank.weights"]) @ units[best]
         return fused, np.mean((self.linear(f"{name}.reconstruct", fused) - x.max(0)) ** 2)
@@ -72,11 +75,10 @@ class Reference:
         return np.maximum(self.linear(f"{name}.merge.0", z.ravel()), 0)
 
     def __call__(self, t, audio, face, blocks, k_audio, k_face):
-        (a, audio_error), (v, face_error) = (
-            self.branch("audio", audio, t, blocks, k_audio),
-            self.branch("face", face, t, blocks, k_face),
-        )
-        return self.linear("head", self.fuse("fuse_text", t, self.fuse("fuse_streams", a, v))), audio_error + face_error
+        a, audio_error = self.branch("audio", audio, t, blocks, k_audio)
+        v, face_error = self.branch("face", face, t, blocks, k_face)
+        fused = self.fuse("fuse_text", t, self.fuse("fuse_streams", a, v))
+        return self.linear("head", fused), audio_error + face_error
 
 
 def padded(rows, length, margin):
@@ -85,36 +87,35 @@ def padded(rows, length, margin):
 
 
 @pytest.mark.parametrize(
-    ("preset", "lengths", "sizes"),
+    ("preset", "audio_length", "face_length", "blocks", "k_audio", "k_face"),
     [
-        ("mosi-aligned", (50, 50), (3, 8, 5)),
-        ("mosi-unaligned", (500, 375), (3, 10, 8)),
-        ("cherma", (50, 16), (6, 15, 15)),
+        ("mosi-aligned", 50, 50, 3, 8, 5),
+        ("mosi-unaligned", 500, 375, 3, 10, 8),
+        ("cherma", 50, 16, 6, 15, 15),
     ],
 )
-def test_a_presets_forward_pass(preset, lengths, sizes):
+def test_a_presets_forward_pass(preset, audio_length, face_length, blocks, k_audio, k_face):
     torch.manual_seed(0)
-    random, is_cherma = np.random.default_rng(0), preset == "cherma"
-    config = ModelConfig(tuple("abcdefg") if is_cherma else (), audio_dim=7, face_dim=5, text_dim=24).updated(
-        PRESETS[preset]
-    )
+    random = np.random.default_rng(0)
+    is_cherma = preset == "cherma"
+    classes = tuple("abcdefg") if is_cherma else ()
+    config = ModelConfig(classes, audio_dim=7, face_dim=5, text_dim=24).updated(PRESETS[preset])
     model = R3DG(config).eval()
     for parameter in model.parameters():  # biases, norms and rank weights start out without effect
         parameter.data += torch.randn_like(parameter) * (0.3 if parameter.ndim == 1 else 0.03)
     reference = Reference({name: value.double().numpy() for name, value in model.state_dict().items()})
-    text, audio, face = (
-        random.normal(size=shape).astype(np.float32) for shape in ((30 if is_cherma else 1, 24), (70, 7), (12, 5))
-    )
+    text = random.normal(size=(30 if is_cherma else 1, 24)).astype(np.float32)
+    audio = random.normal(size=(70, 7)).astype(np.float32)
+    face = random.normal(size=(12, 5)).astype(np.float32)
 
-    t = (
-        reference.encode("text", padded(text, 80, 0), sizes[0]).max(0)
-        if is_cherma
-        else reference.linear("text", text[0])
-    )
-    streams = (
-        padded(rows, length, margin=0 if is_cherma else 1) for rows, length in zip((audio, face), lengths, strict=True)
-    )
-    logits, error = reference(t, *streams, *sizes)
+    if is_cherma:
+        t = reference.encode("text", padded(text, 80, margin=0), blocks).max(0)
+        margin = 0
+    else:
+        t = reference.linear("text", text[0])
+        margin = 1
+    padded_audio, padded_face = padded(audio, audio_length, margin), padded(face, face_length, margin)
+    logits, error = reference(t, padded_audio, padded_face, blocks, k_audio, k_face)
     output = model(*map(torch.tensor, model_inputs([Sample("", audio, face, text)], config)))
     np.testing.assert_allclose(output.logits[0].detach(), logits, atol=1e-5)
     assert output.reconstruction.item() == pytest.approx(error, abs=1e-5)
@@ -122,32 +123,32 @@ def test_a_presets_forward_pass(preset, lengths, sizes):
 
 def test_initialisation_is_the_authors_and_does_not_depend_on_the_branches():
     def deviation(name, **options):
-        return (
-            R3DG(ModelConfig(audio_dim=4, face_dim=4, text_dim=4).updated(options))
-            .get_submodule(name)
-            .weight.std()
-            .item()
-        )
+        model = R3DG(ModelConfig(audio_dim=4, face_dim=4, text_dim=4).updated(options))
+        return model.get_submodule(name).weight.std().item()
 
     for modalities in (("text", "audio", "face"), ("audio", "face")):
         assert deviation("fuse_streams.merge.0", modalities=modalities) == pytest.approx(0.02, rel=0.05)
-    assert deviation("audio.encode.blocks.0.out", **PRESETS["cherma"]) == pytest.approx(192**-0.5, rel=0.05)  # Xavier
-    assert deviation("fuse_text.merge.0", **PRESETS["cherma"]) == pytest.approx(
-        (3 * 384) ** -0.5, rel=0.05
-    )  # PyTorch's
+    xavier, pytorchs_default = 192**-0.5, (3 * 384) ** -0.5
+    assert deviation("audio.encode.blocks.0.out", **PRESETS["cherma"]) == pytest.approx(xavier, rel=0.05)
+    assert deviation("fuse_text.merge.0", **PRESETS["cherma"]) == pytest.approx(pytorchs_default, rel=0.05)
 
 
 def test_random_ranking_scores_each_utterance_with_its_own_steady_draw():
     torch.manual_seed(0)
     inputs = torch.randn(40, 50, 8), torch.zeros(40, 50, 2), torch.ones(40), torch.randn(40, 8)
     rank = Rank(ModelConfig(ranking="random", diversity=0), 8).eval()
-    assert torch.equal(rank(*inputs)[1], rank(*inputs)[1])
-    assert len(rank(*inputs)[1].unique()) > 45
+    _, chosen = rank(*inputs)
+    _, chosen_again = rank(*inputs)
+    assert torch.equal(chosen, chosen_again)
+    assert len(chosen.unique()) > 45
 
 
 def test_fixed_lengths_train_on_plainly_shuffled_batches():
     samples = [Sample("a" * length) for length in range(1, 401)]
-    for size in (lambda sample: (0, len(sample.text)), None):
-        batches = _batches(samples, 20, np.random.default_rng(0), size)
-        spreads = [np.std([len(sample.text) for sample in batch]) for batch in batches]
-        assert (np.mean(spreads) < 50) == (size is not None)
+
+    def mean_spread(size_of):
+        batches = shuffled_batches(samples, 20, np.random.default_rng(0), size_of)
+        return np.mean([np.std([len(sample.text) for sample in batch]) for batch in batches])
+
+    assert mean_spread(lambda sample: (0, len(sample.text))) < 50
+    assert mean_spread(None) >= 50

@@ -57,6 +57,11 @@ class Sample:
         return replace(self, **changes)
 
     @property
+    def class_shares(self) -> dict[str, float]:
+        """Its target in a classification: `shares`, or else all of it for the class `label`."""
+        return self.shares or {str(self.label): 1.0}
+
+    @property
     def recorded(self) -> bool:
         """Whether it has audio or a face, and is not text alone."""
         return any(self.has(name) for name in STREAMS)

@@ -1,7 +1,7 @@
 """Gives a training utterance another speaker's timbre and microphone, and keeps its emotion.
 
 Emotional speech is recorded in a few studios and calm speech everywhere else, so a model learns the studio unless
-each is also heard in the other's voice.
+each kind is also heard with the other's timbre.
 """
 
 from collections.abc import Sequence
@@ -12,38 +12,48 @@ import numpy as np
 from r3dg.errors import DataError
 from r3dg.models.samples import Sample
 from r3dg.records import NEUTRAL, polarity_of
-from r3dg.training.compose import Lottery
+from r3dg.training.sampling import WeightedSampler
 
 
 class Timbres:
+    """Each speaker's timbre, as a vector among the audio features, estimated from the training samples."""
+
     def __init__(self, samples: Sequence[Sample]) -> None:
-        voiced = [sample for sample in samples if sample.stream("audio") is not None]
-        self.of_speaker = _timbres(voiced)
-        self.lenders = Lottery([sample for sample in voiced if polarity_of(sample.label) == NEUTRAL] or voiced)
+        with_audio = [sample for sample in samples if sample.has("audio")]
+        neutral = [sample for sample in with_audio if polarity_of(sample.label) == NEUTRAL]
+        self.by_speaker = _estimate_timbres(with_audio)
+        self.targets = WeightedSampler(neutral or with_audio)
 
-    def swapped(self, sample: Sample, furthest: float, random: np.random.Generator) -> Sample:
-        """Its audio features, moved towards a random calm speaker's by up to `furthest` of the way."""
-        if sample.audio is None or sample.speaker not in self.of_speaker:
+    def swapped(self, sample: Sample, max_share: float, random: np.random.Generator) -> Sample:
+        """Moves a sample's audio features towards a random calm speaker's timbre, by up to `max_share` of the way."""
+        if sample.audio is None or sample.speaker not in self.by_speaker:
             return sample
-        lender = self.lenders.draw(random)
-        way = self.of_speaker[lender.speaker] - self.of_speaker[sample.speaker]
-        return replace(sample, audio=sample.audio + random.uniform(0, furthest) * way)
+        target = self.targets.draw(random)
+        difference = self.by_speaker[target.speaker] - self.by_speaker[sample.speaker]
+        return replace(sample, audio=sample.audio + random.uniform(0, max_share) * difference)
 
 
-def _timbres(samples: Sequence[Sample]) -> dict[object, np.ndarray]:
-    """An utterance's mean is taken for its speaker's timbre plus its mood's effect, and both are fitted together."""
-    rows: dict[object, list[int]] = {}
+def _estimate_timbres(samples: Sequence[Sample]) -> dict[object, np.ndarray]:
+    """Returns each speaker's timbre (D,).
+
+    An utterance's mean features are modelled as its speaker's timbre plus an effect of its polarity, and both are
+    fitted by least squares. A speaker's plain mean would include whatever emotion they show most.
+    """
+    rows_by_speaker: dict[object, list[int]] = {}
     for row, sample in enumerate(samples):
-        rows.setdefault(sample.speaker, []).append(row)
+        rows_by_speaker.setdefault(sample.speaker, []).append(row)
 
-    def within_speakers(values: np.ndarray) -> np.ndarray:
-        return np.concatenate([values[own] - values[own].mean(axis=0) for own in rows.values()])
+    def centred_by_speaker(values: np.ndarray) -> np.ndarray:
+        return np.concatenate([values[rows] - values[rows].mean(axis=0) for rows in rows_by_speaker.values()])
 
     means = np.array([np.mean(sample.audio, axis=0, dtype=np.float64) for sample in samples])  # type: ignore[arg-type]
-    names, numbers = np.unique([polarity_of(sample.label) for sample in samples], return_inverse=True)
-    moods = np.eye(len(names))[numbers]
-    if not within_speakers(moods).any():
+    polarities, polarity_indices = np.unique([polarity_of(sample.label) for sample in samples], return_inverse=True)
+    one_hot = np.eye(len(polarities))[polarity_indices]  # (samples, polarities)
+
+    # Centring removes the timbres, and leaves the polarities' effects to be fitted alone.
+    centred_one_hot = centred_by_speaker(one_hot)
+    if not centred_one_hot.any():
         raise DataError("--timbre needs speakers with more than one label. Add a speaker column, or drop the option.")
-    effects = np.linalg.lstsq(within_speakers(moods), within_speakers(means), rcond=1e-8)[0]
-    plain = means - moods @ effects
-    return {speaker: plain[own].mean(axis=0).astype(np.float32) for speaker, own in rows.items()}
+    effects = np.linalg.lstsq(centred_one_hot, centred_by_speaker(means), rcond=1e-8)[0]  # (polarities, D)
+    timbres = means - one_hot @ effects
+    return {speaker: timbres[rows].mean(axis=0).astype(np.float32) for speaker, rows in rows_by_speaker.items()}
