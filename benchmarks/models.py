@@ -219,7 +219,7 @@ def precision(data: Path, work: Path) -> None:
 
 def half(data: Path, _work: Path) -> None:
     """The GPU's path in half precision against float32, on rows with equal words."""
-    if gpu.absence():
+    if gpu.why_unavailable():
         os.environ["R3DG_BATCHED"] = "half"
     for name, videos in (("the example", [EXAMPLE]), ("30 MOSI clips", clips_of(data))):
         rounded, exact = (

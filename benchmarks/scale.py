@@ -18,7 +18,7 @@ import psutil
 
 import r3dg
 from benchmarks.common import COMMAND, cost, joined_video, mosi, repeat, run_parts, share
-from r3dg.extractors.voice.voiceprints import VOICE_MODEL
+from r3dg.extractors.speakers.embeddings import SPEAKER_MODEL
 from r3dg.pipeline.recipe import Recipe
 from r3dg.runtime import hub
 from scripts.synthetic import RATE, speak, talking, write
@@ -52,7 +52,7 @@ def long_video(data: Path, work: Path) -> None:
     for minutes in (6, 60):
         video = repeat(source, work / f"{minutes}-minutes.mp4", minutes)
         with TemporaryDirectory() as cache:
-            spent = cost(sys.executable, "-c", SERIAL_SHARE, video, cache, data / "models" / VOICE_MODEL.name)
+            spent = cost(sys.executable, "-c", SERIAL_SHARE, video, cache, data / "models" / SPEAKER_MODEL.name)
             serial = float(Path(cache, "share").read_text())
         print(f"{minutes} minutes: {spent.seconds:.1f} s, {spent.gigabytes:.2f} GB, {serial:.1%} serial", flush=True)
 

@@ -16,7 +16,7 @@ import r3dg
 from benchmarks.common import fitted, frames_of, run_parts, share, sound_of
 from benchmarks.conversations import Talk, clips_by_speaker, talk
 from r3dg.engine.jobs import Job, JobOptions
-from r3dg.extractors.voice.voiceprints import VOICE_MODEL
+from r3dg.extractors.speakers.embeddings import SPEAKER_MODEL
 from r3dg.pipeline.channel import Channel
 from r3dg.pipeline.diarization import Diarization, diarize
 from scripts.synthetic import RATE, write
@@ -27,7 +27,7 @@ LAYOUTS = ("gallery", "cuts", "off-camera")
 
 @cache
 def pipeline(data: Path) -> r3dg.Pipeline:
-    return r3dg.Pipeline(voice_model=data / "models" / VOICE_MODEL.name)
+    return r3dg.Pipeline(voice_model=data / "models" / SPEAKER_MODEL.name)
 
 
 def diarization_of(data: Path, path: Path, **options: object) -> Diarization:

@@ -13,7 +13,7 @@ import numpy as np
 
 import r3dg
 from benchmarks.common import join, mosi, run_parts, share, sound_of, word_error_rate
-from r3dg.extractors.speech.words import plain
+from r3dg.extractors.speech.text import plain
 from r3dg.formats.corpora import Entry, read_corpus
 from r3dg.formats.tables import write_rows
 from scripts.synthetic import MAN, RATE, WOMAN, music, silence, speak, write

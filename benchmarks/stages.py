@@ -26,8 +26,8 @@ from r3dg.extractors.face.tracking import Tracker
 from r3dg.extractors.speech.alignment import align
 from r3dg.extractors.speech.levels import phrases
 from r3dg.extractors.speech.sentences import cut_utterances
-from r3dg.extractors.speech.whisper import cut_seconds
-from r3dg.extractors.speech.words import Request, join_words, split_words
+from r3dg.extractors.speech.text import Request, join_words, split_words
+from r3dg.extractors.speech.whisper import trimmed_seconds
 from r3dg.extractors.timing import STEP_RATE, step_count, ticks
 from r3dg.models.checkpoint import Checkpoint
 from r3dg.models.samples import Sample
@@ -90,7 +90,7 @@ def main() -> None:
         windows = [pair for pair in speech.windows(blocks) if pair[0].voiced_seconds]
     reader = FrameReader(media, 1)
     for window, samples in windows:
-        with stage("Whisper", least(WHISPER_ENCODER, cut_seconds(samples) * STEP_RATE)):
+        with stage("Whisper", least(WHISPER_ENCODER, trimmed_seconds(samples) * STEP_RATE)):
             text = whisper(samples, window.voiced_seconds, Request()).text
         limits["Whisper"] += len(whisper.tokenizer().encode(text)) * WHISPER_DECODER_BYTES / read
         parts = phrases(samples, PHRASE_SECONDS)

@@ -101,14 +101,14 @@ def confidence(words: Sequence[Word]) -> float | None:
     return round(sum(aligned) / len(aligned), 3) if aligned else None
 
 
-class Seen(NamedTuple):
+class EarlierFace(NamedTuple):
     """The face that an earlier run chose for an utterance."""
 
     box: tuple[int, ...] | None  # None if every face was silent
     flags: tuple[str, ...]
 
 
-class Typed(NamedTuple):
+class ManualScore(NamedTuple):
     """A score or class that a user typed into a table of results, in place of a model's."""
 
     model: str
@@ -122,7 +122,7 @@ class Typed(NamedTuple):
         return Score(self.score, self.label, probabilities or None)
 
 
-class Heard(NamedTuple):
+class EarlierWords(NamedTuple):
     """The words, language and flags that an earlier run gave an utterance, read back from its table of results."""
 
     words: tuple[Word, ...]
@@ -131,7 +131,7 @@ class Heard(NamedTuple):
     # The next two come from the row's `made_from` cell, if it has one. They show what the user has edited since.
     text_mark: str | None = None  # a digest of the original text
     first_times: tuple[float, float] | None = None  # the original start and end
-    overruled: tuple[Typed, ...] = ()
+    overruled: tuple[ManualScore, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -142,8 +142,8 @@ class Cut:
     end: float | None = None
     text: str | None = None
     speaker: str | None = None
-    earlier: Heard | None = None  # set if it is a row of an earlier run's results
-    seen: Seen | None = None  # set if that row also has the times and the speaker that it had then
+    earlier: EarlierWords | None = None  # set if it is a row of an earlier run's results
+    earlier_face: EarlierFace | None = None  # set if that row also has the times and the speaker that it had then
 
 
 class Passage(NamedTuple):

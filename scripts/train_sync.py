@@ -13,8 +13,8 @@ from r3dg.extractors.decode.frames import FrameReader
 from r3dg.extractors.decode.media import probe
 from r3dg.extractors.decode.sound import read_sound
 from r3dg.extractors.face import mouth
+from r3dg.extractors.face.active_speaker import MOUTH_RATE, levelled
 from r3dg.extractors.face.detection import YUNET, Detector, load_detector
-from r3dg.extractors.face.talker import MOUTH_RATE, levelled
 from r3dg.extractors.face.tracking import Tracker
 from r3dg.extractors.timing import ticks
 from r3dg.formats.corpora import read_corpus

@@ -16,10 +16,10 @@ from safetensors.numpy import save_file
 from benchmarks.conversations import clips_by_speaker
 from r3dg.extractors.decode.media import probe
 from r3dg.extractors.decode.sound import read_sound
+from r3dg.extractors.speakers.embeddings import SPEAKER_MODEL, SpeakerEmbedder
+from r3dg.extractors.speakers.segmentation import pieces
 from r3dg.extractors.speech.detection import SpeechDetector
 from r3dg.extractors.timing import SAMPLE_RATE
-from r3dg.extractors.voice.pieces import pieces
-from r3dg.extractors.voice.voiceprints import VOICE_MODEL, VoicePrinter
 
 CORPORA = ("readers", "cremad", "emodb", "nemo")
 CLIPS = 16  # of each speaker
@@ -28,7 +28,7 @@ SHRINKAGE = 1.0  # of the mean variance, added in every direction
 
 def speakers(data: Path) -> Iterator[np.ndarray]:
     """Each training speaker's prints."""
-    printer, detector = VoicePrinter(data / "models" / VOICE_MODEL.name), SpeechDetector()
+    printer, detector = SpeakerEmbedder(data / "models" / SPEAKER_MODEL.name), SpeechDetector()
     random = np.random.default_rng(0)
     for corpus in CORPORA:
         for paths in clips_by_speaker(data, corpus, ["train"]).values():

@@ -15,7 +15,7 @@ from r3dg.extractors.speech import detection
 from r3dg.extractors.speech.alignment import Alphabet, align, best_path
 from r3dg.extractors.speech.levels import phrases
 from r3dg.extractors.speech.sentences import MAX_SECONDS, cut_utterances
-from r3dg.extractors.speech.words import anchor, join_words, split_words
+from r3dg.extractors.speech.text import anchor, join_words, split_words
 from r3dg.extractors.timing import SAMPLE_RATE, step_count, ticks
 from r3dg.records import Word
 

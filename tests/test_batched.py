@@ -14,7 +14,7 @@ from conftest import COMMAND, EXAMPLE, ROOT, assert_rows_of_the_readme, letters
 import r3dg
 from r3dg.api.scoring import Scoring
 from r3dg.extractors.face.detection import YUNET
-from r3dg.extractors.voice.voiceprints import VOICE_MODEL
+from r3dg.extractors.speakers.embeddings import SPEAKER_MODEL
 from r3dg.runtime import gpu
 from r3dg.runtime.compute import Compute
 
@@ -68,7 +68,7 @@ def test_once_converted_the_networks_load_without_transformers(monkeypatch, clip
     monkeypatch.setenv("R3DG_BATCHED", "half")
     monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")  # every process lists its imports
     fetched = subprocess.run([*COMMAND, "doctor", "--fetch", "--model", "sentiment"], capture_output=True, text=True)
-    is_complete = YUNET.path.exists() and VOICE_MODEL.path.exists()
+    is_complete = YUNET.path.exists() and SPEAKER_MODEL.path.exists()
     assert (fetched.returncode, "All is ready but" in fetched.stderr) == ((0, False) if is_complete else (1, True))
     printed = subprocess.run([*COMMAND, "run", clip, "--no-cache"], capture_output=True, text=True, check=True).stderr
     imported = [line.rpartition("|")[2].strip() for line in printed.splitlines()]
@@ -113,7 +113,7 @@ def test_if_the_networks_cannot_start_auto_takes_the_cpu_and_cuda_gives_the_caus
         r3dg.run(clip, device="cuda", cache=False)
 
 
-@pytest.mark.skipif(sys.platform != "linux" or not gpu.absence(), reason="needs Linux without a GPU")
+@pytest.mark.skipif(sys.platform != "linux" or not gpu.why_unavailable(), reason="needs Linux without a GPU")
 def test_a_driver_that_does_not_work(tmp_path, clip):
     """PyTorch itself meets a library of the driver's name that is no driver."""
     any_library = next(part.path for part in psutil.Process().memory_maps() if Path(part.path).name.startswith("libm."))
@@ -134,7 +134,7 @@ def test_a_driver_that_does_not_work(tmp_path, clip):
 
 @pytest.fixture
 def driver(monkeypatch):
-    monkeypatch.setattr(gpu, "absence", lambda: None)
+    monkeypatch.setattr(gpu, "why_unavailable", lambda: None)
     monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: True)
     monkeypatch.setattr(torch, "ones", lambda *_, **__: torch.tensor(1))
     for name, answer in {

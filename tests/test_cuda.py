@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 import torch
 
+from r3dg.extractors.audio.wav2vec2 import Wav2Vec2
 from r3dg.extractors.face.encoder import FaceEncoder
 from r3dg.extractors.mel import log_mel
-from r3dg.extractors.speech.whisper_batches import TorchBackend
-from r3dg.extractors.voice.wav2vec2 import Wav2Vec2
+from r3dg.extractors.speech.whisper_torch import TorchBackend
 from r3dg.models.checkpoint import WEIGHTS_DIR
 from r3dg.models.config import ModelConfig, TrainConfig
 from r3dg.models.samples import Sample

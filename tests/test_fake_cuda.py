@@ -10,11 +10,11 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from r3dg.extractors.audio.wav2vec2 import Wav2Vec2
 from r3dg.extractors.face.encoder import FaceEncoder
 from r3dg.extractors.mel import log_mel
-from r3dg.extractors.speech.whisper_batches import TorchBackend
+from r3dg.extractors.speech.whisper_torch import TorchBackend
 from r3dg.extractors.speech.whisper_vocabulary import Vocabulary
-from r3dg.extractors.voice.wav2vec2 import Wav2Vec2
 from r3dg.models.checkpoint import WEIGHTS_DIR, Checkpoint
 from r3dg.models.config import ModelConfig, TrainConfig
 from r3dg.models.samples import Sample

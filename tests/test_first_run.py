@@ -12,14 +12,14 @@ from conftest import COMMAND, DATA, ROOT, assert_rows_of_the_readme
 from stand_in_hub import Hub
 
 from r3dg.extractors.face.detection import YUNET
-from r3dg.extractors.voice.voiceprints import VOICE_MODEL
+from r3dg.extractors.speakers.embeddings import SPEAKER_MODEL
 from r3dg.runtime import hub
 
 DEFAULT_MODELS = "openai/whisper-base", "facebook/wav2vec2-base-960h", "FacebookAI/roberta-base"
 LOAD = "import sys; from r3dg.runtime import hub; print(type(hub.pretrained('AutoModel', sys.argv[1])).__name__)"
 FIND = (
-    "from r3dg.extractors.face.detection import YUNET; from r3dg.extractors.voice.voiceprints import VOICE_MODEL; "
-    "print(*(bool(file.if_served()) for file in (YUNET, VOICE_MODEL)))"
+    "from r3dg.extractors.face.detection import YUNET; from r3dg.extractors.speakers.embeddings import SPEAKER_MODEL; "
+    "print(*(bool(file.if_served()) for file in (YUNET, SPEAKER_MODEL)))"
 )
 
 
@@ -56,7 +56,7 @@ def tiny(stand_in, small):
 
 @pytest.fixture
 def optional_files(tmp_path, stand_in):
-    for file in (YUNET, VOICE_MODEL):
+    for file in (YUNET, SPEAKER_MODEL):
         (path := tmp_path / file.name).write_text(file.name)
         stand_in.add(file.repository, file.revision, [path])
 
@@ -65,7 +65,7 @@ def test_the_readmes_command(user, stand_in):
     for name in DEFAULT_MODELS:
         stand_in.add(name, hub.REVISIONS[name], list(hub.fetch(hub.pin(name), ["vocab.json"]).iterdir()))
     served = []
-    for file in (YUNET, VOICE_MODEL):
+    for file in (YUNET, SPEAKER_MODEL):
         if (path := file.if_served() or DATA / "models" / file.name).exists():
             stand_in.add(file.repository, file.revision, [path])
             served.append(file)
@@ -75,7 +75,7 @@ def test_the_readmes_command(user, stand_in):
     assert first.returncode == 0, first.stderr
     assert_rows_of_the_readme(first.stdout)
     notices = [line for line in first.stderr.splitlines() if not line.startswith("Preparing")]
-    assert len(notices) == (VOICE_MODEL not in served), first.stderr
+    assert len(notices) == (SPEAKER_MODEL not in served), first.stderr
     shared_store = [blob for blob in user.home.glob("hf/hub/blobs/??/*") if not blob.suffix]
     assert len(shared_store) == len(DEFAULT_MODELS) + len(served)
 

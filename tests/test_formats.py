@@ -16,9 +16,9 @@ from pympi import TextGrid
 import r3dg
 from r3dg.formats.corpora import read_corpus
 from r3dg.formats.origin import Origin, mark
-from r3dg.formats.scored import read_results
+from r3dg.formats.saved_results import read_results
 from r3dg.formats.transcripts.cues import read_cues
-from r3dg.records import ROW_FIELDS, Box, Seen, Typed
+from r3dg.records import ROW_FIELDS, Box, EarlierFace, ManualScore
 
 HOSTILE = '=1+1 <script>alert("é")</script> {\\b1} --> [bold]'
 ROWS = (
@@ -140,8 +140,8 @@ def test_flags_count_however_they_are_typed(saved, flags):
         made_from=str(Origin("0", None, None, 0.5, 2.25, mark(HOSTILE), mark(None))),
     )
     (entry,) = read_corpus(saved("csv", r3dg.Results((r3dg.Recording("=a.mp4", (row,)),))))
-    assert entry.cut.seen == Seen(None, ("silent_faces",))
-    assert entry.cut.earlier.overruled == (Typed("sentiment", -1.5, "negative", ()),)
+    assert entry.cut.earlier_face == EarlierFace(None, ("silent_faces",))
+    assert entry.cut.earlier.overruled == (ManualScore("sentiment", -1.5, "negative", ()),)
 
 
 def test_each_video_gets_its_own_file(tmp_path):

@@ -16,8 +16,8 @@ from r3dg.datasets.storing import Storing
 from r3dg.engine.jobs import Job, JobOptions
 from r3dg.engine.options import Options
 from r3dg.errors import ModelError
+from r3dg.extractors.speech.text import Transcript
 from r3dg.extractors.speech.whisper import Whisper
-from r3dg.extractors.speech.words import Transcript
 from r3dg.models.checkpoint import Checkpoint
 from r3dg.pipeline import languages
 from r3dg.pipeline.recipe import Recipe

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 import torch
 
+from r3dg.extractors.audio import wav2vec2
 from r3dg.extractors.face.encoder import FaceEncoder
 from r3dg.extractors.face.resnet import FaceNetwork
-from r3dg.extractors.voice import wav2vec2
 from r3dg.models.checkpoint import WEIGHTS_DIR, Checkpoint
 from r3dg.models.expressions import with_face_input
 from r3dg.models.samples import Sample, model_inputs

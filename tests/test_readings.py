@@ -13,7 +13,7 @@ from conftest import BAD, EXAMPLE, GOOD, TINY
 
 import r3dg
 from r3dg.formats.transcripts.cues import read_cues
-from r3dg.formats.transcripts.tiers import read_eaf, read_textgrid
+from r3dg.formats.transcripts.praat_elan import read_eaf, read_textgrid
 from r3dg.models.checkpoint import Checkpoint, Start
 from r3dg.models.samples import Sample
 from r3dg.models.scorer import Scorer

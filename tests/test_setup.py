@@ -15,9 +15,9 @@ import torch
 
 import r3dg
 from r3dg.engine.cache import Cache
+from r3dg.extractors.audio import wav2vec2
+from r3dg.extractors.speech.text import Request
 from r3dg.extractors.speech.whisper import Whisper
-from r3dg.extractors.speech.words import Request
-from r3dg.extractors.voice import wav2vec2
 from r3dg.models.tokens import Tokens
 from r3dg.runtime import conversions, hub, network
 from r3dg.runtime.compute import Compute

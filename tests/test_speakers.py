@@ -14,10 +14,10 @@ from safetensors.numpy import load_file
 import r3dg
 from benchmarks.common import sound_of
 from r3dg.datasets.splits import split_groups
+from r3dg.extractors.speakers import embeddings
+from r3dg.extractors.speakers.assignment import SpeakerSegments
+from r3dg.extractors.speakers.clustering import cluster_speakers, unit
 from r3dg.extractors.speech.sentences import cut_utterances
-from r3dg.extractors.voice import voiceprints
-from r3dg.extractors.voice.clustering import find_voices, unit
-from r3dg.extractors.voice.turns import Voices
 from scripts.synthetic import MAN, RATE, call, music, silence, speak, write
 
 LINES = (
@@ -54,9 +54,9 @@ def by_pitch(monkeypatch, tmp_path):
     def print_of(samples):
         power, hertz = np.abs(np.fft.rfft(samples)) ** 2, np.fft.rfftfreq(len(samples), 1 / RATE)
         is_man = power[(hertz > 60) & (hertz < 135)].sum() > 0.02 * power[hertz < 400].sum()
-        return unit(np.random.default_rng(0).normal(size=voiceprints.WIDTH)) * (1 if is_man else -1)
+        return unit(np.random.default_rng(0).normal(size=embeddings.EMBEDDING_WIDTH)) * (1 if is_man else -1)
 
-    monkeypatch.setattr("r3dg.pipeline.networks.VoicePrinter", lambda _: print_of)
+    monkeypatch.setattr("r3dg.pipeline.networks.SpeakerEmbedder", lambda _: print_of)
     (file := tmp_path / "pitch.onnx").write_text("pitch")
     return {"voice_model": file}
 
@@ -65,7 +65,7 @@ def by_pitch(monkeypatch, tmp_path):
 def voice_model(request):
     if request.param == "stand-in":
         return request.getfixturevalue("by_pitch")
-    return {"voice_model": request.getfixturevalue("data") / "models" / voiceprints.VOICE_MODEL.name}
+    return {"voice_model": request.getfixturevalue("data") / "models" / embeddings.SPEAKER_MODEL.name}
 
 
 @pytest.fixture
@@ -113,7 +113,7 @@ def test_a_dataset_gets_speakers_but_no_voiceprints_and_keeps_a_recording_whole(
     def holds_a_voiceprint(folder):
         arrays = [array for file in folder.rglob("*.safetensors") for array in load_file(file).values()]
         assert arrays
-        return any(array.shape[1:] == (voiceprints.WIDTH,) for array in arrays)
+        return any(array.shape[1:] == (embeddings.EMBEDDING_WIDTH,) for array in arrays)
 
     assert (holds_a_voiceprint(tmp_path / "cache"), holds_a_voiceprint(tmp_path / "set")) == (True, False)
 
@@ -146,7 +146,7 @@ def test_another_file_is_no_voice_model(clip):
 def test_the_filterbank_is_kaldis(speech):
     sound = speech + np.random.default_rng(0).normal(0, 1e-3, len(speech)).astype(np.float32)
     reference = torchaudio.compliance.kaldi.fbank(torch.tensor(sound)[None], num_mel_bins=80)
-    np.testing.assert_allclose(voiceprints.filterbank(sound), reference, atol=0.02)
+    np.testing.assert_allclose(embeddings.filterbank(sound), reference, atol=0.02)
 
 
 @settings(max_examples=20)
@@ -159,7 +159,7 @@ def test_planted_voices_are_counted_and_found(sizes, seed):
     )
     prints, seconds = unit(people[truth] + 1.2 * unit(random.normal(size=(len(truth), 192)))), np.full(len(truth), 1.3)
     for count in (None, len(sizes)):
-        found = (prints @ find_voices(prints, seconds, count).T).argmax(axis=1)
+        found = (prints @ cluster_speakers(prints, seconds, count).T).argmax(axis=1)
         assert len(set(zip(found, truth, strict=True))) == len(set(found)) == len(sizes)
 
 
@@ -174,7 +174,7 @@ def words(*parts):
 
 
 def test_a_speaker_changes_at_the_sentence_inside_a_mixed_piece():
-    voices = Voices(np.array([[0, 0.9], [0.9, 2.1], [2.1, 3]]), np.array([[0.6, 0], [0.32, 0.3], [0, 0.6]]))
+    voices = SpeakerSegments(np.array([[0, 0.9], [0.9, 2.1], [2.1, 3]]), np.array([[0.6, 0], [0.32, 0.3], [0, 0.6]]))
     assert voices.of_words(words("one two three four. Five six seven eight nine ten")) == [0] * 4 + [1] * 6
     assert (voices.is_doubtful(0, 0, 1.2), voices.is_doubtful(0, 1, 2)) == (False, True)
 

@@ -21,7 +21,7 @@ from r3dg.engine.stage import StageRunner
 from r3dg.extractors import degrade
 from r3dg.extractors.decode.media import probe
 from r3dg.extractors.decode.sound import read_channels
-from r3dg.extractors.voice import voiceprints
+from r3dg.extractors.speakers import embeddings
 from r3dg.pipeline.recipe import Recipe
 from r3dg.pipeline.stages import STAGE_VERSIONS
 from scripts.synthetic import RATE, write
@@ -63,7 +63,7 @@ def marked_faces(bgr):
 
 def mean_bands(samples):
     """In place of the voice model, which the hub may not serve."""
-    return voiceprints.unit(np.resize(voiceprints.filterbank(samples + 1e-3).mean(axis=0), voiceprints.WIDTH))
+    return embeddings.unit(np.resize(embeddings.filterbank(samples + 1e-3).mean(axis=0), embeddings.EMBEDDING_WIDTH))
 
 
 def outline(array):
@@ -102,7 +102,7 @@ def results(tmp_path, monkeypatch):
     monkeypatch.setattr(StageRunner, "key", noting_key)
     monkeypatch.setattr(Cache, "put", noting_put)
     monkeypatch.setattr("r3dg.pipeline.networks.load_detector", lambda _: marked_faces)
-    monkeypatch.setattr("r3dg.pipeline.networks.VoicePrinter", lambda _: mean_bands)
+    monkeypatch.setattr("r3dg.pipeline.networks.SpeakerEmbedder", lambda _: mean_bands)
     video = scene(tmp_path / "scene.mkv")
     options = {"device": "cpu", "precision": "float32", "workers": 1, "cache_dir": tmp_path, "voice_model": video}
     rows = r3dg.run(video, speakers=2, **options)

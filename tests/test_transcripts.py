@@ -12,10 +12,10 @@ import pytest
 from conftest import EXAMPLE, letters, stages_run
 
 import r3dg
-from r3dg.extractors.speech.screening import unheard_lines
 from r3dg.extractors.speech.terms import candidates, with_terms
+from r3dg.extractors.speech.text import Transcript
+from r3dg.extractors.speech.unheard import unheard_lines
 from r3dg.extractors.speech.whisper import Whisper
-from r3dg.extractors.speech.words import Transcript
 from r3dg.formats.transcripts import read_transcript
 from scripts.synthetic import RATE, speak
 

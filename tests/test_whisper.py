@@ -11,11 +11,11 @@ from conftest import BAD, GOOD, letters
 
 import r3dg
 from r3dg.extractors.mel import log_mel
+from r3dg.extractors.speech.text import Request, Transcript
 from r3dg.extractors.speech.whisper import Whisper, choose_language
-from r3dg.extractors.speech.whisper_batches import DecodeCall, TorchBackend
 from r3dg.extractors.speech.whisper_decoding import Decoded, decode_greedily, without_repeats
+from r3dg.extractors.speech.whisper_torch import DecodeCall, TorchBackend
 from r3dg.extractors.speech.whisper_vocabulary import Vocabulary
-from r3dg.extractors.speech.words import Request, Transcript
 from r3dg.runtime import hub
 from r3dg.runtime.compute import Compute
 from scripts.synthetic import RATE, speak

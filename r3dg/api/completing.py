@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from r3dg.engine.jobs import Job
 from r3dg.errors import unreadable
-from r3dg.extractors.speech.words import text_of
+from r3dg.extractors.speech.text import text_of
 from r3dg.formats import origin
 from r3dg.records import SPOKEN_TEXT, Recording, Utterance
 

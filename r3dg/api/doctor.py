@@ -9,7 +9,7 @@ from r3dg.engine.cache import Cache
 from r3dg.engine.options import Options
 from r3dg.errors import ModelError
 from r3dg.extractors.face.detection import YUNET, detector_identity
-from r3dg.extractors.voice.voiceprints import VOICE_MODEL
+from r3dg.extractors.speakers.embeddings import SPEAKER_MODEL
 from r3dg.models.checkpoint import Checkpoint
 from r3dg.pipeline.recipe import KEYWORDS, Recipe
 from r3dg.runtime import conversions, hub, machine, progress
@@ -29,7 +29,7 @@ def fetch(checkpoints: list[Checkpoint], compute: Compute, *, multilingual: bool
     Returns the names of the small files that could not be had. Runs work without them.
     """
     failures = []
-    for file in (YUNET, VOICE_MODEL):
+    for file in (YUNET, SPEAKER_MODEL):
         try:
             file.fetch()
         except ModelError as error:
@@ -74,7 +74,7 @@ def examine(checkpoints: list[Checkpoint], options: Options, compute: Compute, d
         "models": _whereabouts(references),
         "for other languages": _whereabouts(for_other_languages),
         "face detector": "on disk" if YUNET.path.exists() else detector_identity(None) or "not fetched",
-        "voice model": "on disk" if VOICE_MODEL.path.exists() else "not fetched",
+        "voice model": "on disk" if SPEAKER_MODEL.path.exists() else "not fetched",
         "converted models": f"{models_dir()}: {state}",
         "cache": f"{cache.folder}: {cache.usage().bytes / 1e6:.0f} MB of {cache.cap / 1e9:g} GB",
     }

@@ -7,7 +7,7 @@ from pathlib import Path
 from r3dg.errors import ModelError, UsageError
 from r3dg.formats.layout import SHORT_DIGEST, Provenance
 from r3dg.formats.origin import last_seen, remember
-from r3dg.formats.scored import models_named_in
+from r3dg.formats.saved_results import models_named_in
 from r3dg.formats.tables import TABLE_SUFFIXES
 from r3dg.models.checkpoint import Checkpoint
 from r3dg.pipeline.recipe import Recipe

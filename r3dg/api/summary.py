@@ -13,7 +13,7 @@ from r3dg.formats.findings import Line, figures, grouped
 from r3dg.formats.joining import joined
 from r3dg.formats.layout import Layout, as_json
 from r3dg.formats.quotes import Conversations, Quote, is_edited
-from r3dg.formats.scored import read_results
+from r3dg.formats.saved_results import read_results
 from r3dg.formats.tables import write_rows
 from r3dg.records import Score, Utterance
 from r3dg.runtime import progress

@@ -63,11 +63,11 @@ def _print_dataset(folder: Path, *, as_json: bool) -> None:
 
 
 def _print_figures(findings: "Summary") -> None:
-    from r3dg.formats.findings import in_words
+    from r3dg.formats.findings import describe_figures
 
     table = [[*findings.groups, "utterances", "talk", *findings.models]]
     for row in findings.rows:
-        scores = [in_words(row, model, classes) for model, classes in findings.models.items()]
+        scores = [describe_figures(row, model, classes) for model, classes in findings.models.items()]
         table.append([*findings.group_cells(row), row["utterances"], clock(row["seconds"]), *scores])
     printing.columns(table)
 

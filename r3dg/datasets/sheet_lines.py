@@ -8,7 +8,7 @@ from pathlib import PureWindowsPath
 from r3dg.datasets.labels import REJECTED, REJECTED_SPELLINGS
 from r3dg.datasets.rows import DatasetRow, Label
 from r3dg.errors import UsageError
-from r3dg.formats.tables import Row, read_labels, tidy
+from r3dg.formats.tables import Row, normalise_text, read_labels
 
 # These columns hold what a sheet came with, so that it is not taken for its annotator's work.
 LABEL_WAS = "label_was"
@@ -137,7 +137,7 @@ def _differing_column(cells: Row, row: DatasetRow) -> str | None:
         if seconds is not None and not _could_be_rounded_from(seconds, exact_seconds):
             return column
     text = cells["text"]
-    if not text or text.split() == tidy(row.text).split():
+    if not text or text.split() == normalise_text(row.text).split():
         return None
     is_number = cells.number(text) is not None  # which a spreadsheet may have rewritten
     return None if is_number else "text"

@@ -32,7 +32,7 @@ class Consumer(ABC):
         self.compute = options.compute or Compute.choose(options.device, options.precision, options.workers)
         self.networks = Networks(self.network_specs(), self.compute, are_remote=options.has_gpu_owner)
         self.cache = Cache(options.cache_dir, enabled=options.cache is None or bool(options.cache))
-        self.threads = Threads(self.compute.lanes, ahead=min(self.compute.lanes + 1, MAX_AHEAD))
+        self.threads = Threads(self.compute.concurrent_calls, ahead=min(self.compute.concurrent_calls + 1, MAX_AHEAD))
 
     @abstractmethod
     def network_specs(self) -> dict[str, NetworkSpec]:

@@ -10,7 +10,7 @@ from r3dg.errors import Died
 from r3dg.runtime import watchdog
 from r3dg.runtime.compute import Compute
 from r3dg.runtime.lazy import Once
-from r3dg.runtime.on_demand import OnDemand
+from r3dg.runtime.on_demand import OnDemandModels
 
 if TYPE_CHECKING:
     from r3dg.runtime.calls import Caller
@@ -32,7 +32,7 @@ class Networks:
 
     def __init__(self, specs: Mapping[str, NetworkSpec], compute: Compute, *, are_remote: bool = False) -> None:
         self.are_remote = are_remote
-        self.on_demand = OnDemand()
+        self.on_demand = OnDemandModels()
         self._specs, self._compute = specs, compute
         self._loaded = {name: Once(spec.load) for name, spec in specs.items()}
         self._weights = {name: Once(spec.weights_digest) for name, spec in specs.items()}

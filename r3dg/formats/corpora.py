@@ -13,7 +13,7 @@ from typing import Any
 from r3dg.errors import DataError, MediaError
 from r3dg.formats.layout import MADE_FROM
 from r3dg.formats.origin import Origin, fingerprint, last_seen, mark
-from r3dg.formats.scored import RESULT_COLUMNS, heard, is_ours, seen, user_cells
+from r3dg.formats.saved_results import RESULT_COLUMNS, earlier_face, heard, is_ours, user_cells
 from r3dg.formats.tables import MODES, TABLE_SUFFIXES, Cells, Row, load_json, read_labels, read_table
 from r3dg.records import Cut, is_numbered, language_code
 
@@ -200,7 +200,7 @@ def _result_entry(row: Row, number: int, columns: Cells, fingerprints: Mapping[s
         has_same_speaker = origin.speaker_mark == mark(cut.speaker)
         has_same_times = (cut.start, cut.end) == (origin.start, origin.end)
         if has_same_speaker and has_same_times:
-            cut = replace(cut, seen=seen(row))
+            cut = replace(cut, earlier_face=earlier_face(row))
     return Entry(
         video_id=video,
         clip_id=str(number),

@@ -10,9 +10,9 @@ from r3dg.errors import DataError
 from r3dg.formats.corpora import Entry
 from r3dg.formats.display import clock
 from r3dg.formats.origin import RowKey, has_new_text, mark, row_key
-from r3dg.formats.scored import REMOVED
+from r3dg.formats.saved_results import REMOVED
 from r3dg.formats.tables import Cells
-from r3dg.records import Cut, Heard, Typed
+from r3dg.records import Cut, EarlierWords, ManualScore
 
 
 def merged(entries: Sequence[Entry]) -> list[Entry]:
@@ -55,7 +55,7 @@ def _cut(entry: Entry) -> Cut:
     return entry.cut
 
 
-def _earlier(entry: Entry) -> Heard:
+def _earlier(entry: Entry) -> EarlierWords:
     """Returns what the earlier run heard, which every row of our results has."""
     earlier = _cut(entry).earlier
     assert earlier
@@ -133,7 +133,7 @@ def _merge_cells(entries: list[Entry]) -> Entry:
     earlier = _earlier(for_speaker)._replace(overruled=_merge_typed_scores(entries))
     cut = replace(_cut(for_speaker), start=start, end=end, text=_cut(for_text).text, earlier=earlier)
     if _has_new_times(for_times):
-        cut = replace(cut, seen=None)
+        cut = replace(cut, earlier_face=None)
     return replace(for_speaker, cut=cut, columns=_merge_user_cells(entries))
 
 
@@ -149,9 +149,9 @@ def _choose_edited(
     return first
 
 
-def _merge_typed_scores(entries: list[Entry]) -> tuple[Typed, ...]:
+def _merge_typed_scores(entries: list[Entry]) -> tuple[ManualScore, ...]:
     """Returns the scores that were typed in any of the tables."""
-    by_model: dict[str, tuple[Typed, Entry]] = {}
+    by_model: dict[str, tuple[ManualScore, Entry]] = {}
     for entry in entries:
         for typed in _earlier(entry).overruled:
             first_typed, first_entry = by_model.setdefault(typed.model, (typed, entry))

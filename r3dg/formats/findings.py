@@ -104,7 +104,7 @@ def has_score(row: Utterance, model: str) -> bool:
     return row.scores.get(model, Score()).score is not None
 
 
-def in_words(line: Line, model: str, classes: Sequence[str]) -> str:
+def describe_figures(line: Line, model: str, classes: Sequence[str]) -> str:
     """Returns one model's `figures` as text: the mean with its interval, or the commonest classes."""
     if line[model] is None:
         return "no score"

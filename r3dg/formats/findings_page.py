@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from r3dg.formats import findings_charts
 from r3dg.formats.display import clock, join_filled, verdict
-from r3dg.formats.findings import Line, has_score, in_words
+from r3dg.formats.findings import Line, describe_figures, has_score
 from r3dg.records import Score, Utterance
 from r3dg.runtime.progress import printable
 
@@ -95,7 +95,7 @@ def _table(groups: Sequence[Group], models: Models) -> str:
     model_titles = [model.capitalize() for model in models]
     lines = [_table_row("th", "", "Utterances", "Speaking time", *model_titles)]
     for title, figures, _ in groups:
-        verdicts = [in_words(figures, model, classes) for model, classes in models.items()]
+        verdicts = [describe_figures(figures, model, classes) for model, classes in models.items()]
         lines.append(_table_row("td", title, figures["utterances"], _duration(figures["seconds"]), *verdicts))
     return "\n".join(lines)
 

@@ -9,7 +9,7 @@ from r3dg.errors import DataError
 from r3dg.formats.display import clock
 from r3dg.formats.layout import NOT_MODELS, read_made_by
 from r3dg.formats.origin import Origin, RowKey, row_key
-from r3dg.formats.scored import REMOVED, Saved
+from r3dg.formats.saved_results import REMOVED, Saved
 from r3dg.records import Utterance
 from r3dg.runtime import progress
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 
 from r3dg.formats.findings import SCALE_LIMIT
 from r3dg.formats.tables import Row, column_name
-from r3dg.records import AROUSAL_LEVELS, POLARITIES, Score, Typed, polarity_of
+from r3dg.records import AROUSAL_LEVELS, POLARITIES, ManualScore, Score, polarity_of
 
 BUNDLED_SCALES = ("sentiment", "arousal")  # the bundled models that give a number and not a class
 ROUNDING_TOLERANCE = 0.0051  # a spreadsheet may save a number as it shows it, with two decimals
@@ -31,7 +31,7 @@ def as_typed(row: Row, model_scores: dict[str, Score]) -> dict[str, Score]:
     return scores
 
 
-def by_hand(scores: dict[str, Score], model_scores: dict[str, Score], flags: Sequence[str]) -> tuple[Typed, ...]:
+def by_hand(scores: dict[str, Score], model_scores: dict[str, Score], flags: Sequence[str]) -> tuple[ManualScore, ...]:
     """Returns those of a row's `scores` that the user typed, now or before an earlier run.
 
     `scores` come from `as_typed`. One that was typed before an earlier run is known by having no readings.
@@ -41,7 +41,7 @@ def by_hand(scores: dict[str, Score], model_scores: dict[str, Score], flags: Seq
         was_typed_now = score != model_scores[model]
         was_typed_earlier = "overruled" in flags and not any(score.readings.values())
         if score.score is not None and (was_typed_now or was_typed_earlier):
-            typed.append(Typed(model, score.score, score.label, tuple(score.probabilities or ())))
+            typed.append(ManualScore(model, score.score, score.label, tuple(score.probabilities or ())))
     return tuple(typed)
 
 

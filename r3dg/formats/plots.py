@@ -14,7 +14,7 @@ from r3dg.runtime.outputs import check_outputs, writing
 
 BLUE, ORANGE = "#0072b2", "#d55e00"  # told apart under every common colour blindness
 MAX_PANELS = 24
-PLAIN: dict[str, Any] = {"parse_math": False}  # a name with dollar signs is not a formula
+NO_MATH_TEXT: dict[str, Any] = {"parse_math": False}  # a name with dollar signs is not a formula
 
 
 class Plot(Figure):
@@ -52,7 +52,7 @@ def timeline(recordings: Sequence[Recording]) -> Figure:
     for recording, axes in zip(recordings, panels, strict=True):
         _draw_rows(axes, [row for row in recording.utterances if row.score is not None])
         axes.set(xlim=(0, recording.duration or 1), xlabel="seconds")
-        axes.set_title(recording.video, loc="left", **PLAIN)
+        axes.set_title(recording.video, loc="left", **NO_MATH_TEXT)
     return figure
 
 
@@ -63,7 +63,7 @@ def _draw_rows(axes: Axes, rows: Sequence[Utterance]) -> None:
     if rows and rows[0].probabilities:
         classes = list(rows[0].probabilities)
         axes.barh([classes.index(str(row.label)) for row in rows], durations, left=starts, color=BLUE)
-        axes.set_yticks(range(len(classes)), classes, **PLAIN)
+        axes.set_yticks(range(len(classes)), classes, **NO_MATH_TEXT)
     else:
         scores = [row.score or 0 for row in rows]
         colours = [BLUE if score > 0 else ORANGE for score in scores]

@@ -6,7 +6,7 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from r3dg.extractors.speech.sentences import CLAUSE_END, ends_sentence
-from r3dg.extractors.speech.words import join_words, split_words
+from r3dg.extractors.speech.text import join_words, split_words
 from r3dg.formats.origin import Origin, has_new_text
 from r3dg.records import SERIOUS_FLAGS, Utterance
 

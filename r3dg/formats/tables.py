@@ -51,7 +51,7 @@ def read_text(path: Path) -> str:
         raise DataError(f"Cannot read {path}: {first_line(error)}. Check the path.") from error
     if "\0" in text:
         raise DataError(f"{path} is not text in a known encoding. Save it as UTF-8.")
-    return tidy(text)
+    return normalise_text(text)
 
 
 def load_json(path: Path) -> Any:
@@ -62,7 +62,7 @@ def load_json(path: Path) -> Any:
     return json.loads(text)
 
 
-def tidy(text: str) -> str:
+def normalise_text(text: str) -> str:
     """Removes zero-width spaces, turns no-break spaces into spaces, and composes accents."""
     return unicodedata.normalize("NFC", INVISIBLE.sub("", text).replace("\xa0", " "))
 
@@ -175,7 +175,7 @@ def _candidate_tables(path: Path) -> Iterator[tuple[str, NumberedLines]]:
         from r3dg.formats.spreadsheets import read_sheets
 
         for sheet in read_sheets(path):
-            yield "", ((number, [tidy(cell) for cell in cells]) for number, cells in sheet)
+            yield "", ((number, [normalise_text(cell) for cell in cells]) for number, cells in sheet)
         return
     text = read_text(path)
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))

@@ -56,7 +56,7 @@ class Checkpoint:
             if version <= old_version:
                 header = migrate(header)
 
-        find_local_model = partial(hub.placed, folder=path.resolve().parent)
+        find_local_model = partial(hub.resolve_reference, folder=path.resolve().parent)
         return cls(
             path=path.absolute(),
             config=ModelConfig(**_map_model_names(header["config"], find_local_model)),
@@ -125,8 +125,8 @@ class Checkpoint:
 
         header = {
             "format_version": FORMAT_VERSION,
-            "config": _map_model_names(self.config.to_dict(), hub.unplaced),
-            "recipe": _map_model_names(self.recipe, hub.unplaced) if self.recipe else None,
+            "config": _map_model_names(self.config.to_dict(), hub.shareable_reference),
+            "recipe": _map_model_names(self.recipe, hub.shareable_reference) if self.recipe else None,
             "training": self.history.to_dict(),
         }
         tensors = {name: (value.half() if value.ndim > 1 else value).contiguous() for name, value in weights.items()}

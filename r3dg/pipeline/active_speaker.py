@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from r3dg.extractors.face.encoder import FEATURES
-from r3dg.extractors.face.talker import best_match, is_still, lip_odds
+from r3dg.extractors.face.active_speaker import is_still, likeliest_person, lip_log_odds
+from r3dg.extractors.face.encoder import FACE_FEATURES
 from r3dg.pipeline.diarization import Speaker
 from r3dg.pipeline.faces import MouthWatcher
 from r3dg.pipeline.segment import Segment
@@ -40,7 +40,7 @@ class FaceSamples(NamedTuple):
 
     times: np.ndarray  # (rows,)
     boxes: np.ndarray  # (rows, 4)
-    features: np.ndarray  # (rows, FEATURES)
+    features: np.ndarray  # (rows, FACE_FEATURES)
 
 
 @dataclass(frozen=True)
@@ -136,7 +136,7 @@ def _with_lip_log_odds(candidates: _Candidates, mouths: MouthWatcher, lip_match:
     log_odds = {}
     for person in candidates.face_heights:
         rows = (people == person) & _is_during(times, segment)
-        log_odds[person] = lip_odds(motion[rows], sound[rows], lip_match)
+        log_odds[person] = lip_log_odds(motion[rows], sound[rows], lip_match)
     return replace(candidates, log_odds=log_odds)
 
 
@@ -147,7 +147,7 @@ def _choose(candidates: _Candidates, evidence: Evidence, *, several_speakers: bo
     if len(log_odds) == 1:
         [person] = log_odds
         return ActiveSpeaker(person)
-    person, is_clear = best_match(log_odds, candidates.face_heights)
+    person, is_clear = likeliest_person(log_odds, candidates.face_heights)
     return ActiveSpeaker(person, () if is_clear else ("speaker_uncertain",))
 
 
@@ -180,7 +180,7 @@ def _same_face_as_before(candidates: _Candidates) -> ActiveSpeaker | None:
 def face_samples(person: int | None, segment: Segment) -> FaceSamples:
     """That person's face during the segment."""
     if person is None:
-        return FaceSamples(np.zeros(0), np.zeros((0, 4)), np.zeros((0, FEATURES), np.float16))
+        return FaceSamples(np.zeros(0), np.zeros((0, 4)), np.zeros((0, FACE_FEATURES), np.float16))
     parts = []
     for analysed in segment.windows:
         tracks = analysed.faces.tracks

@@ -9,7 +9,7 @@ from r3dg.engine.cache import pack, unpack
 from r3dg.engine.stage import StageRunner
 from r3dg.extractors.decode.media import Media
 from r3dg.extractors.decode.sound import slices
-from r3dg.extractors.speech.words import Transcript
+from r3dg.extractors.speech.text import Transcript
 from r3dg.extractors.timing import Span, Window
 from r3dg.pipeline.stages import SPEECH
 

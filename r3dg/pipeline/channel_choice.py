@@ -11,7 +11,7 @@ from r3dg.engine.jobs import Job
 from r3dg.engine.source import Source
 from r3dg.engine.stage import StageRunner
 from r3dg.errors import MediaError
-from r3dg.extractors.speech.separation import are_independent, envelopes, in_use
+from r3dg.extractors.speech.channels import are_independent, envelopes, in_use
 from r3dg.pipeline.channel import Channel
 from r3dg.pipeline.stages import CHANNELS
 

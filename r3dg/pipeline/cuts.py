@@ -7,7 +7,7 @@ import numpy as np
 
 from r3dg.errors import MediaError
 from r3dg.extractors.speech.alignment import Alphabet
-from r3dg.extractors.speech.words import anchor, text_of
+from r3dg.extractors.speech.text import anchor, text_of
 from r3dg.extractors.timing import Window
 from r3dg.formats.origin import mark
 from r3dg.pipeline.channel import Channel, Excerpt
@@ -113,7 +113,9 @@ def segments_of_cuts(
     def segment_of(pair: tuple[PlacedCut, list[AnalysedWindow]]) -> Segment:
         placed, its_windows = pair
         segment = _segment(placed, its_windows, transcriber, alphabet)
-        segment = replace(segment, index=placed.index, speaker=placed.cut.speaker or None, earlier_face=placed.cut.seen)
+        segment = replace(
+            segment, index=placed.index, speaker=placed.cut.speaker or None, earlier_face=placed.cut.earlier_face
+        )
         if placed.cut.speaker or not segment.is_spoken:
             return segment
         speaker = diarization.main_speaker(placed.start, placed.end)

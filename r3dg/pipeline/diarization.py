@@ -10,9 +10,9 @@ import numpy as np
 
 from r3dg.engine.jobs import Job
 from r3dg.errors import UsageError
-from r3dg.extractors.voice.clustering import find_voices, unit
-from r3dg.extractors.voice.turns import Voices
-from r3dg.extractors.voice.voiceprints import WIDTH, personal
+from r3dg.extractors.speakers.assignment import SpeakerSegments
+from r3dg.extractors.speakers.clustering import cluster_speakers, unit
+from r3dg.extractors.speakers.embeddings import EMBEDDING_WIDTH, project_embeddings
 from r3dg.pipeline.channel import Channel
 from r3dg.pipeline.stages import EMBEDDINGS
 from r3dg.pipeline.windows import with_progress
@@ -56,7 +56,7 @@ class Diarization:
     """Who speaks when in one channel. Without `clusters`, it has one speaker throughout."""
 
     speakers: Sequence[Speaker]  # of each cluster
-    clusters: Voices | None = None
+    clusters: SpeakerSegments | None = None
 
     @property
     def cluster_count(self) -> int:
@@ -100,8 +100,8 @@ def diarize(
             diarizations.append(Diarization([Unnamed(number, 0)]))
             continue
         with channels[number].runner.log.timed("speakers"):
-            centroids = find_voices(embeddings.vectors, embeddings.seconds, counts[number])
-        clusters = Voices(embeddings.spans, embeddings.vectors @ centroids.T)
+            centroids = cluster_speakers(embeddings.vectors, embeddings.seconds, counts[number])
+        clusters = SpeakerSegments(embeddings.spans, embeddings.vectors @ centroids.T)
         names = _names_from_cuts(job.cuts or (), clusters) if len(channels) == 1 else {}
         names |= _names_from_samples(known_people, centroids)
         speakers = [names.get(cluster, Unnamed(number, cluster)) for cluster in range(len(centroids))]
@@ -112,13 +112,15 @@ def diarize(
 def _embeddings(channel: Channel, threads: Threads) -> Embeddings:
     runner = channel.runner
     excerpts = with_progress(channel.spoken_excerpts(), "Telling voices apart", channel.media.duration)
-    spans, vectors = [np.zeros((0, 2))], [np.zeros((0, WIDTH), np.float32)]
+    spans, vectors = [np.zeros((0, 2))], [np.zeros((0, EMBEDDING_WIDTH), np.float32)]
     for arrays in threads.map(
         lambda excerpt: runner.run(EMBEDDINGS, excerpt.window, samples=excerpt.samples), excerpts
     ):
         spans.append(arrays["spans"])
         vectors.append(arrays["embeddings"])
-    return Embeddings(np.concatenate(spans), personal(np.concatenate(vectors), runner.networks["speaker_projection"]))
+    return Embeddings(
+        np.concatenate(spans), project_embeddings(np.concatenate(vectors), runner.networks["speaker_projection"])
+    )
 
 
 def _speaker_counts(total: int | None, by_channel: Sequence[Embeddings]) -> list[int | None]:
@@ -156,7 +158,7 @@ def _names_from_samples(known_people: Sequence[KnownPerson], centroids: np.ndarr
     return names
 
 
-def _names_from_cuts(cuts: Sequence[Cut], clusters: Voices) -> dict[int, Speaker]:
+def _names_from_cuts(cuts: Sequence[Cut], clusters: SpeakerSegments) -> dict[int, Speaker]:
     """Names by cluster, where only some cuts name their speaker: each gets the name under which it speaks longest."""
     centiseconds = Counter[tuple[int, str]]()
     for cut in cuts:

@@ -10,9 +10,9 @@ import cv2  # noqa: F401  # its import changes `sys.path`, so it must not first 
 import numpy as np
 
 from r3dg.engine.stage import StageRunner
-from r3dg.extractors.face.encoder import FEATURES
+from r3dg.extractors.face.active_speaker import Mouths
+from r3dg.extractors.face.encoder import FACE_FEATURES
 from r3dg.extractors.face.people import Tracks
-from r3dg.extractors.face.talker import Mouths
 from r3dg.extractors.timing import Span
 from r3dg.pipeline.channel import Channel, Excerpt
 from r3dg.pipeline.recipe import Recipe
@@ -26,7 +26,7 @@ class Faces:
 
     tracks: Tracks
     activity: np.ndarray  # (rows,) how much the mouth moves
-    features: np.ndarray  # (rows, FEATURES)
+    features: np.ndarray  # (rows, FACE_FEATURES)
 
 
 def find_faces(excerpt: Excerpt, runner: StageRunner, recipe: Recipe) -> Faces:
@@ -37,7 +37,7 @@ def find_faces(excerpt: Excerpt, runner: StageRunner, recipe: Recipe) -> Faces:
     if tracks.picture_size.any():
         runner.log.picture_size = tracks.picture_size.tolist()
     if not len(tracks.times):
-        return Faces(tracks, activity, np.zeros((0, FEATURES), np.float16))
+        return Faces(tracks, activity, np.zeros((0, FACE_FEATURES), np.float16))
     encoded = runner.run(FACES, span, recipe.face_rate, recipe.degrade, tracks=tracks, crops=crops)
     return Faces(tracks, activity, encoded["features"])
 

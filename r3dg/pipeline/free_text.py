@@ -9,9 +9,9 @@ from collections.abc import Container, Mapping, Sequence
 from itertools import pairwise
 
 from r3dg.extractors.speech.alignment import Alphabet, align
-from r3dg.extractors.speech.screening import unheard_lines
 from r3dg.extractors.speech.sentences import ends_sentence
-from r3dg.extractors.speech.words import Transcript, split_words
+from r3dg.extractors.speech.text import Transcript, split_words
+from r3dg.extractors.speech.unheard import unheard_lines
 from r3dg.extractors.timing import Window
 from r3dg.pipeline.channel import Channel
 from r3dg.pipeline.stages import LOGITS

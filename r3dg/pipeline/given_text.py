@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from r3dg.extractors.speech.words import Transcript, anchor, join_words, split_words
+from r3dg.extractors.speech.text import Transcript, anchor, join_words, split_words
 from r3dg.extractors.timing import Window
 from r3dg.pipeline.channel import Channel, Excerpt
 from r3dg.pipeline.transcription import LanguageTracker, Transcriber

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from r3dg.extractors.speech.alignment import Alphabet, clarity
-from r3dg.extractors.speech.words import Request
+from r3dg.extractors.speech.text import Request
 from r3dg.extractors.timing import Window
 from r3dg.pipeline.diarization import Diarization
 from r3dg.pipeline.transcription import Transcriber

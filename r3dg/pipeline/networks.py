@@ -12,7 +12,7 @@ from r3dg.engine.cache import Arrays
 from r3dg.engine.networks import NetworkSpec
 from r3dg.engine.options import Options
 from r3dg.extractors.face.detection import YUNET, detector_identity, load_detector
-from r3dg.extractors.voice.voiceprints import VOICE_MODEL, VoicePrinter
+from r3dg.extractors.speakers.embeddings import SPEAKER_MODEL, SpeakerEmbedder
 from r3dg.models.checkpoint import WEIGHTS_DIR
 from r3dg.pipeline.recipe import Recipe
 from r3dg.runtime import hub
@@ -50,7 +50,7 @@ def network_specs(recipe: Recipe, options: Options, compute: Compute) -> dict[st
             partial(_load_wav2vec2, layers=recipe.audio_layer, logits=False), recipe.audio_model, recipe.audio_layer
         ),
         "speaker_encoder": NetworkSpec(
-            load=lambda: VoicePrinter(speaker_encoder_file()),  # type: ignore[arg-type]
+            load=lambda: SpeakerEmbedder(speaker_encoder_file()),  # type: ignore[arg-type]
             weights_digest=lambda: _file_identity(speaker_encoder_file()),
         ),
         "speaker_projection": NetworkSpec(
@@ -75,7 +75,7 @@ def _face_detector_file(options: Options) -> Path | None:
 
 
 def _speaker_encoder_file(options: Options) -> Path | None:
-    return Path(options.voice_model) if options.voice_model else VOICE_MODEL.if_served(ask_hub=options.ask_hub)
+    return Path(options.voice_model) if options.voice_model else SPEAKER_MODEL.if_served(ask_hub=options.ask_hub)
 
 
 def _file_identity(file: Path | None) -> str | None:
@@ -98,15 +98,15 @@ def _load_wav2vec2(
     reference: str, compute: Compute, *, layers: tuple[int, ...], logits: bool
 ) -> Callable[[np.ndarray], Arrays]:
     """The reference "prosody" names hand-made features in its place."""
-    from r3dg.extractors.voice.prosody import prosody
-    from r3dg.extractors.voice.wav2vec2 import Wav2Vec2
+    from r3dg.extractors.audio.prosody import prosody
+    from r3dg.extractors.audio.wav2vec2 import Wav2Vec2
 
     return prosody if reference == "prosody" else Wav2Vec2(reference, compute, layers=layers, logits=logits)
 
 
 def _load_alphabet(reference: str) -> "Alphabet | None":
     """The characters that the aligner's logits stand for."""
-    from r3dg.extractors.voice.wav2vec2 import alphabet
+    from r3dg.extractors.audio.wav2vec2 import alphabet
 
     return None if reference == "none" else alphabet(reference)
 

@@ -67,7 +67,7 @@ class Recipe(Settings):
 
     def shareable(self) -> dict[str, Any]:
         """Its settings, with local models named by their content."""
-        return self.to_dict() | {field: hub.unplaced(getattr(self, field)) for field in MODEL_FIELDS}
+        return self.to_dict() | {field: hub.shareable_reference(getattr(self, field)) for field in MODEL_FIELDS}
 
     def stored(self) -> dict[str, Any]:
         return self.to_dict() | {"versions": STAGE_VERSIONS}

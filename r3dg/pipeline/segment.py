@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from r3dg.extractors.speech.alignment import Alphabet, fits
-from r3dg.extractors.speech.words import text_of
+from r3dg.extractors.speech.text import text_of
 from r3dg.pipeline.diarization import Speaker
 from r3dg.pipeline.windows import AnalysedWindow
-from r3dg.records import BLEEP, Seen, Word
+from r3dg.records import BLEEP, EarlierFace, Word
 
 MARGIN_SECONDS = 0.2  # of features before the first word and after the last
 NEAR_SECONDS = 0.5  # speech without words that comes this close may be part of an utterance
@@ -29,7 +29,7 @@ class Segment:
     index: int = 0  # among the recording's rows
     channel_index: int = 0  # among the channels that are analysed
     has_users_text: bool = False
-    earlier_face: Seen | None = None  # if it is a row of earlier results
+    earlier_face: EarlierFace | None = None  # if it is a row of earlier results
 
     @property
     def extent(self) -> tuple[float, float]:

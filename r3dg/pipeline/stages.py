@@ -12,13 +12,13 @@ import numpy as np
 
 from r3dg.engine.cache import Arrays, pack
 from r3dg.engine.stage import Stage, StageTools
+from r3dg.extractors.face.active_speaker import MOUTH_RATE
 from r3dg.extractors.face.people import Tracks
-from r3dg.extractors.face.talker import MOUTH_RATE
+from r3dg.extractors.speakers.embeddings import EMBEDDING_WIDTH
+from r3dg.extractors.speakers.segmentation import pieces
 from r3dg.extractors.speech.levels import levelled, phrases
-from r3dg.extractors.speech.words import Request
+from r3dg.extractors.speech.text import Request
 from r3dg.extractors.timing import SAMPLE_RATE, Span, Window, ticks
-from r3dg.extractors.voice.pieces import pieces
-from r3dg.extractors.voice.voiceprints import WIDTH
 from r3dg.runtime.files import digest
 
 PHRASE_SECONDS = 9  # the aligner needs no more context, and attention grows with the square of the length
@@ -69,7 +69,7 @@ def _embed_speakers(tools: StageTools, window: Window, /, *, samples: np.ndarray
     spans = pieces(window, samples)
     sample_ranges = ((spans - window.start) * SAMPLE_RATE).round().astype(int)
     embeddings = [tools.network("speaker_encoder")(samples[first:past]) for first, past in sample_ranges]
-    return _finite({"spans": spans, "embeddings": np.reshape(embeddings, (-1, WIDTH)).astype(np.float16)})
+    return _finite({"spans": spans, "embeddings": np.reshape(embeddings, (-1, EMBEDDING_WIDTH)).astype(np.float16)})
 
 
 def _track_faces(tools: StageTools, span: Span, rate: float, /) -> Arrays:

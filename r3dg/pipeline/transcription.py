@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from r3dg.engine.cache import unpack
 from r3dg.engine.jobs import JobOptions
 from r3dg.engine.stage import StageRunner
-from r3dg.extractors.speech.words import Request, Transcript
+from r3dg.extractors.speech.text import Request, Transcript
 from r3dg.extractors.timing import Window
 from r3dg.pipeline.channel import Excerpt
 from r3dg.pipeline.recipe import Recipe

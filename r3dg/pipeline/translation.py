@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from r3dg.extractors.speech.words import Request
+from r3dg.extractors.speech.text import Request
 from r3dg.pipeline.segment import Segment
 from r3dg.pipeline.transcription import Transcriber
 

@@ -8,7 +8,7 @@ import numpy as np
 from r3dg.engine.cache import Arrays
 from r3dg.engine.stage import StageRunner
 from r3dg.extractors.face.people import People
-from r3dg.extractors.speech.words import Transcript
+from r3dg.extractors.speech.text import Transcript
 from r3dg.extractors.timing import Window
 from r3dg.pipeline.channel import Excerpt
 from r3dg.pipeline.faces import Faces, find_faces

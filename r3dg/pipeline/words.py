@@ -7,7 +7,7 @@ import numpy as np
 
 from r3dg.engine.run_log import RunLog
 from r3dg.extractors.speech.alignment import Alphabet, align, estimate, fits, unexplained
-from r3dg.extractors.speech.words import Request, split_words
+from r3dg.extractors.speech.text import Request, split_words
 from r3dg.extractors.timing import STEP_RATE, Window
 from r3dg.formats.display import clock
 from r3dg.pipeline.transcription import Transcriber

@@ -53,19 +53,21 @@ class Batcher[Item, Answer]:
             self._run_batch(self._take_batch())
 
     def _take_batch(self) -> list[tuple[Item, "Future[Answer]"]]:
-        """Takes the first item off the queue, and as many of those nearest to it in size as the budget allows."""
+        """Takes the oldest item off the queue, and as many of those nearest to it in size as the budget allows."""
         with self.queue_lock:
             first_item, _ = self.waiting[0]
             first_size = self.size(first_item)
-            self.waiting.sort(key=lambda entry: abs(self.size(entry[0]) - first_size))
+            by_nearness = sorted(self.waiting, key=lambda entry: abs(self.size(entry[0]) - first_size))
             largest = first_size
             count = 1
-            for item, _ in self.waiting[1:]:
+            for item, _ in by_nearness[1:]:
                 largest = max(largest, self.size(item))
                 if (count + 1) * largest > self.budget:
                     break
                 count += 1
-            batch, self.waiting = self.waiting[:count], self.waiting[count:]
+            batch = by_nearness[:count]
+            taken = {answer for _, answer in batch}
+            self.waiting = [(item, answer) for item, answer in self.waiting if answer not in taken]
         return batch
 
     def _run_batch(self, batch: list[tuple[Item, "Future[Answer]"]]) -> None:

@@ -42,7 +42,7 @@ class Compute:
         if emulation := os.environ.get("R3DG_BATCHED"):  # the CPU stands in for a GPU
             is_half = emulation == "half" and not is_exact
             return cls("cpu", "float16" if is_half else "float32", workers, batched=True)
-        if reason := gpu.absence():
+        if reason := gpu.why_unavailable():
             if device != "auto":
                 gpu.fall_back_or_raise(device, reason)
             return on_cpu
@@ -69,7 +69,7 @@ class Compute:
         return self.cuda, self.dtype, uses_dot_product, EXPORT_VERSION
 
     @property
-    def lanes(self) -> int:
+    def concurrent_calls(self) -> int:
         """How many network calls may be in flight at once."""
         if not self.batched:
             return self.workers

@@ -8,6 +8,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from r3dg.runtime.shared_lock import SharedLock
 in_use = SharedLock()  # an export changes PyTorch for all threads, so no network may run during one
 
 
-def absence() -> str | None:
+def why_unavailable() -> str | None:
     """Returns why this machine offers no GPU, or None if it may have one. It does not import PyTorch."""
     try:
         ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
@@ -27,6 +28,8 @@ def absence() -> str | None:
         return "this machine has no NVIDIA driver"
     if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
         return "CUDA_VISIBLE_DEVICES hides every GPU"
+    if not find_spec("torch"):
+        return "PyTorch is not installed"
     return None
 
 
@@ -71,7 +74,7 @@ def fall_back_or_raise(asked_for: str, cause: str) -> None:
     progress.log.warning("Using the CPU, because the GPU cannot start: %s. --device cpu skips this check.", cause)
 
 
-def own_stream(device: Any) -> Any:
+def new_cuda_stream(device: Any) -> Any:
     """Returns a new CUDA stream that sees all weights copied so far, or None if the device is not a GPU."""
     import torch
 

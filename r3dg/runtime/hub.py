@@ -62,10 +62,10 @@ def identity(reference: str) -> str:
     return f"local:{digest(digests)}"
 
 
-def unplaced(reference: str) -> str:
+def shareable_reference(reference: str) -> str:
     """Returns the reference in a form that may be shared, in which a local model is named by its content.
 
-    The model's path is noted on this machine only, where `placed` finds it again.
+    The model's path is noted on this machine only, where `resolve_reference` finds it again.
     """
     if not is_local(reference):
         return reference
@@ -74,7 +74,7 @@ def unplaced(reference: str) -> str:
     return name
 
 
-def placed(reference: str, folder: Path) -> str:
+def resolve_reference(reference: str, folder: Path) -> str:
     """Turns a local model's shared name back into its path, if the model is where it was or is in `folder`.
 
     Any other reference is returned as it is.

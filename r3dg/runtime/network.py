@@ -149,7 +149,7 @@ class TorchNetwork:
         ]
         self.has_free_batch_axis = 0 in blueprint.free_axes[0]
         # Its own stream lets this network's copies and kernels overlap with the others'.
-        self.stream = gpu.own_stream(self.device)
+        self.stream = gpu.new_cuda_stream(self.device)
         budget = blueprint.budget * compute.memory_share()
         self.batcher = Batcher(self.run, lambda arrays: sum(array.size for array in arrays), budget)
         self(*blueprint.example)  # a GPU that lacks one of its kernels fails now, and not on every file

@@ -9,7 +9,7 @@ from r3dg.runtime import hub
 RETRY_SECONDS = 600  # behind a firewall, each try costs a minute
 
 
-class OnDemand:
+class OnDemandModels:
     """Fetches models for any number of threads, and remembers each failure for a while."""
 
     def __init__(self) -> None:

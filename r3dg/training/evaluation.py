@@ -12,7 +12,7 @@ import numpy as np
 
 from r3dg.api.inputs import Inputs, as_paths
 from r3dg.errors import DataError, UsageError
-from r3dg.extractors.face.encoder import FEATURES
+from r3dg.extractors.face.encoder import FACE_FEATURES
 from r3dg.formats.tables import write_rows
 from r3dg.models import metrics
 from r3dg.models.checkpoint import Checkpoint
@@ -24,7 +24,7 @@ from r3dg.pipeline.scoring import DECIMALS, score_range
 from r3dg.runtime import progress
 from r3dg.runtime.compute import Compute, Precision
 from r3dg.runtime.files import is_stream
-from r3dg.runtime.on_demand import OnDemand
+from r3dg.runtime.on_demand import OnDemandModels
 from r3dg.runtime.outputs import check_outputs, writing
 from r3dg.runtime.settings import check_choice
 from r3dg.training.seen import select_split
@@ -189,18 +189,18 @@ def predict(checkpoint: Checkpoint, samples: Sequence[Sample], compute: Compute)
     """Returns the model's outputs (samples, outputs): a score for each sample, or its classes' logits."""
     _check_samples(samples, checkpoint.config)
     scorer = Scorer(checkpoint, compute)
-    on_demand = OnDemand()
+    on_demand = OnDemandModels()
     languages = {sample.language for sample in samples}
     scorers = {language: _load_scorer(scorer, language, on_demand) for language in languages}
     logits = []
-    with progress.bar("Scoring", len(samples)) as bar, ThreadPoolExecutor(compute.lanes) as threads:
+    with progress.bar("Scoring", len(samples)) as bar, ThreadPoolExecutor(compute.concurrent_calls) as threads:
         for prediction in threads.map(lambda sample: scorers[sample.language](sample), samples):
             logits.append(prediction.logits)
             bar.advance()
     return np.array(logits)
 
 
-def _load_scorer(scorer: Scorer, language: str, on_demand: OnDemand) -> Scorer:
+def _load_scorer(scorer: Scorer, language: str, on_demand: OnDemandModels) -> Scorer:
     """Loads the scorer for a language, or the English one if the multilingual encoder cannot be had.
 
     A few stray rows in another language must not stop an English table on a machine that is offline.
@@ -242,7 +242,7 @@ def _check_samples(samples: Sequence[Sample], config: ModelConfig) -> None:
     """Refuses labels and features that do not suit the model."""
     widths = {"audio": config.audio_dim, "face": config.face_dim}
     if config.face_input == "expressions":
-        widths["face"] = FEATURES  # the model makes its expressions from the face encoder's features
+        widths["face"] = FACE_FEATURES  # the model makes its expressions from the face encoder's features
     for sample in samples:
         if not _can_predict(config, sample.label):
             known = ", ".join(config.classes) or "numbers"

@@ -132,7 +132,7 @@ def _checkpoint_facts(checkpoint: Checkpoint, recipe: Recipe | None) -> dict[str
         "epoch": history.epoch,
         "validation_loss": round(history.validation_loss, 4),
         "recipe": recipe.shareable() if recipe else None,
-        "model": config.to_dict() | {"text_model": hub.unplaced(config.text_model)},
+        "model": config.to_dict() | {"text_model": hub.shareable_reference(config.text_model)},
         "training": dict(history.settings),
     }
 
@@ -210,7 +210,7 @@ def _cited(key: str) -> str:
 
 def _model_name(reference: str) -> str:
     """Returns a pretrained model's name, with its revision and its citation in brackets where they are known."""
-    name, _, revision = hub.unplaced(reference).partition("@")
+    name, _, revision = hub.shareable_reference(reference).partition("@")
     notes = [f"revision {revision[:8]}"] if revision else []
     name_without_owner = name.rpartition("/")[2]
     notes += [REFERENCES[family][0] for family in MODEL_FAMILIES if name_without_owner.startswith(family)]

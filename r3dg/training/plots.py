@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
-from r3dg.formats.plots import BLUE, PLAIN, Plot
+from r3dg.formats.plots import BLUE, NO_MATH_TEXT, Plot
 
 
 def confusion(counts: np.ndarray, classes: Sequence[str]) -> Figure:
@@ -18,8 +18,8 @@ def confusion(counts: np.ndarray, classes: Sequence[str]) -> Figure:
     for (row, column), count in np.ndenumerate(counts):
         colour = "white" if shares[row, column] > 0.5 else "black"
         axes.text(column, row, str(count), ha="center", va="center", color=colour)
-    axes.set_xticks(range(len(classes)), classes, rotation=45, ha="right", **PLAIN)
-    axes.set_yticks(range(len(classes)), classes, **PLAIN)
+    axes.set_xticks(range(len(classes)), classes, rotation=45, ha="right", **NO_MATH_TEXT)
+    axes.set_yticks(range(len(classes)), classes, **NO_MATH_TEXT)
     axes.set(xlabel="predicted", ylabel="label")
     return figure
 

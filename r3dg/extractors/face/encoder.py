@@ -10,7 +10,7 @@ from r3dg.runtime import hub, network
 from r3dg.runtime.compute import Compute
 
 CROP_PIXELS = 96  # a side
-FEATURES = 512
+FACE_FEATURES = 512
 CPU_BATCH, CUDA_BATCH = 8, 512  # crops
 
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import cv2
 import numpy as np
 
+from r3dg.extractors.face.active_speaker import MOUTH_RATE, Mouths
 from r3dg.extractors.face.people import Tracks
-from r3dg.extractors.face.talker import MOUTH_RATE, Mouths
 from r3dg.extractors.face.tracking import crops_at
 from r3dg.extractors.mel import HOP_SAMPLES, MEL_RATE, log_mel
 

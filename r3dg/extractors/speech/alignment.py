@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from r3dg.extractors.speech.sentences import ends_sentence
-from r3dg.extractors.speech.words import plain
+from r3dg.extractors.speech.text import plain
 from r3dg.extractors.timing import STEP_RATE, Window
 from r3dg.records import Word
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from itertools import zip_longest
 
-from r3dg.extractors.speech.words import plain
+from r3dg.extractors.speech.text import plain
 from r3dg.records import Word
 
 PAUSE_SECONDS = 1.2  # a pause this long ends an utterance

@@ -11,7 +11,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from r3dg.extractors.speech.words import join_words, plain, split_words
+from r3dg.extractors.speech.text import join_words, plain, split_words
 
 MIN_SIMILARITY_TO_PROMPT = 0.6
 MIN_SIMILARITY_TO_REPLACE = 0.6

@@ -15,10 +15,10 @@ from r3dg.errors import UsageError
 from r3dg.extractors.mel import MEL_RATE, log_mel
 from r3dg.extractors.speech.levels import quietest_middle
 from r3dg.extractors.speech.terms import candidates, with_terms
+from r3dg.extractors.speech.text import Request, Transcript, join_words
 from r3dg.extractors.speech.whisper_decoding import Backend, Decoded, without_repeats
 from r3dg.extractors.speech.whisper_onnx import OnnxBackend
 from r3dg.extractors.speech.whisper_vocabulary import Vocabulary
-from r3dg.extractors.speech.words import Request, Transcript, join_words
 from r3dg.extractors.timing import SAMPLE_RATE
 from r3dg.runtime import hub
 from r3dg.runtime.compute import Compute
@@ -60,7 +60,7 @@ class Whisper:
         self.multilingual = Once(lambda: Whisper(hub.pin(MULTILINGUAL), compute))
         self.backend: Backend
         if compute.batched:
-            from r3dg.extractors.speech.whisper_batches import TorchBackend
+            from r3dg.extractors.speech.whisper_torch import TorchBackend
 
             self.backend = TorchBackend(reference, self.vocabulary, compute)
         else:
@@ -102,7 +102,7 @@ class Whisper:
         return replace(transcript, guessed=identified.guessed)
 
     def _encode(self, samples: np.ndarray, *, trim: bool) -> _EncodedWindow:
-        seconds = cut_seconds(samples) if trim else FULL_INPUT_SECONDS
+        seconds = trimmed_seconds(samples) if trim else FULL_INPUT_SECONDS
         mel = log_mel(samples, self.vocabulary.mel_bands, seconds * MEL_RATE)
         return _EncodedWindow(self.backend.encode(mel), is_trimmed=trim)
 
@@ -205,7 +205,7 @@ class Whisper:
         return with_terms(text, self.vocabulary.text(prompted.tokens), likely_terms)
 
 
-def cut_seconds(samples: np.ndarray) -> int:
+def trimmed_seconds(samples: np.ndarray) -> int:
     """Returns the length of the trimmed input for these samples."""
     return max(MIN_TRIMMED_SECONDS, math.ceil(len(samples) / SAMPLE_RATE + TRIMMED_PADDING_SECONDS))
 

@@ -8,10 +8,10 @@ from r3dg.formats.tables import TABLE_SUFFIXES
 from r3dg.formats.transcripts.chat import read_chat
 from r3dg.formats.transcripts.cues import read_cues, read_substation
 from r3dg.formats.transcripts.plain import read_docx, read_plain
+from r3dg.formats.transcripts.praat_elan import read_eaf, read_textgrid
 from r3dg.formats.transcripts.script import Script
 from r3dg.formats.transcripts.services import read_json
 from r3dg.formats.transcripts.tabular import read_rows
-from r3dg.formats.transcripts.tiers import read_eaf, read_textgrid
 
 READERS: dict[str, Callable[[Path], Script]] = {
     ".txt": read_plain,

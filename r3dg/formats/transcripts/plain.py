@@ -9,7 +9,7 @@ from typing import NamedTuple
 from zipfile import ZipFile
 
 from r3dg.errors import DataError, first_line
-from r3dg.formats.tables import read_text, tidy
+from r3dg.formats.tables import normalise_text, read_text
 from r3dg.formats.times import CLOCK, parse_clock
 from r3dg.formats.transcripts.cleaning import split_names, spoken, with_names, with_spoken_text
 from r3dg.formats.transcripts.script import Script
@@ -55,7 +55,7 @@ def read_docx(path: Path) -> Script:
                 lines.append(part.text)
     except Exception as error:  # a damaged or foreign file fails in many ways
         raise DataError(f"Cannot read {path} as a Word file: {first_line(error)}. Save it as plain text.") from error
-    return _parse(tidy("\n".join(lines)))
+    return _parse(normalise_text("\n".join(lines)))
 
 
 def _parse(text: str) -> Script:

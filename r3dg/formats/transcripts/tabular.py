@@ -9,7 +9,7 @@ from statistics import fmean
 from r3dg.errors import DataError
 from r3dg.formats import times
 from r3dg.formats.corpora import read_cut
-from r3dg.formats.scored import REMOVED, flags_of, heard, is_ours, user_cells
+from r3dg.formats.saved_results import REMOVED, flags_of, heard, is_ours, user_cells
 from r3dg.formats.tables import Row, read_table
 from r3dg.formats.transcripts.cleaning import spoken, with_spoken_text
 from r3dg.formats.transcripts.script import Script

@@ -44,8 +44,8 @@ class TorchBackend:
         folder = converted("whisper-weights", hub.identity(reference), partial(save_weights, reference))
         self.network = WhisperNetwork.load(folder, self.device, self.dtype)
         self.suppressed = torch.tensor(vocabulary.suppressed, device=self.device)
-        self.encoder_stream = gpu.own_stream(self.device)
-        self.decoder_stream = gpu.own_stream(self.device)
+        self.encoder_stream = gpu.new_cuda_stream(self.device)
+        self.decoder_stream = gpu.new_cuda_stream(self.device)
 
         config = self.network.config
         window_cost = max(1, config["d_model"] * config["decoder_layers"] / BASE_SIZE)

@@ -7,17 +7,17 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from r3dg.errors import ModelError
+from r3dg.extractors.speakers.clustering import unit
 from r3dg.extractors.timing import SAMPLE_RATE
-from r3dg.extractors.voice.clustering import unit
 from r3dg.runtime.downloads import HubFile
 from r3dg.runtime.network import onnx_session
 
-VOICE_MODEL = HubFile(
+SPEAKER_MODEL = HubFile(
     "csukuangfj/speaker-embedding-models",
     "3dspeaker_speech_campplus_sv_zh_en_16k-common_advanced.onnx",
     "0743f301363dec56491a490f6d6cbc9d67f9a3bf",
 )
-WIDTH = 192  # of an embedding
+EMBEDDING_WIDTH = 192  # of an embedding
 BANDS, LOWEST_HZ = 80, 20
 FRAME_SAMPLES, HOP_SAMPLES, FFT_SAMPLES = 400, 160, 512
 PRE_EMPHASIS, WINDOW_POWER = 0.97, 0.85
@@ -25,7 +25,7 @@ MIN_SAMPLES = SAMPLE_RATE // 2  # a shorter segment is repeated
 TARGET_STD = 0.1  # every segment is scaled to this, so that a quiet one stays above the filterbank's floor
 
 
-class VoicePrinter:
+class SpeakerEmbedder:
     def __init__(self, file: Path) -> None:
         try:
             self.session = onnx_session(file, 1)
@@ -46,7 +46,7 @@ class VoicePrinter:
         return unit(embeddings[0])
 
 
-def personal(embeddings: np.ndarray, weights: dict[str, np.ndarray]) -> np.ndarray:
+def project_embeddings(embeddings: np.ndarray, weights: dict[str, np.ndarray]) -> np.ndarray:
     """Removes what all short speech has in common, and weakens what changes with a speaker's emotion."""
     return unit((embeddings - weights["mean"]) @ weights["matrix"].astype(np.float32))
 

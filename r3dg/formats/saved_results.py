@@ -13,7 +13,18 @@ from r3dg.formats.layout import MADE_BY, MADE_FROM, NOT_MODELS, Layout, read_mad
 from r3dg.formats.origin import Origin
 from r3dg.formats.overruled import ROUNDING_TOLERANCE, as_typed, by_hand, from_plain_cells
 from r3dg.formats.tables import TABLE_SUFFIXES, Cells, Row, load_json, read_table
-from r3dg.records import ROW_FIELDS, SPOKEN_TEXT, Box, Heard, Score, Seen, Typed, Utterance, Word, language_code
+from r3dg.records import (
+    ROW_FIELDS,
+    SPOKEN_TEXT,
+    Box,
+    EarlierFace,
+    EarlierWords,
+    ManualScore,
+    Score,
+    Utterance,
+    Word,
+    language_code,
+)
 
 RESULT_COLUMNS = ("video", "start", "end", "text")  # a table with these and no `path` is ours
 # Results as JSON or Parquet have always had these. A field that was added later has its default in older results.
@@ -92,7 +103,7 @@ def flags_of(row: Row) -> tuple[str, ...]:
     return tuple(REMOVED if flag == "remove" else flag for flag in flags)
 
 
-def heard(row: Row) -> Heard:
+def heard(row: Row) -> EarlierWords:
     """Returns what an earlier run made of a row's sound. A user may have deleted any of the columns that say so."""
     if not _has_json_scores(row):
         return _heard(row, overruled=())
@@ -100,7 +111,7 @@ def heard(row: Row) -> Heard:
     return _heard(row, by_hand(as_typed(row, model_scores), model_scores, flags_of(row)))
 
 
-def _heard(row: Row, overruled: tuple[Typed, ...]) -> Heard:
+def _heard(row: Row, overruled: tuple[ManualScore, ...]) -> EarlierWords:
     words: tuple[Word, ...] = ()
     with suppress(TypeError):
         words = tuple(Word(**word) for word in _parse_json(row["words"]))
@@ -110,17 +121,17 @@ def _heard(row: Row, overruled: tuple[Typed, ...]) -> Heard:
         flags = ("translated",)
     origin = Origin.read(row[MADE_FROM])
     if not origin:
-        return Heard(words, language, flags, overruled=overruled)
-    return Heard(words, language, flags, origin.text_mark, (origin.start, origin.end), overruled)
+        return EarlierWords(words, language, flags, overruled=overruled)
+    return EarlierWords(words, language, flags, origin.text_mark, (origin.start, origin.end), overruled)
 
 
-def seen(row: Row) -> Seen | None:
+def earlier_face(row: Row) -> EarlierFace | None:
     """Returns the face that an earlier run chose for a row, or None if the table does not say."""
     box = _parse_json(row["face_box"])
     flags = tuple(flag for flag in flags_of(row) if flag in FACE_FLAGS)
     if isinstance(box, list) and len(box) == len(Box._fields) and all(isinstance(edge, int) for edge in box):
-        return Seen(tuple(box), flags)
-    return Seen(None, flags) if "silent_faces" in flags else None
+        return EarlierFace(tuple(box), flags)
+    return EarlierFace(None, flags) if "silent_faces" in flags else None
 
 
 def user_cells(rows: list[Row]) -> list[Cells]:

@@ -20,7 +20,7 @@ PRIOR_SECONDS = 3.0  # the speech that this assumption weighs as much as
 K_MEANS_ROUNDS = 4
 
 
-def find_voices(embeddings: np.ndarray, seconds: np.ndarray, count: int | None) -> np.ndarray:
+def cluster_speakers(embeddings: np.ndarray, seconds: np.ndarray, count: int | None) -> np.ndarray:
     """Returns a unit vector for each speaker (speakers, width).
 
     There are `count` speakers if there are enough segments. Without a count, there are as many as can be told apart.

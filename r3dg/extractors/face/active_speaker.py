@@ -59,14 +59,14 @@ def synchrony(motion: np.ndarray, sound: np.ndarray, match: np.ndarray) -> float
     return float(max(fits) / np.sqrt(len(motion)))
 
 
-def lip_odds(motion: np.ndarray, sound: np.ndarray, match: np.ndarray) -> float:
+def lip_log_odds(motion: np.ndarray, sound: np.ndarray, match: np.ndarray) -> float:
     """Returns the log odds that the mouth made the sound. They add up over a speaker's utterances."""
     expected_excess = SPEAKER_GAIN * np.sqrt(len(motion))
     excess = synchrony(motion, sound, match) - CHANCE_SYNCHRONY
     return float(expected_excess * (excess - expected_excess / 2) / SYNCHRONY_STD**2)
 
 
-def best_match(log_odds: Mapping[int, float], heights: Mapping[int, float]) -> tuple[int, bool]:
+def likeliest_person(log_odds: Mapping[int, float], heights: Mapping[int, float]) -> tuple[int, bool]:
     """Returns the likeliest of two or more people, and whether their lead is clear.
 
     The height of their faces only tips a close call: faces on posters are mostly small.

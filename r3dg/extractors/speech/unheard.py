@@ -6,7 +6,7 @@ from difflib import SequenceMatcher
 from itertools import accumulate, batched
 from typing import NamedTuple
 
-from r3dg.extractors.speech.words import match_points, plain_words
+from r3dg.extractors.speech.text import match_points, plain_words
 
 MIN_AGREEMENT = 0.3  # of the heard words. With less, the text or Whisper is wrong throughout, and nothing is judged
 MAX_LENGTH_RATIO = 1.6  # a line may have this many times the letters that Whisper wrote for it

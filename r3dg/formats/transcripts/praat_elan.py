@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from r3dg.errors import DataError, first_line
-from r3dg.extractors.speech.words import split_words
+from r3dg.extractors.speech.text import split_words
 from r3dg.formats.tiers import SPEAKER_SUFFIX, Interval, without_overlaps
 from r3dg.formats.times import from_milliseconds
 from r3dg.formats.transcripts.cleaning import spoken, with_spoken_text

@@ -90,13 +90,13 @@ def _front_inputs(samples: np.ndarray) -> list[np.ndarray]:
 
 
 def _build_front(reference: str) -> Any:
-    from r3dg.extractors.voice.wav2vec2_network import Front
+    from r3dg.extractors.audio.wav2vec2_network import Front
 
     return Front(hub.pretrained("AutoModel", reference))
 
 
 def _build_encoder(reference: str, layers: tuple[int, ...], *, logits: bool, padded: bool) -> Any:
-    from r3dg.extractors.voice.wav2vec2_network import Encoder
+    from r3dg.extractors.audio.wav2vec2_network import Encoder
 
     model = hub.pretrained("AutoModelForCTC" if logits else "AutoModel", reference)
     return Encoder(model, layers, logits=logits, padded=padded)

@@ -17,7 +17,7 @@ CLEAR_LEAD = 0.08  # in similarity, of one speaker over the next
 
 
 @dataclass(frozen=True)
-class Voices:
+class SpeakerSegments:
     """One channel's segments of speech, in order, and how much each sounds like each speaker."""
 
     spans: np.ndarray  # (segments, 2) seconds
