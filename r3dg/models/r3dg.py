@@ -179,7 +179,9 @@ class R3DG(nn.Module):
         """Returns the text-only logits (B, C), except where audio and face shift them far. The paper has no such step.
 
         A small shift mostly reflects a person's manner. So does a smile beside calm speech, however broad. The audio
-        must therefore shift the logits far without the face too, and in the same direction.
+        must therefore shift the logits far without the face too, and in the same direction. Among classes, it is
+        enough that both lead away from the text's class: the face may then choose another class than the audio would,
+        as between anger and happiness, which sound alike. In a model without audio, the face counts alone.
         """
         fused_shift = self._shift(text_only, fused)
         audio_shift = self._shift(text_only, without_face)
