@@ -37,7 +37,11 @@ class Handler(BaseHTTPRequestHandler):
                 HTTPStatus.CONTENT_TOO_LARGE, {"error": f"The recording is larger than {arguments.max_mb:g} MB."}
             )
         else:
-            self.score(self.rfile.read(int(length)))
+            recording = self.rfile.read(int(length))
+            if len(recording) == int(length):
+                self.score(recording)
+            else:
+                self.reply(HTTPStatus.BAD_REQUEST, {"error": "The upload was cut off. Send it again."})
 
     def score(self, recording: bytes) -> None:
         try:

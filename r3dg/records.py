@@ -224,7 +224,7 @@ class Score:
 class Utterance:
     """One row of results: a stretch of one person's speech, with its words, face and scores.
 
-    Each field is a column of every output and dataset, in this order, unless `NOT_COLUMNS` names it.
+    Each field is a column of every output, in this order, unless `NOT_COLUMNS` names it. Datasets store most of them.
     Give a new field a default, which rows that were stored without it then get.
     """
 

@@ -13,7 +13,7 @@ from r3dg.extractors.decode.frames import FrameReader
 from r3dg.extractors.decode.media import probe
 from r3dg.extractors.decode.sound import read_sound
 from r3dg.extractors.face import mouth
-from r3dg.extractors.face.active_speaker import MOUTH_RATE, levelled
+from r3dg.extractors.face.active_speaker import MOUTH_RATE, standardised_changes
 from r3dg.extractors.face.detection import YUNET, Detector, load_detector
 from r3dg.extractors.face.tracking import Tracker
 from r3dg.extractors.timing import ticks
@@ -30,7 +30,7 @@ def observe(path: Path, detector: Detector) -> tuple[np.ndarray, np.ndarray]:
     pictures = FrameReader(media, 1).pictures(fast, MOUTH_RATE)
     mouths = mouth.watch(tracks, fast, pictures, np.concatenate(list(read_sound(media))), 0)
     rows = mouths.track_indices == np.bincount(tracks.track_indices, tracks.boxes[:, 3]).argmax()
-    return levelled(mouths.motion[rows]), levelled(mouths.sound[rows])
+    return standardised_changes(mouths.motion[rows]), standardised_changes(mouths.sound[rows])
 
 
 def whitener(rows: np.ndarray) -> np.ndarray:

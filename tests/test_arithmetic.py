@@ -15,7 +15,7 @@ from r3dg.extractors.speech import detection
 from r3dg.extractors.speech.alignment import Alphabet, align, best_path
 from r3dg.extractors.speech.levels import phrases
 from r3dg.extractors.speech.sentences import MAX_SECONDS, cut_utterances
-from r3dg.extractors.speech.text import anchor, join_words, split_words
+from r3dg.extractors.speech.text import divide_among_windows, join_words, split_words
 from r3dg.extractors.timing import SAMPLE_RATE, step_count, ticks
 from r3dg.records import Word
 
@@ -62,7 +62,7 @@ def test_every_word_gets_ordered_times_inside_the_sound(random, text, steps):
 
 @given(texts, st.lists(texts, min_size=1, max_size=4))
 def test_splitting_and_anchoring_lose_no_character(text, heard):
-    shares = anchor(text, heard)
+    shares = divide_among_windows(text, heard)
     assert len(shares) == len(heard)
     assert "".join("".join(shares).split()) == "".join(text.split())
 
@@ -71,7 +71,9 @@ def test_anchoring_follows_a_long_noisy_transcript():
     random = np.random.default_rng(0)
     windows = [[f"w{n}" for n in random.integers(300, size=random.integers(5, 60))] for _ in range(150)]
     heard = [" ".join(word if random.random() > 0.15 else "uh" for word in window) for window in windows]
-    assert anchor(" ".join(word for window in windows for word in window), heard) == [" ".join(w) for w in windows]
+    assert divide_among_windows(" ".join(word for window in windows for word in window), heard) == [
+        " ".join(w) for w in windows
+    ]
 
 
 def test_words_without_spaces():

@@ -66,6 +66,11 @@ def test_a_child_that_dies_of_a_signal_without_a_name_is_started_again():
     child.close()
 
 
+def test_a_result_that_cannot_be_sent_ends_the_call():
+    with pytest.raises(Died, match="exit status 1"):
+        Child(partial(import_module, "ctypes")).call("c_char_p", b"a pointer cannot be pickled")
+
+
 def test_ctrl_c_while_a_child_starts_leaves_no_process(monkeypatch):
     before, started = set(psutil.Process().children()), []
 

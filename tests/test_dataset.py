@@ -8,6 +8,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 import torch
 from conftest import BAD, EXAMPLE, GOOD, LIGHT, ROOT, stages_run
@@ -264,6 +265,14 @@ def test_every_format_gives_the_same_columns_as_dicts_and_as_records(name):
         assert json.loads(json.dumps(record.to_dict())) == row
         assert DatasetRow.from_dict(record.to_dict()) == record
     assert dataset.records_without_words == [record.updated({"words": ()}) for record in dataset.records]
+
+
+def test_a_manifest_that_lacks_some_later_columns_keeps_the_others(tmp_path):
+    folder = shutil.copytree(STORED / "dataset-2", tmp_path / "dataset")
+    table = pq.read_table(folder / "manifest.parquet").drop_columns(["speaker_given", "rejected"])
+    rows = [row | {"votes": [("joy", 2.0), ("sad", 1.0)]} for row in table.to_pylist()]
+    pq.write_table(table.from_pylist(rows, table.schema), folder / "manifest.parquet")
+    assert [row["votes"] for row in r3dg.Dataset(folder).rows] == [{"joy": 2, "sad": 1}] * 4
 
 
 WITH_A_NEW_FIELD = """

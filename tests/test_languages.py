@@ -66,11 +66,18 @@ def out_of_reach(monkeypatch):
 
 
 def test_a_window_keeps_its_words_if_its_parts_alone_give_none(monkeypatch):
+    parts = []
+
+    def without_words(part, analysed, *_):
+        parts.append(part)
+        return replace(analysed, words=[])
+
     with r3dg.Pipeline(cache=False) as pipeline:
         expected = list(pipeline.run(EXAMPLE))
         monkeypatch.setattr(languages, "is_in_another_language", lambda *_: True)
-        monkeypatch.setattr(languages, "transcribed_alone", lambda _, analysed, *__: replace(analysed, words=[]))
+        monkeypatch.setattr(languages, "transcribed_alone", without_words)
         assert list(pipeline.run(EXAMPLE)) == expected
+    assert len(parts) > 1
 
 
 def test_a_short_clip_is_not_judged_foreign(pipeline, wav):

@@ -120,7 +120,7 @@ def test_each_window_of_a_batch_stops_at_the_end_token_or_at_its_own_limit():
     steps = iter([[5, 6, end], [end, 7, 9], [9, 8, 9]])
 
     class ScriptedRun:
-        def read_prompts(self):
+        def feed_prompts(self):
             return [0.1, 0.2, 0.3]
 
         def next_tokens(self):

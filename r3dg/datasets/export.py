@@ -45,10 +45,10 @@ def export(
     if output.suffix.lower() not in (".pkl", ".pickle") and not is_stream(output):
         raise UsageError(f"{output} is no pickle's name. Name a .pkl file.")
     check_outputs([output])
-    source = Dataset(dataset)
+    opened = Dataset(dataset)
     compute = Compute.choose(device, precision)
     config = ModelConfig(text_model=hub.pin(text_model), tuning="frozen", text_length=text_length)
-    rows = [row for row in source.records if not row.rejected]
+    rows = [row for row in opened.records if not row.rejected]
     if max_steps < 1 or not rows:
         raise UsageError(f"Nothing to export: {dataset} has {len(rows)} rows, and --max-steps is {max_steps}.")
     from r3dg.models.text import TextEncoder, token_states
@@ -56,8 +56,8 @@ def export(
 
     tokens = Tokens(config.text_model, text_length)
     encoder = TextEncoder(config)
-    aligned = source.recipe.align == "word"
-    shapes = _stream_shapes(source, rows, max_steps)
+    aligned = opened.recipe.align == "word"
+    shapes = _stream_shapes(opened, rows, max_steps)
     if aligned:
         shapes = {stream: _Shape(text_length, shape.width) for stream, shape in shapes.items()}
     shapes["text"] = _Shape(text_length, encoder.width)
@@ -77,7 +77,7 @@ def export(
             split = _empty_split(split_rows, classes, shapes, aligned=aligned)
             for index, row in enumerate(split_rows):
                 encoding = tokens.encode(Sample(row.text))
-                _fill_row(split, index, row, encoding, source.read_slot(row.shard, row.slot), aligned=aligned)
+                _fill_row(split, index, row, encoding, opened.read_slot(row.shard, row.slot), aligned=aligned)
             for index, states in token_states(encoder, tokens, [row.text for row in split_rows], compute):
                 split["text"][index, : len(states)] = states
                 bar.advance()

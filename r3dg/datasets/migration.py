@@ -11,15 +11,14 @@ UNNAMED_ANNOTATOR = "earlier sheet"
 
 
 def migrate_header(header: dict[str, Any]) -> dict[str, Any]:
-    """Adds the program's version to `dataset.json`. Only 0.1.0 wrote format 1."""
+    """Adds the program's version to `dataset.json`. Only 0.1.0 left it out."""
     return {"version": "0.1.0"} | header
 
 
 def migrate_manifest_row(row: dict[str, Any]) -> dict[str, Any]:
-    """Adds the columns that format 1 lacks. It had no votes, no rejections and no speakers but the user's."""
-    if "speaker_given" in row:
-        return row
-    return row | {"votes": None, "rejected": False, "speaker_given": row["speaker"] is not None}
+    """Adds each of three columns that an older manifest lacks. Its speakers were all named by the user."""
+    missing = {"votes": None, "rejected": False, "speaker_given": row["speaker"] is not None}
+    return row | {name: value for name, value in missing.items() if name not in row}
 
 
 def migrate_added_entry(entry: dict[str, Any]) -> dict[str, Any]:

@@ -22,7 +22,7 @@ USUAL_LIMIT = 10
 class SheetLine:
     """One line of a filled sheet, matched to its utterance."""
 
-    cells: Row
+    typed: Row  # the line as it stands in the sheet
     row_index: int  # of its utterance, among the dataset's rows
     label: Label | None  # as the annotator left it
     label_was: Label | None  # as the sheet came
@@ -63,7 +63,7 @@ def check_numbers(lines: Sequence[SheetLine], rows: Sequence[DatasetRow], label_
         problem = "far beyond the others. Correct it, or give --label-range"
     for line in lines:
         if isinstance(line.label, float) and not low <= line.label <= high:
-            raise line.cells.error(f"label is {line.cells['label']}, {problem}")
+            raise line.typed.error(f"label is {line.typed['label']}, {problem}")
 
 
 def _read_labels(table: Sequence[Row], column: str, spellings: dict[str, str]) -> list[Label | None]:

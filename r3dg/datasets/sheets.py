@@ -150,7 +150,7 @@ class _LabelEditor:
             self._update_row(line, changes)
         if not_removed:
             progress.log.warning(
-                "%s leaves %d earlier label(s) empty. --replace removes them.", lines[0].cells.path, not_removed
+                "%s leaves %d earlier label(s) empty. --replace removes them.", lines[0].typed.path, not_removed
             )
 
     def split_again(self) -> None:
@@ -181,16 +181,16 @@ class _LabelEditor:
 
     def _mode_and_speaker_changes(self, line: SheetLine) -> AddedEntry:
         """Returns the `mode` and the `speaker` of a line, where the annotator has typed new ones."""
-        cells, row = line.cells, self.rows[line.row_index]
+        typed, row = line.typed, self.rows[line.row_index]
         changes: AddedEntry = {}
-        if cells.mode() not in (None, row.mode):
-            changes["mode"] = cells.mode()
-        speaker = cells["speaker"]
-        if not speaker or speaker == row.speaker or not _speaker_was_typed(cells, row):
+        if typed.mode() not in (None, row.mode):
+            changes["mode"] = typed.mode()
+        speaker = typed["speaker"]
+        if not speaker or speaker == row.speaker or not _speaker_was_typed(typed, row):
             return changes
-        is_outdated = SPEAKER_WAS in cells.cells and cells[SPEAKER_WAS] != row.speaker
+        is_outdated = SPEAKER_WAS in typed.cells and typed[SPEAKER_WAS] != row.speaker
         if is_outdated and "speaker" in self._entry(line) and not self.replace:
-            raise cells.error(
+            raise typed.error(
                 f"speaker is {speaker!r} here, but {row.speaker!r} in an earlier sheet. Correct it, or use --replace"
             )
         return changes | {"speaker": speaker, "speaker_given": True}
@@ -210,17 +210,17 @@ class _LabelEditor:
         if labels and line.label_was is None:
             # It joins the other annotators' labels, and can only take the place of this annotator's own.
             earlier = labels.get(annotator)
-            remedy = f"by {annotator} before. Use --replace or, for another person, fill in annotator"
+            whose, remedy = f"by {annotator} before", "Use --replace or, for another person, fill in annotator"
             labels[annotator] = label
         else:
             # It is the first label from a sheet, or was typed over the one shown, so it becomes the only one.
             earlier = _sheet_label(row)
-            remedy = "in the dataset. Use --replace"
+            whose, remedy = "in the dataset", "Use --replace"
             if line.label_was is None:
                 remedy += ", or --with-table to count both"
             labels = {annotator: label}
         if earlier not in (None, label) and not self.replace:
-            raise line.cells.error(f"{row.id} is labelled {line.cells['label']} here, but {earlier} {remedy}")
+            raise line.typed.error(f"{row.id} is labelled {line.typed['label']} here, but {earlier} {whose}. {remedy}")
         return changes | combine_annotations(labels)
 
     def _remove_label(self, line: SheetLine, annotator: str) -> None:
@@ -241,11 +241,11 @@ class _LabelEditor:
                 entry.pop(key, None)
 
 
-def _speaker_was_typed(cells: Row, row: DatasetRow) -> bool:
+def _speaker_was_typed(typed: Row, row: DatasetRow) -> bool:
     """Whether a line's speaker is the annotator's work, and not what the sheet came with."""
-    speaker = cells["speaker"]
-    if SPEAKER_WAS in cells.cells:
-        return speaker != cells[SPEAKER_WAS]
+    speaker = typed["speaker"]
+    if SPEAKER_WAS in typed.cells:
+        return speaker != typed[SPEAKER_WAS]
     # A sheet without that column does not say. But nobody types a name such as talk.mp4/S1 over a real one.
     is_automatic = "/" in speaker and is_numbered(speaker.rpartition("/")[2])
     return not (is_automatic and row.speaker_given)

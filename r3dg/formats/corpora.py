@@ -13,7 +13,7 @@ from typing import Any
 from r3dg.errors import DataError, MediaError
 from r3dg.formats.layout import MADE_FROM
 from r3dg.formats.origin import Origin, fingerprint, last_seen, mark
-from r3dg.formats.saved_results import RESULT_COLUMNS, earlier_face, heard, is_ours, user_cells
+from r3dg.formats.saved_results import RESULT_COLUMNS, earlier_face, earlier_words, is_ours, user_cells
 from r3dg.formats.tables import MODES, TABLE_SUFFIXES, Cells, Row, load_json, read_labels, read_table
 from r3dg.records import Cut, is_numbered, language_code
 
@@ -194,7 +194,7 @@ def _result_entry(row: Row, number: int, columns: Cells, fingerprints: Mapping[s
         raise row.error("video is empty. Fill it in or remove the row")
     if row["end"] and not row["start"]:
         raise row.error("start is empty. Fill it in")
-    cut = replace(read_cut(row), earlier=heard(row))
+    cut = replace(read_cut(row), earlier=earlier_words(row))
     origin = Origin.read(row[MADE_FROM])
     if origin:
         has_same_speaker = origin.speaker_mark == mark(cut.speaker)

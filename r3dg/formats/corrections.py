@@ -130,7 +130,7 @@ def _merge_cells(entries: list[Entry]) -> Entry:
     for_text = _choose_edited(entries, "texts", _has_new_text, lambda entry: entry.text)
     for_speaker = _choose_edited(entries, "speakers", _has_new_speaker, lambda entry: _cut(entry).speaker)
     start, end = _times(for_times)
-    earlier = _earlier(for_speaker)._replace(overruled=_merge_typed_scores(entries))
+    earlier = _earlier(for_speaker)._replace(overruled=_merge_manual_scores(entries))
     cut = replace(_cut(for_speaker), start=start, end=end, text=_cut(for_text).text, earlier=earlier)
     if _has_new_times(for_times):
         cut = replace(cut, earlier_face=None)
@@ -149,7 +149,7 @@ def _choose_edited(
     return first
 
 
-def _merge_typed_scores(entries: list[Entry]) -> tuple[ManualScore, ...]:
+def _merge_manual_scores(entries: list[Entry]) -> tuple[ManualScore, ...]:
     """Returns the scores that were typed in any of the tables."""
     by_model: dict[str, tuple[ManualScore, Entry]] = {}
     for entry in entries:

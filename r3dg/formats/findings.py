@@ -20,14 +20,16 @@ T_PERCENTILES = {math.inf: 1.960, 30: 2.042, 10: 2.228, 5: 2.571, 3: 3.182, 2: 4
 Line = dict[str, Any]  # a row of a summary, or one of its quotes, by column
 
 
-class Share(NamedTuple):
+class WeightedRow(NamedTuple):
     """An utterance, and how many of its seconds fall into a group."""
 
     row: Utterance
     seconds: float
 
 
-def grouped(rows: Sequence[Utterance], by: Sequence[str], every: float | None) -> Iterator[tuple[Line, list[Share]]]:
+def grouped(
+    rows: Sequence[Utterance], by: Sequence[str], every: float | None
+) -> Iterator[tuple[Line, list[WeightedRow]]]:
     """Groups the rows by the columns in `by` and, if `every` is given, by stretches of that many seconds.
 
     Yields each group's identifying columns and its utterances.
@@ -40,7 +42,7 @@ def grouped(rows: Sequence[Utterance], by: Sequence[str], every: float | None) -
         raise UsageError(f"--by {min(taken)} cannot go with --every, which has a column of that name. Rename yours.")
     mixes_recordings = "video" not in by and len({row.video for row in rows}) > 1
 
-    groups: dict[tuple, dict[int, list[Share]]] = defaultdict(lambda: defaultdict(list))
+    groups: dict[tuple, dict[int, list[WeightedRow]]] = defaultdict(lambda: defaultdict(list))
     for row in rows:
         speaker = row.speaker
         if mixes_recordings and speaker and is_numbered(speaker):  # S1 is another person in each recording
@@ -48,14 +50,14 @@ def grouped(rows: Sequence[Utterance], by: Sequence[str], every: float | None) -
         fields = {"video": row.video, "speaker": speaker, "language": row.language}
         key = tuple(fields[name] if name in fields else row.columns.get(input_titles[name.casefold()]) for name in by)
         for stretch, seconds in _seconds_by_stretch(row, every):
-            groups[key][stretch].append(Share(row, seconds))
+            groups[key][stretch].append(WeightedRow(row, seconds))
 
     for key, stretches in groups.items():
-        for stretch, shares in sorted(stretches.items()):
+        for stretch, members in sorted(stretches.items()):
             columns: Line = dict(zip(by, key, strict=True))
             if every:
                 columns |= {"from": stretch * every, "to": (stretch + 1) * every}
-            yield columns, shares
+            yield columns, members
 
 
 def _check_columns_exist(by: Sequence[str], input_titles: Iterable[str]) -> None:
@@ -74,19 +76,19 @@ def _seconds_by_stretch(row: Utterance, every: float | None) -> Iterator[tuple[i
         yield stretch, min(row.end, (stretch + 1) * every) - max(row.start, stretch * every)
 
 
-def figures(shares: Sequence[Share], layout: Layout) -> Line:
+def figures(members: Sequence[WeightedRow], layout: Layout) -> Line:
     """Returns a group's size and, for each model, its mean or commonest class and each label's share of the time."""
-    line: Line = {"utterances": len(shares), "seconds": sum(share.seconds for share in shares)}
+    line: Line = {"utterances": len(members), "seconds": sum(member.seconds for member in members)}
     for model in layout.models:
-        line |= _model_figures(shares, model, layout)
+        line |= _model_figures(members, model, layout)
     return {name: round(value, DECIMALS) if isinstance(value, float) else value for name, value in line.items()}
 
 
-def _model_figures(shares: Sequence[Share], model: str, layout: Layout) -> Line:
-    scored = [share for share in shares if has_score(share.row, model) and share.seconds > 0]
+def _model_figures(members: Sequence[WeightedRow], model: str, layout: Layout) -> Line:
+    scored = [member for member in members if has_score(member.row, model) and member.seconds > 0]
     seconds_by_label: dict[str | None, float] = defaultdict(float)
-    for share in scored:
-        seconds_by_label[share.row.scores[model].label] += share.seconds
+    for member in scored:
+        seconds_by_label[member.row.scores[model].label] += member.seconds
 
     line: Line = {}
     if layout.models[model]:
@@ -117,15 +119,15 @@ def describe_figures(line: Line, model: str, classes: Sequence[str]) -> str:
     return f"{mean:+z.2f} ({low:+z.2f} to {high:+z.2f})"
 
 
-def _mean_with_interval(shares: Sequence[Share], model: str) -> tuple[float | None, float | None, float | None]:
+def _mean_with_interval(members: Sequence[WeightedRow], model: str) -> tuple[float | None, float | None, float | None]:
     """Returns the weighted mean of a model's scores, and the two ends of its 95% confidence interval."""
-    if not shares:
+    if not members:
         return None, None, None
-    scores = [share.row.scores[model].score or 0 for share in shares]
-    weights = np.array([share.seconds for share in shares], float)
+    scores = [member.row.scores[model].score or 0 for member in members]
+    weights = np.array([member.seconds for member in members], float)
     weights /= weights.sum()
     mean = float(weights @ scores)
-    margin = _margin(np.array(scores) - mean, weights, [share.row.video for share in shares])
+    margin = _margin(np.array(scores) - mean, weights, [member.row.video for member in members])
     if margin is None:
         return mean, None, None
     limit = max(SCALE_LIMIT, *map(abs, scores))

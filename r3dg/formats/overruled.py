@@ -14,7 +14,7 @@ BUNDLED_SCALES = ("sentiment", "arousal")  # the bundled models that give a numb
 ROUNDING_TOLERANCE = 0.0051  # a spreadsheet may save a number as it shows it, with two decimals
 
 
-def as_typed(row: Row, model_scores: dict[str, Score]) -> dict[str, Score]:
+def with_manual_scores(row: Row, model_scores: dict[str, Score]) -> dict[str, Score]:
     """Returns the models' scores, each replaced by what the user has typed in its place, if anything.
 
     Each model has a column, and the first one also has `score` and `label`.
@@ -31,10 +31,12 @@ def as_typed(row: Row, model_scores: dict[str, Score]) -> dict[str, Score]:
     return scores
 
 
-def by_hand(scores: dict[str, Score], model_scores: dict[str, Score], flags: Sequence[str]) -> tuple[ManualScore, ...]:
+def manual_scores(
+    scores: dict[str, Score], model_scores: dict[str, Score], flags: Sequence[str]
+) -> tuple[ManualScore, ...]:
     """Returns those of a row's `scores` that the user typed, now or before an earlier run.
 
-    `scores` come from `as_typed`. One that was typed before an earlier run is known by having no readings.
+    `scores` come from `with_manual_scores`. One that was typed before an earlier run is known by having no readings.
     """
     typed = []
     for model, score in scores.items():

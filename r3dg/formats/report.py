@@ -9,7 +9,7 @@ from string import Template
 from typing import Any
 
 from r3dg.formats.display import link
-from r3dg.formats.findings import Share, figures, grouped
+from r3dg.formats.findings import WeightedRow, figures, grouped
 from r3dg.formats.layout import Layout
 from r3dg.formats.playback import media_facts, portraits
 from r3dg.formats.tables import NEEDS_GUARD
@@ -130,7 +130,7 @@ def index_row(recording: Recording, layout: Layout, target: Path, folder: Path) 
         "video": printable(recording.video),
         "href": None if recording.error else link(target, folder),
         "duration": None if recording.error else recording.duration,
-        "figures": figures([Share(row, row.end - row.start) for row in rows], layout),
+        "figures": figures([WeightedRow(row, row.end - row.start) for row in rows], layout),
         "speakers": speakers,
         "faces": fmean(row.face_coverage for row in rows) if rows else None,
         "alignment": confidence([word for row in rows for word in row.words]),

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from r3dg.errors import DataError, first_line
 from r3dg.formats.layout import MADE_BY, MADE_FROM, NOT_MODELS, Layout, read_made_by
 from r3dg.formats.origin import Origin
-from r3dg.formats.overruled import ROUNDING_TOLERANCE, as_typed, by_hand, from_plain_cells
+from r3dg.formats.overruled import ROUNDING_TOLERANCE, from_plain_cells, manual_scores, with_manual_scores
 from r3dg.formats.tables import TABLE_SUFFIXES, Cells, Row, load_json, read_table
 from r3dg.records import (
     ROW_FIELDS,
@@ -103,15 +103,15 @@ def flags_of(row: Row) -> tuple[str, ...]:
     return tuple(REMOVED if flag == "remove" else flag for flag in flags)
 
 
-def heard(row: Row) -> EarlierWords:
+def earlier_words(row: Row) -> EarlierWords:
     """Returns what an earlier run made of a row's sound. A user may have deleted any of the columns that say so."""
     if not _has_json_scores(row):
-        return _heard(row, overruled=())
+        return _earlier_words(row, overruled=())
     model_scores = _stored_scores(row)
-    return _heard(row, by_hand(as_typed(row, model_scores), model_scores, flags_of(row)))
+    return _earlier_words(row, manual_scores(with_manual_scores(row, model_scores), model_scores, flags_of(row)))
 
 
-def _heard(row: Row, overruled: tuple[ManualScore, ...]) -> EarlierWords:
+def _earlier_words(row: Row, overruled: tuple[ManualScore, ...]) -> EarlierWords:
     words: tuple[Word, ...] = ()
     with suppress(TypeError):
         words = tuple(Word(**word) for word in _parse_json(row["words"]))
@@ -207,12 +207,12 @@ def _from_cells(row: Row, index: int, columns: Cells) -> Utterance:
     if stored_scores and MADE_BY in row.cells and not (row[MADE_BY] or row["text"]):
         raise row.error(f"it has a score, but no text and no {MADE_BY}. If it is a row of totals, delete it")
     if _has_json_scores(row):
-        scores = as_typed(row, stored_scores)
-        overruled = by_hand(scores, stored_scores, flags_of(row))
+        scores = with_manual_scores(row, stored_scores)
+        overruled = manual_scores(scores, stored_scores, flags_of(row))
     else:
         _check_repeated_score(row, stored_scores)
         scores, overruled = stored_scores, ()
-    earlier = _heard(row, overruled)
+    earlier = _earlier_words(row, overruled)
     first_score = next(iter(scores.values()), Score())
     return Utterance(
         video=row["video"],

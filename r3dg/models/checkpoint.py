@@ -167,15 +167,15 @@ def _map_model_names(settings: dict[str, Any], convert: Callable[[str], str]) ->
 
 
 def _from_format_1(header: dict[str, Any]) -> dict[str, Any]:
-    """Returns the header in format 2. Only version 0.1.0 wrote format 1, and it recorded nothing of its data."""
-    missing: dict[str, Any] = {"version": "0.1.0", "seen": {}, "data": None, "init": None, "constant_loss": None}
+    """Returns the header in format 2. Format 1 recorded nothing of the training data."""
+    missing: dict[str, Any] = {"seen": {}, "data": None, "init": None, "constant_loss": None}
     return header | {"training": missing | header["training"]}
 
 
 def _from_format_2(header: dict[str, Any]) -> dict[str, Any]:
     """Returns the header in format 3, which added the readings and `--text-from`."""
     config = header["config"] | {"readings": False}
-    training = {"text_from": None} | header["training"]
+    training = {"text_from": None, "version": "0.1.0"} | header["training"]  # only 0.1.0 left its version out
     return header | {"config": config, "training": training}
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from r3dg.errors import MediaError
 from r3dg.extractors.speech.alignment import Alphabet
-from r3dg.extractors.speech.text import anchor, text_of
+from r3dg.extractors.speech.text import divide_among_windows, text_of
 from r3dg.extractors.timing import Window
 from r3dg.formats.origin import mark
 from r3dg.pipeline.channel import Channel, Excerpt
@@ -198,7 +198,7 @@ def _words(placed: PlacedCut, windows: Sequence[AnalysedWindow], alphabet: Alpha
     heard = [analysed.words_between(start, end) for analysed in windows]
     if text is None:
         return [word for words in heard for word in words]
-    shares = anchor(text, [text_of(words) for words in heard])
+    shares = divide_among_windows(text, [text_of(words) for words in heard])
     words = []
     for share, analysed in zip(shares, windows, strict=True):
         words += timed_words(share, [analysed], alphabet, start, end)

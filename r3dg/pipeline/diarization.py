@@ -41,10 +41,10 @@ class KnownPerson(NamedTuple):
 
 
 class Embeddings(NamedTuple):
-    """A channel's speech in short pieces, with a speaker embedding for each."""
+    """A channel's speech in short speaker segments, with a speaker embedding for each."""
 
-    spans: np.ndarray  # (pieces, 2) starts and ends
-    vectors: np.ndarray  # (pieces, width)
+    spans: np.ndarray  # (segments, 2) starts and ends
+    vectors: np.ndarray  # (segments, width)
 
     @property
     def seconds(self) -> np.ndarray:
@@ -68,7 +68,7 @@ class Diarization:
         return [self.speakers[cluster] for cluster in self.clusters.of_words(words)]
 
     def main_speaker(self, start: float, end: float) -> Speaker:
-        return self.speakers[self.clusters.main(start, end) if self.clusters else 0]
+        return self.speakers[self.clusters.main_speaker(start, end) if self.clusters else 0]
 
     def changes(self, start: float, end: float) -> list[float]:
         """The times between these two at which another speaker takes over."""
@@ -163,7 +163,7 @@ def _names_from_cuts(cuts: Sequence[Cut], clusters: SpeakerSegments) -> dict[int
     centiseconds = Counter[tuple[int, str]]()
     for cut in cuts:
         if cut.speaker and cut.end:
-            centiseconds[clusters.main(cut.start, cut.end), cut.speaker] += round(100 * (cut.end - cut.start))
+            centiseconds[clusters.main_speaker(cut.start, cut.end), cut.speaker] += round(100 * (cut.end - cut.start))
     names: dict[int, Speaker] = {}
     for (cluster, name), _ in centiseconds.most_common():
         names.setdefault(cluster, name)

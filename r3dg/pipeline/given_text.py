@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from r3dg.extractors.speech.text import Transcript, anchor, join_words, split_words
+from r3dg.extractors.speech.text import Transcript, divide_among_windows, join_words, split_words
 from r3dg.extractors.timing import Window
 from r3dg.pipeline.channel import Channel, Excerpt
 from r3dg.pipeline.transcription import LanguageTracker, Transcriber
@@ -39,7 +39,7 @@ def excerpts_with_text(
         words += its_words
         speakers += [passage.speaker] * len(its_words)
 
-    shares = anchor(join_words(words), [transcript.text for transcript in heard.values()], hints)
+    shares = divide_among_windows(join_words(words), [transcript.text for transcript in heard.values()], hints)
     first_word = 0
     for excerpt, share in zip(channel.spoken_excerpts(), shares, strict=True):
         past_word = first_word + len(split_words(share))

@@ -15,7 +15,7 @@ from r3dg.engine.stage import Stage, StageTools
 from r3dg.extractors.face.active_speaker import MOUTH_RATE
 from r3dg.extractors.face.people import Tracks
 from r3dg.extractors.speakers.embeddings import EMBEDDING_WIDTH
-from r3dg.extractors.speakers.segmentation import pieces
+from r3dg.extractors.speakers.segmentation import speaker_segments
 from r3dg.extractors.speech.levels import levelled, phrases
 from r3dg.extractors.speech.text import Request
 from r3dg.extractors.timing import SAMPLE_RATE, Span, Window, ticks
@@ -65,8 +65,8 @@ def _encode_audio(
 
 
 def _embed_speakers(tools: StageTools, window: Window, /, *, samples: np.ndarray) -> Arrays:
-    """The window's speech in short pieces: their `spans` (pieces, 2) in seconds, and a speaker embedding for each."""
-    spans = pieces(window, samples)
+    """The window's speech in short speaker segments: their `spans` in seconds, and their `embeddings`."""
+    spans = speaker_segments(window, samples)
     sample_ranges = ((spans - window.start) * SAMPLE_RATE).round().astype(int)
     embeddings = [tools.network("speaker_encoder")(samples[first:past]) for first, past in sample_ranges]
     return _finite({"spans": spans, "embeddings": np.reshape(embeddings, (-1, EMBEDDING_WIDTH)).astype(np.float16)})

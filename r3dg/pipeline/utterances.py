@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from r3dg.extractors.speech.alignment import Alphabet
-from r3dg.extractors.speech.sentences import BARE_PAUSE_SECONDS, cut_utterances, is_unfinished
+from r3dg.extractors.speech.sentences import UNPUNCTUATED_PAUSE_SECONDS, cut_utterances, is_unfinished
 from r3dg.pipeline.diarization import Diarization, Speaker
 from r3dg.pipeline.segment import Segment, new_segment
 from r3dg.pipeline.windows import AnalysedWindow
@@ -40,7 +40,7 @@ def wordless_utterances(windows: Iterable[AnalysedWindow], diarization: Diarizat
     """Utterances where there are no words to cut by: the speech between pauses and changes of speaker."""
     for analysed in windows:
         window = analysed.window
-        edges = window.pauses(BARE_PAUSE_SECONDS) + diarization.changes(window.start, window.end)
+        edges = window.pauses(UNPUNCTUATED_PAUSE_SECONDS) + diarization.changes(window.start, window.end)
         for part in window.divided_at(edges):
             if part.voiced_seconds < MIN_WORDLESS_SECONDS:
                 continue

@@ -81,7 +81,7 @@ class Caller:
 
 def answer_calls(connection: Connection, handler: Handler) -> None:
     """The answering end. It runs each call on a thread of its own, and returns when the caller has gone."""
-    lock = Lock()
+    lock, is_open = Lock(), True
 
     def handle(method: str, pickled_arguments: bytes) -> object:
         return handler(method, *pickle.loads(pickled_arguments))
@@ -89,8 +89,9 @@ def answer_calls(connection: Connection, handler: Handler) -> None:
     def answer(number: int, method: str, pickled_arguments: bytes) -> None:
         try:
             result = result_or_error(partial(handle, method, pickled_arguments))
-            with lock, suppress(OSError, ValueError):  # the caller may have gone, and the connection be closed
-                connection.send((number, result))
+            with lock, suppress(OSError):  # the caller may have gone meanwhile
+                if is_open:
+                    connection.send((number, result))
         except BaseException:  # an answer that never came would leave the caller waiting
             os._exit(1)
 
@@ -98,6 +99,7 @@ def answer_calls(connection: Connection, handler: Handler) -> None:
         while True:
             Thread(target=answer, args=connection.recv(), daemon=True).start()
     with lock, suppress(OSError):
+        is_open = False
         connection.close()
 
 

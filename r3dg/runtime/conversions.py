@@ -107,8 +107,8 @@ def _lock_for_converting(name: str) -> Iterator[None]:
             if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS):
                 raise
             raise ModelError(
-                f"The model {name} must be converted for this machine and these options, but {models_dir()} is "
-                "read-only. Set R3DG_MODELS_DIR to a copy that you can write to."
+                f"The model {name} must be converted for this machine and these options, but {models_dir()} or "
+                "its convert.lock is read-only. Set R3DG_MODELS_DIR to a copy that you can write to."
             ) from error
         yield
 

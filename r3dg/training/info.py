@@ -189,7 +189,7 @@ def _text_encoder_sentence(config: ModelConfig) -> str:
 def _training_sentences(history: TrainingHistory) -> list[str]:
     settings = history.settings
     start = f", starting from the checkpoint {_parent_name(history.init)}," if history.init else ""
-    if settings["keep"] == "last":
+    if settings.get("keep") == "last":
         kept = "the last epoch"
     else:
         kept = f"epoch {history.epoch}, which had the lowest validation loss"
@@ -197,7 +197,7 @@ def _training_sentences(history: TrainingHistory) -> list[str]:
         f"It was trained{start} for {settings['epochs']} epochs with AdamW (rate {settings['learning_rate']:g}, "
         f"batches of {settings['batch_size']}, seed {settings['seed']}), keeping {kept}."
     ]
-    if settings["freeze"]:
+    if settings.get("freeze"):
         frozen = ", ".join(FROZEN_PARTS[part] for part in settings["freeze"])
         sentences.append(f"These parts were frozen in that training: {frozen}.")
     return sentences

@@ -75,17 +75,17 @@ class Plan:
 
         labels = Labels(relabel or {}, label_range, settings.votes)
         parts = {"text": as_paths(words), "audio": as_paths(voices), "face": as_paths(faces)}
-        text_model = _inherited_config(start, frozen=None).updated(options).text_model
+        text_model = _inherited_config(start, frozen_config=None).updated(options).text_model
         data = load(datasets, labels, parts=parts, weights=weights, text_features=text_model == "features")
 
         start = _for_language(start, data.language or "en")
         # With its audio and face branches frozen, a model keeps the modalities and widths of `init`.
-        frozen = start.init.config if start.init and "streams" in settings.freeze else None
-        config = _inherited_config(start, frozen).updated(options)
+        frozen_config = start.init.config if start.init and "streams" in settings.freeze else None
+        config = _inherited_config(start, frozen_config).updated(options)
         data = _with_face_input(data, config)
         if data.recipe and not start.text and "text_model" not in options:
             config = replace(config, text_model=data.recipe.text_model)
-        language_is_fixed = "text_language" in options or frozen is not None or config.text_language == "any"
+        language_is_fixed = "text_language" in options or frozen_config is not None or config.text_language == "any"
         if data.language and data.language != UNKNOWN_LANGUAGE and not language_is_fixed:
             config = replace(config, text_language=data.language)
         if config.reads_words:
@@ -94,7 +94,7 @@ class Plan:
         if classes:
             data = data.with_samples([replace(sample, label=class_name(sample.label)) for sample in data.split("all")])
         config = replace(config, classes=classes)
-        config = _fitted_to_data(config, data.split("train") or data.split("all"), frozen)
+        config = _fitted_to_data(config, data.split("train") or data.split("all"), frozen_config)
 
         _check_start(start, config, data)
         if settings.freeze and not start.text:
@@ -166,13 +166,13 @@ def _for_language(start: Start, language: str) -> Start:
     )
 
 
-def _inherited_config(start: Start, frozen: ModelConfig | None) -> ModelConfig:
+def _inherited_config(start: Start, frozen_config: ModelConfig | None) -> ModelConfig:
     """Returns the configuration that the starting checkpoints give, before any option changes it.
 
     A model may gain modalities that `init` lacks, unless that one's configuration is `frozen`.
     """
-    if frozen:
-        config = frozen
+    if frozen_config:
+        config = frozen_config
     elif start.init:
         config = replace(start.init.config, modalities=ModelConfig.modalities)
     else:
@@ -224,7 +224,7 @@ def _classes(data: LabelledData, task: Task, init: Checkpoint | None) -> tuple[s
     return classes
 
 
-def _fitted_to_data(config: ModelConfig, train: Sequence[Sample], frozen: ModelConfig | None) -> ModelConfig:
+def _fitted_to_data(config: ModelConfig, train: Sequence[Sample], frozen_config: ModelConfig | None) -> ModelConfig:
     """Returns the configuration with the data's feature widths, and without any branch that would stay untrained.
 
     A branch that `frozen` has is trained already, so it stays even if the data has nothing for it.
@@ -233,7 +233,9 @@ def _fitted_to_data(config: ModelConfig, train: Sequence[Sample], frozen: ModelC
     for modality in FEATURE_FIELDS:
         width = _feature_width(train, modality)
         if width is None:
-            width = getattr(frozen, f"{modality}_dim") if frozen and modality in frozen.streams else 0
+            width = (
+                getattr(frozen_config, f"{modality}_dim") if frozen_config and modality in frozen_config.streams else 0
+            )
         widths[modality] = width
     if "text" in config.modalities and not (config.reads_words or widths["text"]):
         raise DataError("--text-model features needs an MMSA pickle with the key 'text'.")

@@ -35,7 +35,7 @@ def is_still(activity: np.ndarray) -> bool:
     return len(measured) >= MIN_FRAMES and float(measured.mean()) < STILL_ACTIVITY
 
 
-def levelled(changes: np.ndarray) -> np.ndarray:
+def standardised_changes(changes: np.ndarray) -> np.ndarray:
     """Turns (frames, N) into (frames, 2N): each column's changes and then their magnitudes, all on one scale."""
     signed = _soft_standardised(changes)
     return _soft_standardised(np.hstack([signed, np.abs(signed)]))
@@ -50,8 +50,8 @@ def synchrony(motion: np.ndarray, sound: np.ndarray, match: np.ndarray) -> float
     """Returns how well a mouth's motion fits the sound. `match` (72, 120) predicts the sound's changes from motion."""
     if len(motion) < MIN_FRAMES:
         return 0.0
-    predicted = levelled(motion) @ match
-    heard = levelled(sound)
+    predicted = standardised_changes(motion) @ match
+    heard = standardised_changes(sound)
     fits = []
     for lag in (-1, 0, 1):
         agreement = (np.roll(predicted, lag, axis=0) * heard).sum()

@@ -21,27 +21,27 @@ class SpeakerSegments:
     """One channel's segments of speech, in order, and how much each sounds like each speaker."""
 
     spans: np.ndarray  # (segments, 2) seconds
-    likeness: np.ndarray  # (segments, speakers) cosine similarity
+    similarities: np.ndarray  # (segments, speakers) cosine similarity
 
     @property
-    def count(self) -> int:
+    def speaker_count(self) -> int:
         """The number of speakers."""
-        return self.likeness.shape[1]
+        return self.similarities.shape[1]
 
     def evidence(self, start: float, end: float) -> np.ndarray:
         """Returns the evidence for each speaker between these times."""
         starts, ends = self.spans.T
         overlapping = slice(np.searchsorted(ends, start, "right"), np.searchsorted(starts, end))
         shared_seconds = np.minimum(ends[overlapping], end) - np.maximum(starts[overlapping], start)
-        return shared_seconds @ self.likeness[overlapping]
+        return shared_seconds @ self.similarities[overlapping]
 
-    def main(self, start: float, end: float) -> int:
+    def main_speaker(self, start: float, end: float) -> int:
         """Returns the speaker with the most evidence between these times."""
         return int(self.evidence(start, end).argmax())
 
     def is_doubtful(self, speaker: int, start: float, end: float) -> bool:
         """Returns whether this speaker lacks a clear lead over the others between these times."""
-        if self.count <= 1:
+        if self.speaker_count <= 1:
             return False
         evidence = self.evidence(start, end)
         lead = evidence[speaker] - np.delete(evidence, speaker).max()
@@ -51,19 +51,19 @@ class SpeakerSegments:
         """Returns the times between these two at which another speaker takes over."""
         first, past = np.searchsorted(self.spans[:, 0], [start, end])
         starts, ends = self.spans[first:past].T
-        speakers = self.likeness[first:past].argmax(axis=1)
+        speakers = self.similarities[first:past].argmax(axis=1)
         return [float(ends[index] + starts[index + 1]) / 2 for index in np.flatnonzero(np.diff(speakers))]
 
     def of_words(self, words: Sequence[Word]) -> list[int]:
         """Returns each word's speaker: the Viterbi path with the most evidence, less the cost of its changes."""
-        if self.count == 1 or not words:
+        if self.speaker_count == 1 or not words:
             return [0] * len(words)
         scores = self.evidence(words[0].start, words[0].end)  # of the best path so far that ends in each speaker
         backpointers = []
         for before, word in pairwise(words):
             score_with_change = scores.max() - _change_cost(before, word)
             stays = scores >= score_with_change
-            backpointers.append(np.where(stays, np.arange(self.count), scores.argmax()))
+            backpointers.append(np.where(stays, np.arange(self.speaker_count), scores.argmax()))
             scores = np.maximum(scores, score_with_change) + self.evidence(word.start, word.end)
 
         speakers_backwards = [int(scores.argmax())]

@@ -17,7 +17,7 @@ SPEAKER_MODEL = HubFile(
     "3dspeaker_speech_campplus_sv_zh_en_16k-common_advanced.onnx",
     "0743f301363dec56491a490f6d6cbc9d67f9a3bf",
 )
-EMBEDDING_WIDTH = 192  # of an embedding
+EMBEDDING_WIDTH = 192
 BANDS, LOWEST_HZ = 80, 20
 FRAME_SAMPLES, HOP_SAMPLES, FFT_SAMPLES = 400, 160, 512
 PRE_EMPHASIS, WINDOW_POWER = 0.97, 0.85

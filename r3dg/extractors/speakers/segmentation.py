@@ -7,13 +7,13 @@ import numpy as np
 from r3dg.extractors.timing import STEP_RATE, Window, runs, step_energies
 
 # In steps of 20 ms.
-MAX_SEGMENT = 100
-MIN_CUT_SEGMENT = 35  # a cut leaves at least this much on each side
-MIN_SEGMENT = 12  # a shorter run of speech tells nothing
-PAUSE = 7  # the length over which a pause is looked for
+MAX_SEGMENT_STEPS = 100
+MIN_CUT_SEGMENT_STEPS = 35  # a cut leaves at least this much on each side
+MIN_SEGMENT_STEPS = 12  # a shorter run of speech tells nothing
+PAUSE_STEPS = 7  # the length over which a pause is looked for
 
 
-def pieces(window: Window, samples: np.ndarray) -> np.ndarray:
+def speaker_segments(window: Window, samples: np.ndarray) -> np.ndarray:
     """Returns the segments' starts and ends (segments, 2), in seconds.
 
     People take over from each other in pauses, so the cuts lie at the quietest moments.
@@ -21,7 +21,7 @@ def pieces(window: Window, samples: np.ndarray) -> np.ndarray:
     levels = _smoothed_levels(samples)
     segments: list[tuple[int, int]] = []
     for first, past in runs(window.voiced_steps):
-        if past - first >= MIN_SEGMENT:
+        if past - first >= MIN_SEGMENT_STEPS:
             segments += pairwise([first, *_cuts(levels, first, past), past])
     return window.start + np.reshape(segments, (-1, 2)) / STEP_RATE
 
@@ -30,12 +30,12 @@ def _smoothed_levels(samples: np.ndarray) -> np.ndarray:
     """Returns, for each step, the sum of the log energies of the steps around it."""
     energies = step_energies(samples)
     log_energies = np.log(energies + 1e-4 * energies.mean() + 1e-12)
-    return np.convolve(np.pad(log_energies, PAUSE // 2, "edge"), np.ones(PAUSE), "valid")
+    return np.convolve(np.pad(log_energies, PAUSE_STEPS // 2, "edge"), np.ones(PAUSE_STEPS), "valid")
 
 
 def _cuts(levels: np.ndarray, first: int, past: int) -> list[int]:
-    if past - first <= MAX_SEGMENT:
+    if past - first <= MAX_SEGMENT_STEPS:
         return []
-    earliest = first + MIN_CUT_SEGMENT
-    cut = earliest + int(levels[earliest : past - MIN_CUT_SEGMENT].argmin())
+    earliest = first + MIN_CUT_SEGMENT_STEPS
+    cut = earliest + int(levels[earliest : past - MIN_CUT_SEGMENT_STEPS].argmin())
     return [*_cuts(levels, first, cut), cut, *_cuts(levels, cut, past)]

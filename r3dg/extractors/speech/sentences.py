@@ -8,7 +8,7 @@ from r3dg.extractors.speech.text import plain
 from r3dg.records import Word
 
 PAUSE_SECONDS = 1.2  # a pause this long ends an utterance
-BARE_PAUSE_SECONDS = 0.5  # the same in text without punctuation
+UNPUNCTUATED_PAUSE_SECONDS = 0.5  # the same in text without punctuation
 UNPUNCTUATED_WORDS = 16  # a sentence this long with no mark but its last counts as text without punctuation
 FRAGMENT_SECONDS = 3.0  # a fragment joins a sentence that is this near
 MAX_SECONDS = 20.0  # of an utterance
@@ -57,7 +57,7 @@ def _split_if_unpunctuated(words: list[Word]) -> list[list[Word]]:
     is_short_sentence = ends_sentence(words[-1].word) and len(words) < UNPUNCTUATED_WORDS
     if has_commas or is_short_sentence:
         return [words]
-    return _split(words, lambda _, pause: pause >= BARE_PAUSE_SECONDS)
+    return _split(words, lambda _, pause: pause >= UNPUNCTUATED_PAUSE_SECONDS)
 
 
 def _is_fragment(words: Sequence[Word]) -> bool:

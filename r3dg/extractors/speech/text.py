@@ -102,7 +102,7 @@ def match_points(heard: Sequence[str], given: Sequence[str]) -> list[MatchPoint]
     return points
 
 
-def anchor(text: str, heard: Sequence[str], hints: Sequence[tuple[float, int]] = ()) -> list[str]:
+def divide_among_windows(text: str, heard: Sequence[str], hints: Sequence[tuple[float, int]] = ()) -> list[str]:
     """Divides an untimed text among windows, by the text that Whisper `heard` in each. No word is lost.
 
     A hint is a place among the windows, such as 2.5 for the middle of the third, and the index of the word that

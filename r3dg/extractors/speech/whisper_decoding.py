@@ -33,7 +33,7 @@ class Backend(Protocol):
 class DecoderRun(Protocol):
     """One run of the decoder over a batch of windows. It keeps the key-value cache from step to step."""
 
-    def read_prompts(self) -> list[float]:
+    def feed_prompts(self) -> list[float]:
         """Feeds each window's prompt to the decoder, and returns the probability that the window holds no speech."""
 
     def next_tokens(self) -> tuple[Iterable[int], Iterable[float]]:
@@ -63,7 +63,10 @@ class _Hypothesis:
 
 def decode_greedily(run: DecoderRun, limits: Sequence[int], end_token: int) -> list[Decoded]:
     """Takes each window's likeliest token until that is `end_token`, or the window has reached its limit."""
-    hypotheses = [_Hypothesis(limit, no_speech) for limit, no_speech in zip(limits, run.read_prompts(), strict=True)]
+    no_speech_probabilities = run.feed_prompts()
+    hypotheses = [
+        _Hypothesis(limit, no_speech) for limit, no_speech in zip(limits, no_speech_probabilities, strict=True)
+    ]
     while not all(hypothesis.is_finished for hypothesis in hypotheses):
         tokens, log_probabilities = run.next_tokens()
         for hypothesis, token, log_probability in zip(hypotheses, tokens, log_probabilities, strict=True):

@@ -74,7 +74,7 @@ class _OnnxRun:
         self.cache = backend.zero_cache(0)
         self.last_token = prompt[-1]  # not yet in the cache
 
-    def read_prompts(self) -> list[float]:
+    def feed_prompts(self) -> list[float]:
         vocabulary = self.backend.vocabulary
         no_speech = 0.0
         for token in self.prompt[:-1]:

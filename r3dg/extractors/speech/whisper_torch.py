@@ -103,7 +103,7 @@ class _TorchRun:
         self.outputs: Tensor  # the states (windows, steps, width) of the tokens that were fed last
         self.last_tokens: Tensor | None = None  # (windows,), not yet in the cache
 
-    def read_prompts(self) -> list[float]:
+    def feed_prompts(self) -> list[float]:
         vocabulary = self.backend.vocabulary
         self._feed(torch.tensor(self.prompts, device=self.backend.device))
         logits = self.network.logits(self.outputs[:, self.prompts[0].index(vocabulary.start)])
@@ -115,7 +115,9 @@ class _TorchRun:
         logits = self.network.logits(self.outputs[:, -1]).index_fill(1, self.backend.suppressed, -torch.inf)
         best = logits.log_softmax(dim=-1).max(dim=-1)
         self.last_tokens = best.indices
-        return best.indices.tolist(), best.values.cpu().numpy()
+        # One copy, so that the GPU is waited for once. Token ids are exact in float32.
+        tokens, log_probabilities = torch.stack([best.indices.float(), best.values.float()]).cpu().numpy()
+        return tokens.astype(int).tolist(), log_probabilities
 
     def _feed(self, tokens: Tensor) -> None:
         self.outputs = self.network.decode(tokens, self.cross_cache, self.self_cache)

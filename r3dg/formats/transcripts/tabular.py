@@ -9,7 +9,7 @@ from statistics import fmean
 from r3dg.errors import DataError
 from r3dg.formats import times
 from r3dg.formats.corpora import read_cut
-from r3dg.formats.saved_results import REMOVED, flags_of, heard, is_ours, user_cells
+from r3dg.formats.saved_results import REMOVED, earlier_words, flags_of, is_ours, user_cells
 from r3dg.formats.tables import Row, read_table
 from r3dg.formats.transcripts.cleaning import spoken, with_spoken_text
 from r3dg.formats.transcripts.script import Script
@@ -81,7 +81,7 @@ def _without_timecodes(rows: list[Row]) -> list[Row]:
 
 def _our_script(rows: list[Row], cuts: list[Cut]) -> Script:
     """Adds what a table of our results knows of each cut, and drops the rows that the user has flagged as removed."""
-    cuts = [replace(cut, earlier=heard(row)) for cut, row in zip(cuts, rows, strict=True)]
+    cuts = [replace(cut, earlier=earlier_words(row)) for cut, row in zip(cuts, rows, strict=True)]
     columns = user_cells(rows)
     kept = [index for index, row in enumerate(rows) if REMOVED not in flags_of(row)]
     return Script([cuts[index] for index in kept], columns=[columns[index] for index in kept])
