@@ -32,7 +32,7 @@ def pipeline(data: Path) -> r3dg.Pipeline:
 
 def diarization_of(data: Path, path: Path, **options: object) -> Diarization:
     """The speakers alone, which takes a tenth of a whole run."""
-    job, scoring = Job(path, options=JobOptions(**options)), pipeline(data)._pool().local
+    job, scoring = Job(path, options=JobOptions(**options)), pipeline(data)._pool().local_consumer
     with scoring.opened(job, scoring.content(job), scoring.cache) as runner:
         return diarize(job, [Channel(runner)], scoring.known_people(job, scoring.cache), scoring.threads)[0]
 

@@ -26,10 +26,15 @@ pipeline = r3dg.Pipeline(arguments.model)
 class Handler(BaseHTTPRequestHandler):
     timeout = 60  # seconds, so that a stalled upload does not hold a thread for ever
 
+    def do_GET(self) -> None:
+        self.reply(HTTPStatus.NOT_FOUND, {"error": "Post the recording to /score."})
+
     def do_POST(self) -> None:
         length = self.headers.get("Content-Length", "")
         if self.path != "/score":
             self.reply(HTTPStatus.NOT_FOUND, {"error": "Post the recording to /score."})
+        elif self.headers.get_content_type() == "multipart/form-data":
+            self.reply(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, {"error": "Send the file itself as the body, not a form."})
         elif not length.isdecimal():
             self.reply(HTTPStatus.LENGTH_REQUIRED, {"error": "Send a Content-Length header."})
         elif int(length) > arguments.max_mb * 1e6:

@@ -164,6 +164,7 @@ def test_the_service_scores_two_recordings_at_once(service, pipeline, clip, bad_
         ({"body": None, "headers": {"Content-Length": "5000001"}}, 413, "The recording is larger than 5 MB."),
         ({"body": None, "headers": {"Transfer-Encoding": "chunked"}}, 411, "Send a Content-Length header."),
         ({"body": b"", "path": "/"}, 404, "Post the recording to /score."),
+        ({"body": b"", "headers": {"Content-Type": "multipart/form-data; boundary=x"}}, 415, "not a form"),
     ],
 )
 def test_the_service_tells_the_sender_what_is_wrong(service, request_parts, status, message):

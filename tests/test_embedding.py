@@ -61,7 +61,7 @@ def test_run_keeps_one_set_of_models_and_close_frees_them(monkeypatch, clip, cle
     try:
         with r3dg.Pipeline(cache=False) as pipeline:
             pipeline.run(clip)
-            scoring = pipeline._pool().local
+            scoring = pipeline._pool().local_consumer
             models = [
                 weakref.ref(model)
                 for model in (scoring.networks["whisper"], *scoring.networks["scorers"].by_model.values())

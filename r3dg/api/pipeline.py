@@ -45,7 +45,8 @@ class Pipeline:
         recipe, options, self._job_options = split_settings(settings, models_recipe)
         models_recipe.check_fits(recipe, f"the model {next(iter(self.checkpoints))}")
         self.provenance = provenance(self.checkpoints, recipe)
-        self._new_pool = partial(Pool, partial(Scoring, self.checkpoints, details, recipe), options, ray_address)
+        make_scoring = partial(Scoring, self.checkpoints, details, recipe)
+        self._new_pool = partial(Pool, make_scoring, options, ray_address)
         self._by_process: dict[int, Pool[Scoring]] = {}
         self._pool()  # checks the options
         weakref.finalize(self, _close, self._by_process)
@@ -89,14 +90,15 @@ class Pipeline:
         if transcript and job_options.translate:
             raise UsageError("--translate replaces the words, so it cannot go with --transcript. Drop one.")
         with as_files(inputs) as files:
-            scoring = self._pool().local
+            scoring = self._pool().local_consumer
             entries = find_entries(list(files), segment)
             jobs = to_jobs(entries, job_options, contexts=scoring.takes_context, columns=True)
             jobs = [_as_spooled(job, files.get(job.path)) for job in jobs]
             if transcript:
                 jobs = with_transcripts(jobs, Path(transcript))
             scoring.check_voice_model(jobs)
-            yield jobs, list(files) == [jobs[0].path]
+            is_single_recording = list(files) == [jobs[0].path]
+            yield jobs, is_single_recording
 
     def events(self, jobs: Sequence[Job]) -> Generator[Utterance | Recording, None, None]:
         """Yields each file's utterances, and then the file's `Recording`, which holds any failure."""
@@ -107,7 +109,7 @@ class Pipeline:
                     yield from outcome.recording.events()
         else:
             pool.start_gpu(jobs)
-            yield from _events_in_this_process(jobs[0], pool.local)
+            yield from _events_in_this_process(jobs[0], pool.local_consumer)
 
     def close(self) -> None:
         """Frees the models and stops the workers, as also happens when the pipeline is collected or Python exits."""
@@ -122,7 +124,7 @@ class Pipeline:
     def _signature(self) -> object:
         """Equal for pipelines that would do the same."""
         pool = self._pool()
-        scoring = pool.local
+        scoring = pool.local_consumer
         machine = pool.options, pool.ray_address, scoring.cache.folder, scoring.cache.cap
         files = [checkpoint.path for checkpoint in self.checkpoints.values()]
         # The hub may serve the speaker encoder now, though it did not at the last call.

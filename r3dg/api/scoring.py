@@ -93,9 +93,9 @@ class Scoring(Analyser):
 
             def score(pair: tuple[Features, Sample | None]) -> Utterance:
                 features, context = pair
-                has_encoders = all(map(runner.try_to_fetch, self._multilingual_encoders(features)))
+                can_read_language = all(map(runner.try_to_fetch, self._multilingual_encoders(features)))
                 with runner.log.timed("scores"):
-                    return self.networks["scorers"](features, context, has_encoders)
+                    return self.networks["scorers"](features, context, can_read_language)
 
             for row in self.threads.map(score, self._with_contexts(job, analysis.utterances, runner.log)):
                 rows.append(row)
@@ -152,6 +152,6 @@ class Scorers:
         self.by_model = {name: Scorer(one, compute, shared_text_networks) for name, one in checkpoints.items()}
         self._scored: Callable[..., Utterance] = partial(scored, scorers=self.by_model, details=details)
 
-    def __call__(self, features: Features, context: Sample | None, has_encoders: bool) -> Utterance:
-        """`has_encoders` is False if its language needs a multilingual encoder that could not be fetched."""
-        return self._scored(features, context, has_encoders=has_encoders)
+    def __call__(self, features: Features, context: Sample | None, can_read_language: bool) -> Utterance:
+        """`can_read_language` is False if the utterance needs a multilingual encoder that could not be fetched."""
+        return self._scored(features, context, can_read_language=can_read_language)

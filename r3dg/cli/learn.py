@@ -200,7 +200,7 @@ def info(source: str, as_json: bool) -> None:
 @click.command()
 @click.option("--seeds", type=int, help="Trainings of each variant.  [default: 3]")
 @click.option("--only", type=options.Several(click.STRING), help="These variants, such as full,random.")
-@click.option("--plot", type=options.PATH, help="Draw how often the first variant selects each window.")
+@click.option("--plot", type=options.PATH, help="Draw how often the first variant selects each span.")
 @options.as_json
 @training_options
 def ablate(datasets: tuple[Path, ...], plot: Path | None, as_json: bool, **settings: Any) -> None:

@@ -84,9 +84,9 @@ def extract(
             if not (folder / MANIFEST).exists():
                 Header(recipe).write(folder)
             elif not overwrite:
-                _check_can_extend(folder, recipe, entries, pool.local.cache)
+                _check_can_extend(folder, recipe, entries, pool.local_consumer.cache)
             jobs = to_jobs([*entries, *(entry.context for entry in entries if entry.context)], job_options)
-            pool.local.check_voice_model(jobs)
+            pool.local_consumer.check_voice_model(jobs)
             done = dict(zip(jobs, pool.outcomes(jobs), strict=True))
             pool.stop_idle_workers()
             count = _write_dataset(folder, recipe, entries, done, overwrite=overwrite)

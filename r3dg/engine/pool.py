@@ -32,8 +32,8 @@ FILES_AHEAD = 256  # that may be done while an earlier one is not
 class Pool[C: Consumer]:
     """`make` builds a consumer in each process.
 
-    `local` is that of this process. It answers for files that are already done, so a finished batch starts no worker
-    and no GPU.
+    `local_consumer` is that of this process. It answers for files that are already done, so a finished batch starts
+    no worker and no GPU.
     """
 
     def __init__(self, make: Callable[[Options], C], options: Options, ray_address: str | None) -> None:
@@ -47,19 +47,19 @@ class Pool[C: Consumer]:
     def _use_device(self, device: str) -> None:
         compute = Compute.planned(device, self.options.precision, self.options.workers)
         options = replace(self.options, compute=compute)
-        self.local = self._make(replace(options, has_gpu_owner=compute.batched))
+        self.local_consumer = self._make(replace(options, has_gpu_owner=compute.batched))
         make_owners_consumer = partial(_with_watchdog, self._make, HANG_SECONDS, options)
         self._gpu_owner = GpuOwner(make_owners_consumer) if compute.batched else None
 
     def start_gpu(self, jobs: Sequence[Job]) -> None:
-        """Starts the GPU's owner, unless the jobs are all done. If the GPU cannot start, `local` is replaced."""
-        if not self._gpu_owner or all(map(self.local.outcome_without_work, jobs)):
+        """Starts the GPU's owner, unless the jobs are all done. If that fails, `local_consumer` is replaced."""
+        if not self._gpu_owner or all(map(self.local_consumer.outcome_without_work, jobs)):
             return
         with self._lock:
             if not self._gpu_owner:  # another thread has just fallen back to the CPU
                 return
             try:
-                self.local.networks.use_owner(self._gpu_owner.start())
+                self.local_consumer.networks.use_owner(self._gpu_owner.start())
             except GpuUnusable as problem:
                 device = self.options.device
                 self.close()
@@ -77,7 +77,7 @@ class Pool[C: Consumer]:
             capacity = sum(worker.capacity for worker in self.workers)
 
         def work(job: Job) -> Outcome:
-            outcome = self.local.outcome_without_work(job)
+            outcome = self.local_consumer.outcome_without_work(job)
             if outcome is None:
                 worker = free_slots.get()
                 try:
@@ -93,7 +93,7 @@ class Pool[C: Consumer]:
                 closing(Threads(capacity, ahead=capacity + FILES_AHEAD)) as threads,
             ):
                 for job, outcome in zip(jobs, threads.map(work, jobs), strict=True):
-                    self.local.warn_once(job, outcome.recording)
+                    self.local_consumer.warn_once(job, outcome.recording)
                     yield outcome
         except BaseException:
             with self._lock:
@@ -119,14 +119,14 @@ class Pool[C: Consumer]:
         return [Worker(actor, capacity) for actor in actors]
 
     def _local_workers(self, job_count: int) -> list[Worker]:
-        compute = self.local.compute
+        compute = self.local_consumer.compute
         most_threads = THREADS_PER_WORKER_WITH_GPU if compute.batched else THREADS_PER_WORKER
         count = min(job_count, math.ceil(compute.workers / most_threads))
         compute = replace(compute, workers=math.ceil(compute.workers / count))
         capacity = _capacity(compute.workers, has_gpu=compute.batched)
 
-        self.local.fetch_optional_files()
-        options = replace(self.local.options, compute=compute, ask_hub=False)
+        self.local_consumer.fetch_optional_files()
+        options = replace(self.local_consumer.options, compute=compute, ask_hub=False)
         make = partial(_with_watchdog, self._make, HANG_SECONDS, options)
         shared_gate = Gate(count * capacity) if self._gpu_owner else None
         children = [Child(make, {"OPENBLAS_NUM_THREADS": "1"}) for _ in range(count)]

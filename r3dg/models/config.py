@@ -37,13 +37,13 @@ class ModelConfig(Settings):
     layers: int = setting(2, "Blocks N in each sequence encoder.")
     fusion_width: int = setting(512, "Inner width of the fusion blocks.", low=1)
     attention_dropout: float = setting(0.0, "Dropout on the sequence encoders' attention.", high=1)
-    granularities: tuple[int, ...] = setting((5, 10, 15, 20), "Window counts to retrieve.", low=1)
-    k_audio: int = setting(8, "Audio windows to keep.", low=1)
-    k_face: int = setting(8, "Face windows to keep.", low=1)
-    retrieval: Literal["windows", "steps"] = setting("windows", "Candidates: pooled windows, or every time step.")
+    granularities: tuple[int, ...] = setting((5, 10, 15, 20), "The numbers of spans to cut an utterance into.", low=1)
+    k_audio: int = setting(8, "Audio spans to keep.", low=1)
+    k_face: int = setting(8, "Face spans to keep.", low=1)
+    retrieval: Literal["windows", "steps"] = setting("windows", "Candidates: spans ('windows'), or every time step.")
     ranking: Literal["similarity", "random", "all"] = setting("similarity", "How candidates are chosen.")
     rank_weights: Literal["learned", "random"] = setting("learned", "'random' is what the authors' code does.")
-    diversity: float = setting(0.5, "Penalty on a window that overlaps and resembles a chosen one.")
+    diversity: float = setting(0.5, "Penalty on a span that overlaps and resembles a chosen one.")
     fixed_target: bool = setting(True, "Keep reconstruction from moving its target, which it would make constant.")
     readings: bool = setting(True, "Also learn to read the words, the voice and the face each alone.")
     caution: float = setting(
@@ -67,7 +67,7 @@ class ModelConfig(Settings):
         candidates = sum(self.granularities)
         chooses_among_spans = self.retrieval == "windows" and self.ranking != "all"
         if chooses_among_spans and max(self.k_audio, self.k_face) > candidates:
-            raise UsageError(f"--k-audio and --k-face cannot exceed the {candidates} candidate windows.")
+            raise UsageError(f"--k-audio and --k-face cannot exceed the {candidates} candidate spans.")
         if self.retrieval == "steps" and self.ranking != "similarity":
             raise UsageError("--retrieval steps needs --ranking similarity.")
 

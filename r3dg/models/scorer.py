@@ -114,6 +114,7 @@ class Scorer:
         r3dg = self.r3dg()
         # These are the fields of `Output`, for a batch of one.
         logits, _, audio_chosen, face_chosen, readings = r3dg(*model_inputs([chunk], config))
+        # Column 0 is the candidate's index. The others are its first and past-last step.
         spans = {"audio": audio_chosen[0, :, 1:], "face": face_chosen[0, :, 1:]}
         return Prediction(
             logits=logits[0],

@@ -55,6 +55,7 @@ def analyse(
     else:
         diarizations = without_diarization(job, len(channels))
 
+    # Steps 3 to 6 run once for each channel.
     def segments_of(channel: Channel, transcriber: Transcriber, diarization: Diarization) -> Iterator[Segment]:
         # 3. Divide the sound into windows that begin and end in pauses. A text without times is shared among them.
         heard = transcribe_all(channel, transcriber, threads) if job.passages else {}

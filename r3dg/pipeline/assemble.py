@@ -27,9 +27,10 @@ def assemble(
     audio_times, audio_features = _audio_features(segment, channel.runner, recipe)
     face = face_samples(person, segment)
 
+    audio_rate, face_rate = recipe.audio_rate, recipe.face_rate
     tensors = {
-        **_pooled("audio", audio_features, audio_times, STEP_RATE, recipe.audio_rate, segment, recipe.align),
-        **_pooled("face", face.features, face.times, recipe.face_rate, recipe.face_rate, segment, recipe.align),
+        **_pooled("audio", audio_features, audio_times, segment, recipe.align, rate=STEP_RATE, pooled_rate=audio_rate),
+        **_pooled("face", face.features, face.times, segment, recipe.align, rate=face_rate, pooled_rate=face_rate),
     }
     if channel.media.audio_track is None:
         tensors["audio_mask"][:] = False
@@ -80,12 +81,19 @@ def _holds_all_speech(start: float, end: float, window: Window) -> bool:
 
 
 def _pooled(
-    stream: str, features: np.ndarray, times: np.ndarray, rate: float, pooled_rate: float, segment: Segment, align: str
+    stream: str,
+    features: np.ndarray,
+    times: np.ndarray,
+    segment: Segment,
+    align: str,
+    *,
+    rate: float,
+    pooled_rate: float,
 ) -> dict[str, np.ndarray]:
     """A stream's three tensors: its features averaged over each word, or else over steps at `pooled_rate`."""
     if align == "word":
         spans = np.reshape([(word.start, word.end) for word in segment.words], (-1, 2))
-        reach_seconds = 1 / rate  # a word may be too short to hold any row
+        reach_seconds = 1 / rate  # a word may be too short to hold any step
     else:
         starts = ticks(*segment.extent, pooled_rate)
         spans = np.stack([starts, starts + 1 / pooled_rate], axis=1)

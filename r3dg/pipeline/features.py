@@ -10,7 +10,7 @@ from r3dg.models.config import STREAMS
 from r3dg.models.samples import Sample
 from r3dg.records import Utterance, language_of_text
 
-# For each stream: its rows (steps, width), which rows are real (steps,), and each row's start and end (steps, 2).
+# For each stream: its features (steps, width), which steps are real (steps,), and each step's start and end (steps, 2).
 TENSORS = tuple(f"{stream}{part}" for stream in STREAMS for part in ("", "_mask", "_spans"))
 
 
@@ -31,10 +31,10 @@ class Features:
 
 
 def to_sample(text: str, tensors: Mapping[str, np.ndarray]) -> Sample:
-    """What a model reads: each stream's real rows, or None for a stream that has none."""
+    """What a model reads: each stream's real steps, or None for a stream that has none."""
 
-    def real_rows(stream: str) -> np.ndarray | None:
+    def real_steps(stream: str) -> np.ndarray | None:
         mask = tensors[f"{stream}_mask"]
         return tensors[stream][mask] if mask.any() else None
 
-    return Sample(text, real_rows("audio"), real_rows("face"))
+    return Sample(text, real_steps("audio"), real_steps("face"))

@@ -22,12 +22,12 @@ DECIMALS = 4
 
 
 def scored(
-    features: Features, context: Sample | None, scorers: Mapping[str, Scorer], *, has_encoders: bool, details: bool
+    features: Features, context: Sample | None, scorers: Mapping[str, Scorer], *, can_read_language: bool, details: bool
 ) -> Utterance:
     """Returns the utterance of `features` with the score of each model in `scorers`.
 
     `context` is what was said before it, for the models that read that.
-    `has_encoders` is False if the utterance needs a multilingual encoder that could not be fetched.
+    `can_read_language` is False if the utterance needs a multilingual encoder that could not be fetched.
     `details` adds each score with a modality left out, and the spans that R3DG selected.
     """
     utterance = features.utterance
@@ -38,7 +38,7 @@ def scored(
         scorer = default_scorer
         if utterance.words:
             language = features.sample.language
-            if has_encoders:
+            if can_read_language:
                 scorer = default_scorer.for_language(language)
             if not scorer.checkpoint.knows(language):
                 flags.append("unsupported_language")

@@ -30,7 +30,7 @@ def _detect_speech(tools: StageTools) -> Iterator[tuple[Window, np.ndarray]]:
 
 
 def _answer(_tools: StageTools, _question: str, /, *, answer: Callable[[], object]) -> Arrays:
-    """A small fact about the recording's tracks or channels. `channel_choice` asks and answers."""
+    """Caches `answer()` under the key `_question`. `channel_choice` keeps its findings this way."""
     return pack(answer())
 
 
@@ -139,9 +139,9 @@ TRANSCRIPTS = {
 LOGITS = Stage("logits", 2, _ctc_logits, networks=("aligner",), after=(SPEECH,), unstored=("features",))
 AUDIO = Stage("audio", 2, _encode_audio, networks=("audio_encoder",), after=(SPEECH,))
 EMBEDDINGS = Stage("embeddings", 1, _embed_speakers, networks=("speaker_encoder",), after=(SPEECH,))
-TRACKS = Stage("tracks", 2, _track_faces, networks=("face_detector",), after=(SPEECH,), unstored=("crops",))
+TRACKS = Stage("tracks", 3, _track_faces, networks=("face_detector",), after=(SPEECH,), unstored=("crops",))
 FACES = Stage("faces", 1, _encode_faces, networks=("face_encoder",), after=(TRACKS,))
-MOUTHS = Stage("mouths", 1, _watch_mouths, after=(TRACKS,))
+MOUTHS = Stage("mouths", 2, _watch_mouths, after=(TRACKS,))
 
 STAGES = (SPEECH, CHANNELS, *TRANSCRIPTS.values(), LOGITS, AUDIO, EMBEDDINGS, TRACKS, FACES, MOUTHS)
 

@@ -54,17 +54,18 @@ def analyse_windows(
 ) -> Iterator[AnalysedWindow]:
     """Works on several windows at once. The language and the people then pass from each window to the next."""
 
-    def align(excerpt: Excerpt) -> Arrays:
+    def logits_of(excerpt: Excerpt) -> Arrays:
         return {} if recipe.aligner == "none" else runner.run(LOGITS, excerpt.window, samples=excerpt.samples)
 
-    def transcribe(excerpt: Excerpt) -> Transcript:
+    def transcript_of(excerpt: Excerpt) -> Transcript:
         return excerpt.given_transcript or transcriber.transcribe_window(excerpt)
 
-    def watch(excerpt: Excerpt) -> Faces:
+    def faces_in(excerpt: Excerpt) -> Faces:
         return find_faces(excerpt, runner, recipe)
 
     languages, people = LanguageTracker(transcriber), People()
-    for excerpt, (from_aligner, transcript, faces) in threads.side_by_side([align, transcribe, watch], excerpts):
+    networks = [logits_of, transcript_of, faces_in]
+    for excerpt, (from_aligner, transcript, faces) in threads.side_by_side(networks, excerpts):
         yield AnalysedWindow(
             excerpt=excerpt,
             transcript=excerpt.given_transcript or languages.settle(excerpt, transcript),

@@ -43,7 +43,7 @@ def selections(shares: Mapping[str, Sequence[float]], granularities: Sequence[in
         for row, strip in enumerate(strips):
             edges = np.linspace(0, 1, len(strip) + 1)
             mesh = axes.pcolormesh(edges, [row - 0.5, row + 0.5], strip[None], vmin=0, vmax=max(values), cmap="Blues")
-        axes.set_yticks(range(len(granularities)), [f"{count} windows" for count in granularities])
+        axes.set_yticks(range(len(granularities)), [f"{count} spans" for count in granularities])
         axes.set(title=stream, xlabel="place in the utterance")
         figure.colorbar(mesh, ax=axes, label="share selected")
     return figure

@@ -58,12 +58,15 @@ def train(
         Checkpoint(path, trained.model.config, _stored_recipe(plan), history).write(trained.model.weights())
         progress.log.info("Wrote %s, from epoch %d.", path, trained.epoch)
         if history.validation_loss >= USEFUL_LOSS_SHARE * trained.constant_loss:
+            advice = "Add data, or check the labels."
+            if not plan.start.init:
+                advice = "Add data, check the labels, or start from --init."
             progress.log.warning(
-                "This model is no better than always giving the %s: its validation loss is %.3f, against %.3f. "
-                "Add data, check the labels, or start from --init.",
+                "This model is no better than always giving the %s: its validation loss is %.3f, against %.3f. %s",
                 "classes' shares" if plan.config.classes else "mean",
                 history.validation_loss,
                 trained.constant_loss,
+                advice,
             )
     # They are removed only now, so that a run that is interrupted in a later fold need not repeat the earlier ones.
     for state_file in state_files:
