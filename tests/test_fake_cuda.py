@@ -87,7 +87,8 @@ def fake_gpu(monkeypatch, own_models_dir):
     }.items():
         monkeypatch.setattr(torch.cuda, name, stand_in)
     monkeypatch.setattr(torch.cuda.amp.common, "amp_definitely_not_available", lambda: False)
-    monkeypatch.setattr(conversions._Helper, "fill", lambda _, convert, folder: convert(folder))  # modes are a thread's
+    # Modes belong to a thread, so the export must stay on this one.
+    monkeypatch.setattr(conversions._ExportThread, "fill", lambda _, convert, folder: convert(folder))
     monkeypatch.setattr(FakeTensor, "tolist", lambda tensor: tensor.cpu().tolist())
     with FakeGpu():
         yield
