@@ -42,6 +42,9 @@ SENTIMENT_SCORES = (
 JOINING = "--freeze text,streams,head --keep last --restyle 0 --batch-size 64 --alpha 0"
 JOINED_SENTIMENT = "--epochs 6 --learning-rate 1e-3"
 JOINED_EMOTION = f"--epochs 6 --learning-rate 1e-3 --label-smoothing 0.05 {EMOTION_NAMES}"
+# No shift is this large, so in other languages the scores are the words'. All the calm voices here speak English, and
+# at the English models' caution, a third of neutral Italian voices got an emotion.
+WORDS_DECIDE = "--caution 6"
 
 # The share of each corpus of text in a table for a frozen encoder.
 EMOTION_WORDS = {"goemotions": 0.16, "meld": 0.55, "interviews": 0.7}
@@ -154,17 +157,23 @@ def sentiment(data: Path, work: Path) -> dict[str, Path]:
     english, encoder = spoken_adapter(data, work), multilingual_adapter(data, work)
     output = work / "sentiment-multilingual.safetensors"
     table = sampled_table(data, output.with_suffix(".csv"), MULTILINGUAL_SENTIMENT_WORDS, sentiment_row, english=False)
-    return {"sentiment": english, output.stem: joined(output, english, encoder, table, JOINED_SENTIMENT)}
+    options = f"{JOINED_SENTIMENT} {WORDS_DECIDE}"
+    return {"sentiment": english, output.stem: joined(output, english, encoder, table, options)}
 
 
 def emotion(data: Path, work: Path) -> dict[str, Path]:
     composed, checkpoints = composed_emotion(data, work), {}
-    for name, encoder, shares in (
-        ("emotion", spoken_adapter(data, work), LAST_EMOTION_WORDS),
-        ("emotion-multilingual", multilingual_adapter(data, work), MULTILINGUAL_EMOTION_WORDS),
+    for name, encoder, shares, options in (
+        ("emotion", spoken_adapter(data, work), LAST_EMOTION_WORDS, JOINED_EMOTION),
+        (
+            "emotion-multilingual",
+            multilingual_adapter(data, work),
+            MULTILINGUAL_EMOTION_WORDS,
+            f"{JOINED_EMOTION} {WORDS_DECIDE}",
+        ),
     ):
         table = sampled_table(data, work / f"{name}.csv", shares, emotion_row, english=name == "emotion")
-        checkpoints[name] = joined(work / f"{name}.safetensors", composed, encoder, table, JOINED_EMOTION)
+        checkpoints[name] = joined(work / f"{name}.safetensors", composed, encoder, table, options)
     return checkpoints
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from threading import Event
 
 import pytest
+import torch
 from conftest import BAD, COMMAND, EXAMPLE, GOOD, letters
 
 import r3dg
@@ -147,11 +148,30 @@ def test_a_table_of_text_says_its_languages(tmp_path):
     ]
     result = r3dg.evaluate(table := write_rows(tmp_path / "texts.csv", rows))
     assert abs(result.predicted - result.true).max() < 1
-    assert Plan.make([table], init="sentiment").config.text_model == ENCODER
+    config = Plan.make([table], init="sentiment").config
+    assert (config.text_model, config.caution) == (ENCODER, Checkpoint.open("sentiment").config.caution)
 
     write_rows(table, [rows[0] | {"Language": "mother tongue"}])
     with pytest.raises(r3dg.DataError, match=r"line 2: language is 'mother tongue'"):
         r3dg.evaluate(table)
+
+
+@pytest.mark.parametrize("model", ["sentiment", "emotion"])
+def test_in_another_language_no_voice_moves_a_score(model):
+    english = Checkpoint.open(model)
+    words = torch.zeros(1, len(english.config.classes) or 1)
+    with_voice = words.clone()
+    with_voice[0, 0] = 5
+    assert torch.equal(english.r3dg().with_caution(with_voice, words, with_voice), with_voice)
+    assert torch.equal(english.multilingual.r3dg().with_caution(with_voice, words, with_voice), words)
+
+
+def test_speech_without_any_words_is_not_called_silence(monkeypatch):
+    monkeypatch.setattr(Whisper, "__call__", lambda *_: Transcript("", "en"))
+    (recording,) = r3dg.run(EXAMPLE, cache=False).recordings
+    where, remedy = recording.notes
+    assert where.startswith("No words could be made out")
+    assert "--language" in remedy and "--whisper none" in remedy
 
 
 def test_a_table_without_languages_keeps_a_models_own(tmp_path):

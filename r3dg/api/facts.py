@@ -33,6 +33,8 @@ class RecordingFacts:
             notes.append(f"A language other than English was read badly or not at all. {causes}")
         if track is None:
             notes.append("It has no sound.")
+        elif not utterance_count and log.has_untranscribed_speech:
+            notes.append("If it is speech, name its language with --language, or score the voice with --whisper none.")
         elif not utterance_count:
             notes.append("No speech was found.")
         return cls(round(media.duration, 3), log.picture_size, track, notes)

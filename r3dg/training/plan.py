@@ -160,10 +160,12 @@ def _check_options(options: Mapping[str, Any], task: Task, preset: str | None) -
 
 def _for_language(start: Start, language: str) -> Start:
     """Swaps a bundled model for its multilingual version if the data's language needs that."""
-    return Start(
-        init=start.init.for_language(language) if start.init else None,
-        text_from=start.text_from.for_language(language) if start.text_from else None,
-    )
+    init = start.init
+    if init:
+        # A multilingual version lets no voice move a score. A model that learns from the user's voices should.
+        swapped = init.for_language(language)
+        init = replace(swapped, config=replace(swapped.config, caution=init.config.caution))
+    return Start(init=init, text_from=start.text_from.for_language(language) if start.text_from else None)
 
 
 def _inherited_config(start: Start, frozen_config: ModelConfig | None) -> ModelConfig:
