@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from r3dg.errors import UsageError
-from r3dg.pipeline.stages import STAGE_VERSIONS
 from r3dg.runtime import hub, progress
 from r3dg.runtime.settings import Settings, as_typed, option_name, setting
 
@@ -70,7 +69,7 @@ class Recipe(Settings):
         return self.to_dict() | {field: hub.shareable_reference(getattr(self, field)) for field in MODEL_FIELDS}
 
     def stored(self) -> dict[str, Any]:
-        return self.to_dict() | {"versions": STAGE_VERSIONS}
+        return self.to_dict() | {"versions": _stage_versions()}
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any], owner: object) -> "Recipe":
@@ -78,9 +77,15 @@ class Recipe(Settings):
         changed = [
             stage
             for stage, oldest in OLDEST_FITTING_VERSIONS.items()
-            if not oldest <= stored["versions"][stage] <= STAGE_VERSIONS[stage]
+            if not oldest <= stored["versions"][stage] <= _stage_versions()[stage]
         ]
         if changed:
             progress.log.warning("%s was made with another version of: %s. Today's is used.", owner, ", ".join(changed))
         # A setting that it lacks did not exist yet, and has the value that describes how things were then.
         return cls(audio_span="window", other_whisper="same").updated(stored)
+
+
+def _stage_versions() -> dict[str, int]:
+    from r3dg.pipeline.stages import STAGE_VERSIONS  # not at the top, since `--help` needs recipes and no stage
+
+    return STAGE_VERSIONS
