@@ -92,9 +92,8 @@ def measure(data: Path, work: Path, mode: str, other_corpora: Sequence[str]) -> 
     for corpus in ("readers", "mosi"):
         calm(corpus, samples_of(data, work, corpus, mode))
     for corpus in other_corpora:
-        calm(
-            f"{corpus}'s neutral clips", [one for one in samples_of(data, work, corpus, mode) if one.label == "neutral"]
-        )
+        neutral = [sample for sample in samples_of(data, work, corpus, mode) if sample.label == "neutral"]
+        calm(f"{corpus}'s neutral clips", neutral)
     learners = samples_of(data, work, "learners", mode)
     ages = [int(row["age"]) for row in rows_of(data, "learners", mode)]
     calm("children", [sample for sample, age in zip(learners, ages, strict=True) if age <= OLDEST_CHILD])

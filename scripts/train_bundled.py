@@ -25,7 +25,7 @@ HEAD = (
     "--freeze text --loss squared --keep last --restyle 0 --probe 0 --batch-size 64 --epochs 4 --learning-rate 5e-4"
     " --label-range=-3,3"
 )
-# Borrowed words cannot guide ranking, so most windows are kept. Validation has too few speakers to choose an epoch.
+# Borrowed words cannot guide ranking, so most spans are kept. Validation has too few speakers to choose an epoch.
 COMPOSED = (
     "--layers 0 --k-audio 40 --k-face 40 --diversity 0 --face-input expressions --alpha 0 --keep last --batch-size 128"
     " --modality-dropout 0 --restyle 0 --votes 0 --agree 0.4 --disagree 0.15 --reading-weight 1"
@@ -42,8 +42,8 @@ SENTIMENT_SCORES = (
 JOINING = "--freeze text,streams,head --keep last --restyle 0 --batch-size 64 --alpha 0"
 JOINED_SENTIMENT = "--epochs 6 --learning-rate 1e-3"
 JOINED_EMOTION = f"--epochs 6 --learning-rate 1e-3 --label-smoothing 0.05 {EMOTION_NAMES}"
-# No shift is this large, so in other languages the scores are the words'. All the calm voices here speak English, and
-# at the English models' caution, a third of neutral Italian voices got an emotion.
+# No shift is this large, so in other languages the scores are the words'. Most of the calm voices here speak English,
+# and 31% of neutral Italian voices are read as an emotion.
 WORDS_DECIDE = "--caution 6"
 
 # The share of each corpus of text in a table for a frozen encoder.
@@ -162,19 +162,14 @@ def sentiment(data: Path, work: Path) -> dict[str, Path]:
 
 
 def emotion(data: Path, work: Path) -> dict[str, Path]:
-    composed, checkpoints = composed_emotion(data, work), {}
-    for name, encoder, shares, options in (
-        ("emotion", spoken_adapter(data, work), LAST_EMOTION_WORDS, JOINED_EMOTION),
-        (
-            "emotion-multilingual",
-            multilingual_adapter(data, work),
-            MULTILINGUAL_EMOTION_WORDS,
-            f"{JOINED_EMOTION} {WORDS_DECIDE}",
-        ),
-    ):
-        table = sampled_table(data, work / f"{name}.csv", shares, emotion_row, english=name == "emotion")
-        checkpoints[name] = joined(work / f"{name}.safetensors", composed, encoder, table, options)
-    return checkpoints
+    composed = composed_emotion(data, work)
+    table = sampled_table(data, work / "emotion.csv", LAST_EMOTION_WORDS, emotion_row, english=True)
+    english = joined(work / "emotion.safetensors", composed, spoken_adapter(data, work), table, JOINED_EMOTION)
+
+    output = work / "emotion-multilingual.safetensors"
+    table = sampled_table(data, output.with_suffix(".csv"), MULTILINGUAL_EMOTION_WORDS, emotion_row, english=False)
+    encoder, options = multilingual_adapter(data, work), f"{JOINED_EMOTION} {WORDS_DECIDE}"
+    return {"emotion": english, output.stem: joined(output, composed, encoder, table, options)}
 
 
 def arousal(data: Path, work: Path) -> dict[str, Path]:

@@ -34,7 +34,7 @@ class RecordingFacts:
         if track is None:
             notes.append("It has no sound.")
         elif not utterance_count and log.has_untranscribed_speech:
-            notes.append("If it is speech, name its language with --language, or score the voice with --whisper none.")
+            notes.append("If that is speech, give its --language, or read the voice alone with --whisper none.")
         elif not utterance_count:
             notes.append("No speech was found.")
         return cls(round(media.duration, 3), log.picture_size, track, notes)

@@ -8,7 +8,7 @@ Shapes:
     J  candidates
     k  candidates that are chosen
 
-A candidate summarises a span of time steps, which the paper and the options call a window. A span is two numbers:
+A candidate summarises a span of time steps, which the paper and `--retrieval` call a window. A span is two numbers:
 its first step, and the step after its last.
 
 Checkpoints store weights under the attribute names of these modules, so those names cannot change.

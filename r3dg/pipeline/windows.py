@@ -64,8 +64,8 @@ def analyse_windows(
         return find_faces(excerpt, runner, recipe)
 
     languages, people = LanguageTracker(transcriber), People()
-    networks = [logits_of, transcript_of, faces_in]
-    for excerpt, (from_aligner, transcript, faces) in threads.side_by_side(networks, excerpts):
+    tasks = [logits_of, transcript_of, faces_in]
+    for excerpt, (from_aligner, transcript, faces) in threads.side_by_side(tasks, excerpts):
         yield AnalysedWindow(
             excerpt=excerpt,
             transcript=excerpt.given_transcript or languages.settle(excerpt, transcript),

@@ -171,7 +171,7 @@ def _for_language(start: Start, language: str) -> Start:
 def _inherited_config(start: Start, frozen_config: ModelConfig | None) -> ModelConfig:
     """Returns the configuration that the starting checkpoints give, before any option changes it.
 
-    A model may gain modalities that `init` lacks, unless that one's configuration is `frozen`.
+    A model may gain modalities that `init` lacks, unless `frozen_config` is given.
     """
     if frozen_config:
         config = frozen_config
@@ -229,16 +229,14 @@ def _classes(data: LabelledData, task: Task, init: Checkpoint | None) -> tuple[s
 def _fitted_to_data(config: ModelConfig, train: Sequence[Sample], frozen_config: ModelConfig | None) -> ModelConfig:
     """Returns the configuration with the data's feature widths, and without any branch that would stay untrained.
 
-    A branch that `frozen` has is trained already, so it stays even if the data has nothing for it.
+    A branch that `frozen_config` has is trained already, so it stays even if the data has nothing for it.
     """
     widths = {}
     for modality in FEATURE_FIELDS:
         width = _feature_width(train, modality)
-        if width is None:
-            width = (
-                getattr(frozen_config, f"{modality}_dim") if frozen_config and modality in frozen_config.streams else 0
-            )
-        widths[modality] = width
+        if width is None and frozen_config and modality in frozen_config.streams:
+            width = getattr(frozen_config, f"{modality}_dim")
+        widths[modality] = width or 0
     if "text" in config.modalities and not (config.reads_words or widths["text"]):
         raise DataError("--text-model features needs an MMSA pickle with the key 'text'.")
     modalities = tuple(modality for modality in config.modalities if modality == "text" or widths[modality])

@@ -3,9 +3,9 @@ const models = data.models; // each with its name, its classes if it has any, an
 const EMOTION_COLOURS = { anger: "#d1452e", disgust: "#6f8f1d", fear: "#9260c9", happy: "#e0a800", sad: "#2f7fc1", surprise: "#14a3a0" };
 const OTHER_COLOURS = ["#2f7fc1", "#d55e00", "#009e73", "#cc79a7", "#e0a800", "#9260c9", "#14a3a0", "#6f8f1d"];
 const LIMITS = {
-  sentiment: "runs from −3 to +3. It learned from reviews and everyday talk, and can miss sarcasm.",
-  emotion: "gives the likeliest of seven, with its chance. It learned words from comments and a sitcom, and voices and faces from actors. In natural speech it is often wrong.",
-  arousal: "is how animated the voice is, from −3 to +3, with calm reading near 0. It learned from actors, and lively talk often counts as animated.",
+  sentiment: "runs from −3 to +3. It learned from reviews and everyday talk, and can miss sarcasm. Outside English, only the words count.",
+  emotion: "gives the likeliest of seven, with its chance. It learned words from comments and a sitcom, and voices and faces from actors. In natural speech it is often wrong. Outside English, only the words count.",
+  arousal: "is how animated the voice is, from −3 to +3, with calm reading in English near 0. It learned from actors, and lively talk often counts as animated. In other languages, use it only to compare utterances.",
 };
 
 function classColour({ classes }, label) {
