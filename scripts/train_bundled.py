@@ -6,7 +6,7 @@
 4. `emotion` is joined to the English adapter, and both models to the multilingual one. Only the projection of the
    encoder's state learns.
 
-`arousal` learns from voices only. The face encoder, the lip match and the voiceprints' map have their own scripts.
+`arousal` learns from voices only. The face encoder, the lip match and the speaker embeddings' map have their own scripts.
 
 usage: python -m scripts.train_bundled DATA [--only sentiment emotion arousal]
 """
@@ -111,16 +111,15 @@ def first_adapter(data: Path, work: Path) -> Path:
     return adapter(data, work, "reviews", init=adapter(data, work, "broad"))
 
 
-def sentiment_of_words(data: Path, work: Path) -> Path:
+def sentiment_of_words(data: Path, work: Path, encoder: Path) -> Path:
     """New layers on the adapter. Its own learned the median, which is exactly 0 for every mild opinion."""
     others = sampled_table(data, work / "head-others.csv", HEAD_WORDS, sentiment_row, english=True)
     mosi = sampled_table(data, work / "head-mosi.csv", {"mosi": 1}, sentiment_row, english=True)
-    sources = [others, mosi, "--weight", f"{mosi}=2", "--text-from", first_adapter(data, work)]
+    sources = [others, mosi, "--weight", f"{mosi}=2", "--text-from", encoder]
     return train(work / "sentiment-words.safetensors", sources, HEAD)
 
 
-def composed_sentiment(data: Path, work: Path) -> Path:
-    of_words = sentiment_of_words(data, work)
+def composed_sentiment(data: Path, work: Path, of_words: Path) -> Path:
     table = sampled_table(data, work / "sentiment-words.csv", SENTIMENT_WORDS, sentiment_row, english=True)
     words = as_scored(table, of_words)
     sources = ["--words", words, "--weight", f"{words}=1", *parts(data, work, SENTIMENT_WEIGHTS)]
@@ -140,7 +139,7 @@ def composed_emotion(data: Path, work: Path) -> Path:
 
 def spoken_adapter(data: Path, work: Path) -> Path:
     """It learns through `sentiment`'s own fusion, so this is the English `sentiment`."""
-    composed = composed_sentiment(data, work)
+    composed = composed_sentiment(data, work, sentiment_of_words(data, work, first_adapter(data, work)))
     return adapter(data, work, "spoken", "--text-from", composed, *SENTIMENT_SCORES.split(), init=composed)
 
 

@@ -115,6 +115,9 @@ def adapter(data: Path, work: Path, name: str, *options: object, init: Path | No
 
 def with_lower_rank(source: Path, rank: int) -> Path:
     """A smaller copy, in which each of the adapter's updates keeps only its largest singular values."""
+    output = source.with_stem(f"{source.stem}-rank-{rank}")
+    if output.exists():
+        return output
     checkpoint = Checkpoint.open(source)
     weights = {f"{part}.{name}": value for part in ("text", "r3dg") for name, value in checkpoint.weights(part).items()}
     for down in [name for name in weights if "lora_A" in name]:
@@ -122,6 +125,5 @@ def with_lower_rank(source: Path, rank: int) -> Path:
         left, strengths, right = torch.linalg.svd(weights[up] @ weights[down], full_matrices=False)
         scale = strengths[:rank].sqrt()
         weights[up], weights[down] = left[:, :rank] * scale, scale[:, None] * right[:rank]
-    output = source.with_stem(f"{source.stem}-rank-{rank}")
     replace(checkpoint, path=output, config=replace(checkpoint.config, adapter_rank=rank)).write(weights)
     return output
