@@ -13,7 +13,7 @@ from sklearn.metrics import recall_score, roc_auc_score
 from benchmarks.common import run_parts, scorer, share, verdicts
 from r3dg.models.config import MODALITIES
 from r3dg.models.samples import Sample
-from r3dg.pipeline.scoring import CLEAR_SCORE
+from r3dg.pipeline.predictions import CLEAR_SCORE
 from r3dg.records import NEUTRAL_BAND
 from r3dg.training.sources import load
 from r3dg.training.targets import Labels

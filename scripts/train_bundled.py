@@ -6,7 +6,8 @@
 4. `emotion` is joined to the English adapter, and both models to the multilingual one. Only the projection of the
    encoder's state learns.
 
-`arousal` learns from voices only. The face encoder, the lip match and the speaker embeddings' map have their own scripts.
+`arousal` learns from voices only. The face encoder, the lip match and the projection of speaker embeddings
+have their own scripts.
 
 usage: python -m scripts.train_bundled DATA [--only sentiment emotion arousal]
 """

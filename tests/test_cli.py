@@ -32,6 +32,13 @@ def test_a_warm_run_is_quiet_and_needs_no_hub(clean, clip, no_hub, tmp_path):
     assert row == json.loads(json.dumps(clean.to_dict()))
 
 
+def test_help_imports_no_stage_and_no_heavy_library():
+    timed_imports = run("--help", PYTHONPROFILEIMPORTTIME="1").stderr.splitlines()
+    imported = {line.rpartition("|")[2].strip() for line in timed_imports}
+    assert "r3dg.cli.run" in imported
+    assert not imported & {"r3dg.pipeline.stages", "av", "cv2", "onnxruntime", "torch"}
+
+
 def test_an_unreachable_model_gets_one_line(clip, no_hub, tmp_path):
     result = run(
         "run", clip, "-q", "--no-cache", HF_ENDPOINT=no_hub, HF_HOME=str(tmp_path), R3DG_MODELS_DIR=str(tmp_path)

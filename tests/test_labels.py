@@ -225,7 +225,7 @@ def test_a_cleared_label_is_removed_when_asked(extract, caplog):
     extract(*CUTS)
     r3dg.read_sheet("dataset", [filled("a.csv", label=[2, -2, 1]), filled("b.csv", label=[1])])
     r3dg.read_sheet("dataset", cleared := filled("a.csv", blank=True, label=["", "", 1]))
-    assert (list(labels().values()), "leaves 2 earlier label(s) empty" in caplog.text) == ([1.5, -2, 1], True)
+    assert (list(labels().values()), "leaves 2 earlier labels empty" in caplog.text) == ([1.5, -2, 1], True)
     r3dg.read_sheet("dataset", cleared, replace=True)
     assert list(labels().values()) == [1, None, 1]
     r3dg.read_sheet("dataset", filled("b.csv", blank=True, label=["", -1]), replace=True)  # the rest, on a new sheet

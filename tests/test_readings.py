@@ -17,7 +17,7 @@ from r3dg.formats.transcripts.praat_elan import read_eaf, read_textgrid
 from r3dg.models.checkpoint import Checkpoint, Start
 from r3dg.models.samples import Sample
 from r3dg.models.scorer import Scorer
-from r3dg.pipeline.scoring import disagree
+from r3dg.pipeline.predictions import disagree
 from r3dg.runtime import network
 from r3dg.runtime.compute import Compute
 from r3dg.training.trainable import Trainable

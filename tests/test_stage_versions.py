@@ -49,9 +49,10 @@ def scene(path):
 
 
 def two_channels(path):
-    """Without its very end, which FFmpeg's releases trim differently."""
+    """Without its very end, which FFmpeg's releases trim differently. A second audio track has its first words."""
     sound = np.concatenate(list(read_channels(probe(ROOT / "examples" / "interviews" / "second.m4a")))).T
-    return write(path, None, sound[:, : int(13.3 * RATE)], audio_codec="pcm_s16le", layout="stereo")
+    sound = sound[:, : int(13.3 * RATE)]
+    return write(path, None, sound, sound[:, : 4 * RATE], audio_codec="pcm_s16le", layout="stereo")
 
 
 def marked_faces(bgr):
@@ -106,7 +107,7 @@ def results(tmp_path, monkeypatch):
     video = scene(tmp_path / "scene.mkv")
     options = {"device": "cpu", "precision": "float32", "workers": 1, "cache_dir": tmp_path, "voice_model": video}
     rows = r3dg.run(video, speakers=2, **options)
-    rows = [*rows, *r3dg.run(two_channels(tmp_path / "call.wav"), **options)]
+    rows = [*rows, *r3dg.run(two_channels(tmp_path / "call.mkv"), **options)]
     made["utterances"] = flat([[r.start, r.end, r.text, r.speaker, r.face_track, r.flags] for r in rows])
     made["scores"] = flat([row.score for row in rows])
     monkeypatch.setattr(degrade, "through_opus", lambda samples, _: samples)  # it differs between FFmpeg's releases

@@ -173,13 +173,13 @@ def test_a_text_that_was_changed_after_scoring_is_named_and_not_quoted(edited, c
     words = json.dumps([vars(r3dg.Word("=1+1", 2, 11, 1))])
     assert "=1+1" in str(r3dg.summary(edited(words=words)).quotes)
     assert "Dreadful" not in str([q["text"] for q in r3dg.summary(edited(words=words, text="Dreadful.")).quotes[1]])
-    assert "1 text(s) were changed after scoring, first in" in caplog.text
+    assert "The text of 1 row was changed after scoring, first in" in caplog.text
 
 
 def test_several_files_count_each_row_once(edited, tmp_path, caplog):
     r3dg.Results(RESULTS.recordings[1:]).save(part := tmp_path / "part.json")
     assert r3dg.summary([edited(), part]) == RESULTS.summary()
-    assert "2 row(s) repeat others" in caplog.text
+    assert "Leaving out 2 rows, as repeated" in caplog.text
     with pytest.raises(r3dg.DataError, match=r"a\.mp4 at 0:02\.0 is in .*edited\.csv, line 3 and, with another"):
         r3dg.summary([edited(), edited("other.csv", sentiment="1")])
 

@@ -271,7 +271,7 @@ def test_evaluate_leaves_out_what_was_trained_on_or_says_so(tmp_path, small, cap
     assert "trained on" not in caplog.text
 
     r3dg.evaluate(speakers_table(tmp_path / "c.csv", names, mode="test"), model)
-    assert f"{len(load([a, b]).split('train'))} of these 60 rows" in caplog.text
+    assert f"of {len(load([a, b]).split('train'))} rows, out of 60" in caplog.text
     assert not any(private in model.read_bytes() for private in (b"secret", os.fsencode(tmp_path.parent)))
 
 

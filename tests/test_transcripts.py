@@ -253,7 +253,7 @@ def test_a_folders_transcripts_go_by_name_and_give_speakers(here, tmp_path, cli,
         ("Guest", "negative"),
         ("S1", "positive"),
     ]
-    assert "1 recording(s) have no transcript" in result.stderr
+    assert "There is no transcript for 1 recording," in result.stderr
 
 
 SAID = (

@@ -16,7 +16,7 @@ from r3dg.engine.networks import NetworkSpec
 from r3dg.engine.options import Options
 from r3dg.engine.stage import StageRunner
 from r3dg.errors import MediaError, ModelError, UsageError
-from r3dg.pipeline.networks import OPTIONAL_NETWORKS, network_specs
+from r3dg.pipeline.networks import OPTIONAL_NETWORKS, can_diarize, network_specs
 from r3dg.pipeline.recipe import MODEL_FIELDS, Recipe
 from r3dg.pipeline.stages import STAGE_VERSIONS
 from r3dg.records import Recording
@@ -88,7 +88,7 @@ class Analyser(Consumer):
     def known_people(self, job: Job, cache: Cache) -> list["KnownPerson"]:
         from r3dg.pipeline.diarization import KnownPerson
 
-        if not (job.needs_diarization and self.networks.has("speaker_encoder")):
+        if not can_diarize(job, self.networks):
             return []
         return [KnownPerson(name, self._embedding_of(Job(sample), cache)) for name, sample in job.options.voice]
 
@@ -105,16 +105,17 @@ class Analyser(Consumer):
                 raise UsageError(f"--voice: {error}") from error
         return self._sample_embeddings[content]
 
+    def _lacks_speaker_encoder(self, job: Job) -> bool:
+        return job.needs_diarization and not can_diarize(job, self.networks)
+
     def check_voice_model(self, jobs: Sequence[Job]) -> None:
         """Refuses `--voice` before any work, if the speaker encoder is missing."""
-        if any(job.needs_diarization and job.options.voice for job in jobs) and not self.networks.has(
-            "speaker_encoder"
-        ):
+        if any(job.options.voice and self._lacks_speaker_encoder(job) for job in jobs):
             raise ModelError(f"--voice needs the voice model, which the hub did not serve. {VOICE_MODEL_REMEDY}")
 
     def warn_once(self, job: Job, recording: Recording) -> None:
         """Warns at the first recording that has had to do without the speaker encoder."""
-        if self._has_warned or recording.error or not job.needs_diarization or self.networks.has("speaker_encoder"):
+        if self._has_warned or recording.error or not self._lacks_speaker_encoder(job):
             return
         self._has_warned = True
         progress.log.warning(

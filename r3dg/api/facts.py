@@ -33,8 +33,6 @@ class RecordingFacts:
             notes.append(f"A language other than English was read badly or not at all. {causes}")
         if track is None:
             notes.append("It has no sound.")
-        elif not utterance_count and log.has_untranscribed_speech:
-            notes.append("If that is speech, give its --language, or read the voice alone with --whisper none.")
         elif not utterance_count:
             notes.append("No speech was found.")
         return cls(round(media.duration, 3), log.picture_size, track, notes)

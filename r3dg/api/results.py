@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, overload
 
 from r3dg.formats.layout import Layout, Provenance
 from r3dg.records import Recording, Utterance
+from r3dg.runtime.progress import counted
 
 if TYPE_CHECKING:
     import pandas
@@ -46,7 +47,8 @@ class Results(Sequence[Utterance]):
         return self.utterances[index]
 
     def __repr__(self) -> str:
-        return f"Results({len(self)} utterances, {len(self.recordings)} recordings, {len(self.failures)} failed)"
+        utterances, recordings = counted(len(self), "utterance"), counted(len(self.recordings), "recording")
+        return f"Results({utterances}, {recordings}, {len(self.failures)} failed)"
 
     def save(self, path: str | Path, format: str | None = None, *, plain: bool = False) -> None:
         """Writes the results in any format of the command line, by default the one that the suffix names.

@@ -146,7 +146,7 @@ class Scorers:
 
     def __init__(self, checkpoints: Mapping[str, Checkpoint], compute: Compute, *, details: bool) -> None:
         from r3dg.models.scorer import Scorer
-        from r3dg.pipeline.scoring import scored
+        from r3dg.pipeline.predictions import scored
 
         shared_text_networks: dict[str, Any] = {}
         self.by_model = {name: Scorer(one, compute, shared_text_networks) for name, one in checkpoints.items()}

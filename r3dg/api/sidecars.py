@@ -35,7 +35,9 @@ def with_transcripts(jobs: Sequence[Job], source: Path) -> list[Job]:
     lacking = [job.video for job, path in zip(jobs, paths, strict=True) if not path]
     if lacking:
         progress.log.warning(
-            "%d recording(s) have no transcript and get Whisper's, such as %s.", len(lacking), lacking[0]
+            "There is no transcript for %s, such as %s, so Whisper's is used.",
+            progress.counted(len(lacking), "recording"),
+            lacking[0],
         )
     return [_with_transcript(job, path) if path else job for job, path in zip(jobs, paths, strict=True)]
 

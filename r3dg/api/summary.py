@@ -186,9 +186,9 @@ def _read_utterances(sources: Sequence[Path]) -> list[Utterance]:
     edited_places = [saved.place for saved in saved_rows if is_edited(saved.row)]
     if edited_places:
         progress.log.warning(
-            "%d text(s) were changed after scoring, first in %s. They have their old scores or none, "
+            "The text of %s was changed after scoring, first in %s. Such rows have their old scores or none, "
             "and are not quoted. `run` the table to score them.",
-            len(edited_places),
+            progress.counted(len(edited_places), "row"),
             edited_places[0],
         )
     return joined(saved_rows)

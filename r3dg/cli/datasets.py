@@ -34,7 +34,7 @@ def extract(inputs: tuple[Path, ...], output: Path, **settings: Any) -> None:
     tally = printing.Tally()
     for recording in result.recordings:
         tally.add(recording)
-    progress.log.info("%s holds %d utterances.", output, result.utterances)
+    progress.log.info("%s holds %s.", output, progress.counted(result.utterances, "utterance"))
     tally.close()
 
 
@@ -60,7 +60,7 @@ def page(dataset: Path, output: Path, choices: tuple[str, ...] | None) -> None:
     from r3dg.datasets.labelling import write_page
 
     count = write_page(dataset, output, labels=choices or ())
-    progress.log.info("Wrote %d utterances to %s. Open it in a browser.", count, output)
+    progress.log.info("Wrote %s to %s. Open it in a browser.", progress.counted(count, "utterance"), output)
 
 
 @labels.command()
@@ -73,7 +73,7 @@ def sheet(dataset: Path, output: Path, blank: bool, annotator: str) -> None:
     from r3dg.datasets.sheets import write_sheet
 
     count = write_sheet(dataset, output, blank=blank, annotator=annotator)
-    progress.log.info("Wrote %d rows to %s. Fill in label, and speaker if you can.", count, output)
+    progress.log.info("Wrote %s to %s. Fill in label, and speaker if you can.", progress.counted(count, "row"), output)
 
 
 @labels.command()
@@ -89,7 +89,7 @@ def read(dataset: Path, sheets: tuple[Path, ...], as_json: bool, **settings: Any
     from r3dg.datasets.sheets import read_sheet
 
     count = read_sheet(dataset, sheets, **settings)
-    progress.log.info("Read %d labels into %s.", count, dataset)
+    progress.log.info("Read %s into %s.", progress.counted(count, "label"), dataset)
     result = agreement(dataset)
     if as_json:
         printing.as_json(vars(result))

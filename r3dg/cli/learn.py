@@ -8,6 +8,7 @@ import click
 
 from r3dg.cli import options, printing
 from r3dg.models.config import PRESETS, ModelConfig, TrainConfig
+from r3dg.runtime import progress
 from r3dg.runtime.progress import printable
 
 if TYPE_CHECKING:
@@ -109,7 +110,7 @@ def evaluate(
     if as_json:
         printing.as_json({"utterances": len(result.true), "metrics": _as_dicts(result.metrics)})
     else:
-        rows = [(f"{len(result.true)} utterances", "value", "95% interval")]
+        rows = [(progress.counted(len(result.true), "utterance"), "value", "95% interval")]
         for metric, estimate in result.metrics.items():
             rows.append((metric, f"{estimate.value:.4f}", f"{estimate.low:.4f} to {estimate.high:.4f}"))
         printing.columns(rows)
@@ -159,7 +160,7 @@ def _comparison_table(result: "Comparison") -> list[tuple[str, ...]]:
     first = next(iter(result.evaluations.values()))
     metrics = [metric for metric in MAIN_METRICS if metric in first.metrics]
     rows: list[tuple[str, ...]] = [
-        (f"{len(first.true)} utterances", "metric", "value (95% interval)", "less the first (paired)")
+        (progress.counted(len(first.true), "utterance"), "metric", "value (95% interval)", "less the first (paired)")
     ]
     for metric in metrics:
         for name, evaluation in result.evaluations.items():

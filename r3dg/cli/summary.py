@@ -58,8 +58,12 @@ def _print_dataset(folder: Path, *, as_json: bool) -> None:
     facts = Dataset(folder).summary()
     if as_json:
         printing.as_json(facts)
-    else:
-        printing.outline(facts)
+        return
+    labels = {
+        split: ", ".join(f"{label} ({count}×)" for label, count in counts.items())
+        for split, counts in facts["labels"].items()
+    }
+    printing.outline(facts | {"labels": labels})
 
 
 def _print_figures(findings: "Summary") -> None:

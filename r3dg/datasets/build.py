@@ -231,7 +231,8 @@ def _warn_of_overruled_labels(rows: Sequence[DatasetRow], added: Added) -> None:
             overruled += 1
     if overruled:
         progress.log.warning(
-            "%d label(s) from sheets overrule the table's. `labels read --replace` changes them.", overruled
+            "Sheets overrule %s of the table. To change that, use `labels read --replace`.",
+            progress.counted(overruled, "label"),
         )
 
 

@@ -63,9 +63,11 @@ def export(
     shapes["text"] = _Shape(text_length, encoder.width)
 
     size_bytes = FLOAT_BYTES * len(rows) * sum(shape.steps * shape.width for shape in shapes.values())
-    progress.log.info("Writing %d utterances, about %.0f MB, to %s.", len(rows), size_bytes / 1e6, output)
+    progress.log.info(
+        "Writing %s, about %.0f MB, to %s.", progress.counted(len(rows), "utterance"), size_bytes / 1e6, output
+    )
     if unlabelled := sum(row.label is None for row in rows):
-        progress.log.warning("%d utterance(s) have no label, and get NaN.", unlabelled)
+        progress.log.warning("There is no label for %s, so NaN is written.", progress.counted(unlabelled, "utterance"))
 
     classes = sorted({row.label for row in rows if isinstance(row.label, str)})
     content: dict[str, Any] = {"classes": classes} if classes else {}

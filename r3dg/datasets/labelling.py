@@ -39,8 +39,8 @@ def write_page(folder: str | Path, page: str | Path, *, labels: Sequence[str | f
     missing = [path for path in paths if not Path(path).is_file()]
     if missing:
         progress.log.warning(
-            "%d recording(s) are not where `extract` read them, such as %s. Run this in the same folder.",
-            len(missing),
+            "%s cannot be found, such as %s. Run this in the folder in which you ran `extract`.",
+            progress.counted(len(missing), "recording"),
             missing[0],
         )
     name = dataset.folder.resolve().name

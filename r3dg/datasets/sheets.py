@@ -150,7 +150,9 @@ class _LabelEditor:
             self._update_row(line, changes)
         if not_removed:
             progress.log.warning(
-                "%s leaves %d earlier label(s) empty. --replace removes them.", lines[0].typed.path, not_removed
+                "%s leaves %s empty. --replace removes such labels.",
+                lines[0].typed.path,
+                progress.counted(not_removed, "earlier label"),
             )
 
     def split_again(self) -> None:

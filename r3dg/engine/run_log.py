@@ -15,7 +15,6 @@ class RunLog:
     def __init__(self) -> None:
         self.notes: list[str] = []  # for the user
         self.missing_models: set[str] = set()  # why each could not be fetched
-        self.has_untranscribed_speech = False
         self.picture_size: list[int] | None = None  # width and height, if any picture was read
         self.timings: dict[str, float] = defaultdict(float)  # seconds, by stage or step
         self._lock = Lock()

@@ -1,4 +1,4 @@
-"""A recording as blocks of sound and pictures. Nothing else in a run reads the recording's file."""
+"""A recording as blocks of sound and pictures. The method decodes a recording only through this."""
 
 import traceback
 from collections.abc import Generator, Iterator

@@ -57,16 +57,17 @@ class StageRunner:
         `inputs` are part of the key. `derived` are not, so they must follow from the source, the inputs and the stages
         in `after`, as a window's samples do.
         """
-        arrays = self.cached(stage, *inputs)
+        key = self.key(stage, inputs)
+        arrays = self.cache.get(key)
         if arrays is None:
             with self.log.timed(stage.name):
-                arrays = stage.function(self.tools(stage), *inputs, **derived)
-            self.store(stage, arrays, *inputs)
+                arrays = stage.function(self._tools(stage), *inputs, **derived)
+            self._put(key, stage, arrays)
         return arrays
 
     def stream(self, stage: Stage) -> Iterator[Any]:
         """Times a stage whose function yields its result bit by bit. The caller stores the whole at the end."""
-        items = stage.function(self.tools(stage))
+        items = stage.function(self._tools(stage))
         while True:
             with self.log.timed(stage.name):
                 item = next(items, None)
@@ -74,16 +75,18 @@ class StageRunner:
                 return
             yield item
 
-    def tools(self, stage: Stage) -> StageTools:
-        return StageTools(stage, self.source, self.networks)
-
     def cached(self, stage: Stage, *inputs: object) -> Arrays | None:
         return self.cache.get(self.key(stage, inputs))
 
     def store(self, stage: Stage, arrays: Arrays, *inputs: object) -> None:
+        self._put(self.key(stage, inputs), stage, arrays)
+
+    def _put(self, key: str, stage: Stage, arrays: Arrays) -> None:
         self.source.check_unchanged()
-        stored = {name: array for name, array in arrays.items() if name not in stage.unstored}
-        self.cache.put(self.key(stage, inputs), stored)
+        self.cache.put(key, {name: array for name, array in arrays.items() if name not in stage.unstored})
+
+    def _tools(self, stage: Stage) -> StageTools:
+        return StageTools(stage, self.source, self.networks)
 
     def key(self, stage: Stage, inputs: tuple[object, ...]) -> str:
         return digest(self.source.identity, self._identity(stage), inputs)

@@ -13,7 +13,7 @@ from r3dg.formats import findings_charts
 from r3dg.formats.display import clock, join_filled, verdict
 from r3dg.formats.findings import Line, describe_figures, has_score
 from r3dg.records import Score, Utterance
-from r3dg.runtime.progress import printable
+from r3dg.runtime.progress import counted, printable
 
 TEMPLATE = Path(__file__).parent / "web" / "findings.html"
 MAX_BARS = 60  # in a chart by group
@@ -37,7 +37,7 @@ def page(groups: Sequence[Group], models: Models, rows: Sequence[Utterance]) -> 
     for row in rows:
         recordings[row.video.removeprefix(folder)].append(row)
     speaking_time = _duration(sum(row.end - row.start for row in rows))
-    counts = f"{_counted(len(rows), 'utterance')} from {_counted(len(recordings), 'recording')}"
+    counts = f"{counted(len(rows), 'utterance')} from {counted(len(recordings), 'recording')}"
     return Template(TEMPLATE.read_text("utf-8")).substitute(
         size=f"{counts}, with {speaking_time} of speech.",
         table=_table(groups, models),
@@ -64,10 +64,6 @@ def _shared_folder(videos: set[str]) -> str:
 def _without_folder(group: Group, folder: str) -> Group:
     quotes = [quote | {"video": quote["video"].removeprefix(folder)} for quote in group.quotes]
     return Group(group.title.replace(folder, ""), group.figures, quotes)
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def _duration(seconds: float) -> str:

@@ -25,7 +25,7 @@ def joined(saved: Sequence[Saved]) -> list[Utterance]:
     for by_file in by_key.values():
         kept += _agreed_rows([_without_repeats(entries) for entries in by_file.values()])
     if len(kept) < len(saved):
-        progress.log.warning("%d row(s) repeat others or were removed, and are left out.", len(saved) - len(kept))
+        progress.log.warning("Leaving out %s, as repeated or removed.", progress.counted(len(saved) - len(kept), "row"))
     return _with_distinct_names(kept)
 
 

@@ -25,6 +25,7 @@ from r3dg.pipeline.free_text import only_speech
 from r3dg.pipeline.given_text import excerpts_with_text, transcribe_all
 from r3dg.pipeline.languages import split_by_language
 from r3dg.pipeline.merging import flagging_overlap, merged, numbered, one_for_each_cut
+from r3dg.pipeline.networks import can_diarize
 from r3dg.pipeline.recipe import Recipe
 from r3dg.pipeline.segment import Segment
 from r3dg.pipeline.transcription import Transcriber
@@ -50,7 +51,7 @@ def analyse(
     transcribers = [Transcriber(channel.runner, recipe, job.options) for channel in channels]
 
     # 2. Go through all of the sound once, to learn who speaks when.
-    if job.needs_diarization and runner.networks.has("speaker_encoder"):
+    if can_diarize(job, runner.networks):
         diarizations = diarize(job, channels, known_people, threads)
     else:
         diarizations = without_diarization(job, len(channels))

@@ -9,7 +9,8 @@ import numpy as np
 from safetensors.numpy import load_file
 
 from r3dg.engine.cache import Arrays
-from r3dg.engine.networks import NetworkSpec
+from r3dg.engine.jobs import Job
+from r3dg.engine.networks import Networks, NetworkSpec
 from r3dg.engine.options import Options
 from r3dg.extractors.face.detection import YUNET, detector_identity, load_detector
 from r3dg.extractors.speakers.embeddings import SPEAKER_MODEL, SpeakerEmbedder
@@ -64,6 +65,11 @@ def network_specs(recipe: Recipe, options: Options, compute: Compute) -> dict[st
             load=lambda: load_file(LIP_MATCH)["match"], weights_digest=partial(_file_identity, LIP_MATCH)
         ),
     }
+
+
+def can_diarize(job: Job, networks: Networks) -> bool:
+    """Whether the job has speakers to tell apart by their voices, and this machine has the network for that."""
+    return job.needs_diarization and networks.has("speaker_encoder")
 
 
 def face_weights_of(recipe: Recipe) -> str:

@@ -4,7 +4,8 @@ A stage's arguments before the `/` are part of its cache key, and those after it
 OpenCV and PyAV are imported inside the functions, since a run that is all cached needs only the stages' versions.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from contextlib import closing, suppress
 from dataclasses import astuple
 from functools import partial
 
@@ -12,15 +13,18 @@ import numpy as np
 
 from r3dg.engine.cache import Arrays, pack
 from r3dg.engine.stage import Stage, StageTools
+from r3dg.errors import MediaError
 from r3dg.extractors.face.active_speaker import MOUTH_RATE
 from r3dg.extractors.face.people import Tracks
 from r3dg.extractors.speakers.embeddings import EMBEDDING_WIDTH
 from r3dg.extractors.speakers.segmentation import speaker_segments
+from r3dg.extractors.speech.channels import are_independent, envelopes, in_use
 from r3dg.extractors.speech.levels import levelled, phrases
 from r3dg.extractors.speech.text import Request
 from r3dg.extractors.timing import SAMPLE_RATE, Span, Window, ticks
 from r3dg.runtime.files import digest
 
+MIN_SPEECH_SECONDS = 0.5  # a track or channel with less has none
 PHRASE_SECONDS = 9  # the aligner needs no more context, and attention grows with the square of the length
 
 
@@ -29,9 +33,30 @@ def _detect_speech(tools: StageTools) -> Iterator[tuple[Window, np.ndarray]]:
     yield from tools.network("speech_detector").windows(tools.source.sound())
 
 
-def _answer(_tools: StageTools, _question: str, /, *, answer: Callable[[], object]) -> Arrays:
-    """Caches `answer()` under the key `_question`. `channel_choice` keeps its findings this way."""
-    return pack(answer())
+def _find_any_speech(tools: StageTools) -> Arrays:
+    """Whether this track or channel has any speech. It decodes only up to the first."""
+    with suppress(MediaError), closing(tools.source.sound()) as sound:
+        windows = tools.network("speech_detector").windows(sound)
+        return pack(any(window.voiced_seconds >= MIN_SPEECH_SECONDS for window, _ in windows))
+    return pack(False)
+
+
+def _compare_channels(tools: StageTools) -> Arrays:
+    """The track's channels that are in use, if there are several and no two of them hear the same. Otherwise none."""
+    with closing(tools.source.unmixed_sound()) as blocks:
+        energies = envelopes(blocks)
+    if energies is None:
+        return pack([])
+    used = in_use(energies)
+    return pack(used if len(used) > 1 and are_independent(energies[:, used]) else [])
+
+
+def _compare_audio_tracks(tools: StageTools, tracks: tuple[int, ...], /) -> Arrays:
+    """Whether no two of these audio tracks hear the same."""
+    by_track = [envelopes(tools.source.with_track(track).sound()) for track in tracks]
+    energies = [energy for energy in by_track if energy is not None]
+    steps = min(map(len, energies))
+    return pack(are_independent(np.hstack([energy[:steps] for energy in energies])))
 
 
 def _transcribe(tools: StageTools, window: Window, request: Request, /, *, samples: np.ndarray, whisper: str) -> Arrays:
@@ -131,7 +156,9 @@ def _finite(arrays: Arrays) -> Arrays:
 
 # SPEECH's version covers decoding too, so every other stage comes after it.
 SPEECH = Stage("speech", 2, _detect_speech, networks=("speech_detector",))
-CHANNELS = Stage("channels", 1, _answer, networks=("speech_detector",), after=(SPEECH,))
+ANY_SPEECH = Stage("any_speech", 1, _find_any_speech, networks=("speech_detector",), after=(SPEECH,))
+CHANNELS = Stage("channels", 2, _compare_channels, after=(SPEECH,))
+AUDIO_TRACKS = Stage("audio_tracks", 1, _compare_audio_tracks, after=(SPEECH,))
 TRANSCRIPTS = {
     whisper: Stage("transcript", 4, partial(_transcribe, whisper=whisper), networks=(whisper,), after=(SPEECH,))
     for whisper in ("whisper", "other_whisper")
@@ -143,7 +170,19 @@ TRACKS = Stage("tracks", 3, _track_faces, networks=("face_detector",), after=(SP
 FACES = Stage("faces", 1, _encode_faces, networks=("face_encoder",), after=(TRACKS,))
 MOUTHS = Stage("mouths", 2, _watch_mouths, after=(TRACKS,))
 
-STAGES = (SPEECH, CHANNELS, *TRANSCRIPTS.values(), LOGITS, AUDIO, EMBEDDINGS, TRACKS, FACES, MOUTHS)
+STAGES = (
+    SPEECH,
+    ANY_SPEECH,
+    CHANNELS,
+    AUDIO_TRACKS,
+    *TRANSCRIPTS.values(),
+    LOGITS,
+    AUDIO,
+    EMBEDDINGS,
+    TRACKS,
+    FACES,
+    MOUTHS,
+)
 
 # A recording's finished rows are cached under all of these. The last two stand for the steps that are not cached
 # by themselves: cutting and assembling utterances, and scoring them.

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from r3dg.extractors.speech.alignment import Alphabet
 from r3dg.extractors.speech.sentences import UNPUNCTUATED_PAUSE_SECONDS, cut_utterances, is_unfinished
+from r3dg.extractors.timing import Window
 from r3dg.pipeline.diarization import Diarization, Speaker
 from r3dg.pipeline.segment import Segment, new_segment
 from r3dg.pipeline.windows import AnalysedWindow
@@ -26,6 +27,25 @@ class Turn(NamedTuple):
 def sentences(
     windows: Iterable[AnalysedWindow], diarization: Diarization, alphabet: Alphabet | None
 ) -> Iterator[Segment]:
+    """Speech in a window without any words still gets its utterances, for the readings of its voice and face."""
+    for has_words, neighbours in groupby(windows, key=lambda analysed: bool(analysed.words)):
+        if has_words:
+            yield from _sentences_with_words(neighbours, diarization, alphabet)
+            continue
+        for analysed in neighbours:
+            for start, end in analysed.untranscribed:
+                yield from _wordless(analysed.window.part(start, end), analysed, diarization)
+
+
+def wordless_utterances(windows: Iterable[AnalysedWindow], diarization: Diarization) -> Iterator[Segment]:
+    """The utterances of a run without Whisper."""
+    for analysed in windows:
+        yield from _wordless(analysed.window, analysed, diarization)
+
+
+def _sentences_with_words(
+    windows: Iterable[AnalysedWindow], diarization: Diarization, alphabet: Alphabet | None
+) -> Iterator[Segment]:
     turns = (turn for analysed in windows for turn in _turns(analysed, diarization))
     for words, its_turns in _words_of_sentences(turns):
         start, end, last_turn = words[0].start, words[-1].end, its_turns[-1]
@@ -36,25 +56,19 @@ def sentences(
         yield replace(segment, speaker=last_turn.speaker).flagged_if(is_doubtful, "voice_uncertain")
 
 
-def wordless_utterances(windows: Iterable[AnalysedWindow], diarization: Diarization) -> Iterator[Segment]:
-    """Utterances where there are no words to cut by: the speech between pauses and changes of speaker."""
-    for analysed in windows:
-        window = analysed.window
-        edges = window.pauses(UNPUNCTUATED_PAUSE_SECONDS) + diarization.changes(window.start, window.end)
-        for part in window.divided_at(edges):
-            if part.voiced_seconds < MIN_WORDLESS_SECONDS:
-                continue
-            start, end = round(part.speech[0][0], 3), round(part.speech[-1][1], 3)
-            speaker = diarization.main_speaker(start, end)
-            segment = replace(new_segment(start, end, [], [analysed], alphabet=None), speaker=speaker)
-            yield segment.flagged_if(diarization.is_doubtful(speaker, start, end), "voice_uncertain")
+def _wordless(stretch: Window, analysed: AnalysedWindow, diarization: Diarization) -> Iterator[Segment]:
+    """With no words to cut by, an utterance is the speech between pauses and changes of speaker."""
+    edges = stretch.pauses(UNPUNCTUATED_PAUSE_SECONDS) + diarization.changes(stretch.start, stretch.end)
+    for part in stretch.divided_at(edges):
+        if part.voiced_seconds < MIN_WORDLESS_SECONDS:
+            continue
+        start, end = round(part.speech[0][0], 3), round(part.speech[-1][1], 3)
+        speaker = diarization.main_speaker(start, end)
+        segment = replace(new_segment(start, end, [], [analysed], alphabet=None), speaker=speaker)
+        yield segment.flagged_if(diarization.is_doubtful(speaker, start, end), "voice_uncertain")
 
 
 def _turns(analysed: AnalysedWindow, diarization: Diarization) -> Iterator[Turn]:
-    """A window without words is one turn without words, which still ends the sentence before it."""
-    if not analysed.words:
-        yield Turn(None, [], analysed)
-        return
     speakers = diarization.speakers_of(analysed.words)
     for index, name in enumerate(analysed.excerpt.given_speakers[: len(speakers)]):
         speakers[index] = name or speakers[index]
@@ -80,7 +94,7 @@ def _words_of_sentences(turns: Iterable[Turn]) -> Iterator[tuple[list[Word], lis
         open_turns.append(turn)
 
         finished = cut_utterances([*unfinished, *turn.words])
-        unfinished = finished.pop() if finished and is_unfinished(finished[-1]) else []
+        unfinished = finished.pop() if is_unfinished(finished[-1]) else []
         for words in finished:
             yield words, open_turns
     if unfinished:

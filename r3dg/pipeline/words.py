@@ -96,7 +96,6 @@ def noting_untranscribed(windows: Iterable[AnalysedWindow], log: RunLog) -> Iter
         starts.update(start for start, _ in analysed.untranscribed)
         yield analysed
     if starts:
-        log.has_untranscribed_speech = True
         places = ", ".join(clock(start) for start in sorted(starts)[:PLACES_IN_A_NOTE])
         if len(starts) > PLACES_IN_A_NOTE:
             places += f" and {len(starts) - PLACES_IN_A_NOTE} more places"

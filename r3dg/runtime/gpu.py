@@ -45,7 +45,7 @@ def problem(device: str) -> str | None:
             torch.cuda.init()
             index = int(device.partition(":")[2])
             if index >= torch.cuda.device_count():
-                return f"PyTorch finds only {torch.cuda.device_count()} GPU(s)"
+                return f"PyTorch finds only {progress.counted(torch.cuda.device_count(), 'GPU')}"
             if too_old := _too_old(device):
                 return too_old
             torch.ones(1, device=device).item()

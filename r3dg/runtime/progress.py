@@ -83,6 +83,11 @@ def paused() -> Iterator[None]:
                 _display().start()
 
 
+def counted(count: int, noun: str) -> str:
+    """Returns a count with its noun, such as "1 row" or "1,200 rows"."""
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
 def printable(text: str) -> str:
     """Returns the text without characters that would steer a terminal or break XML."""
     return CONTROL.sub(lambda match: " " if match[0] in "\t\n\r" else "\ufffd", text)

@@ -80,7 +80,9 @@ def compare(
     if not locations:
         raise DataError(f"No labelled row is in the split {split!r} for all these models. Give the data a mode column.")
     if left_out := max(len(rows) for rows in held_out.values()) - len(locations):
-        progress.log.warning("%d row(s) are left out, since they are not in this split for every model.", left_out)
+        progress.log.warning(
+            "Leaving out %s that not every model has in this split.", progress.counted(left_out, "row")
+        )
 
     examples = [held_out[first_name][location] for location in locations]
     logits = {}

@@ -19,8 +19,8 @@ from r3dg.models.checkpoint import Checkpoint
 from r3dg.models.config import ModelConfig
 from r3dg.models.samples import Sample
 from r3dg.models.scorer import Scorer
+from r3dg.pipeline.predictions import DECIMALS, score_range
 from r3dg.pipeline.recipe import Recipe
-from r3dg.pipeline.scoring import DECIMALS, score_range
 from r3dg.runtime import progress
 from r3dg.runtime.compute import Compute, Precision
 from r3dg.runtime.files import is_stream
@@ -156,7 +156,9 @@ def evaluate(
     trained_on = sum(selection.trained_on for selection in selections)
     if trained_on and split != "train":
         progress.log.warning(
-            "%d of these %d rows come from speakers or recordings that the model trained on.", trained_on, len(examples)
+            "The model trained on the speaker or the recording of %s, out of %d.",
+            progress.counted(trained_on, "row"),
+            len(examples),
         )
     if not examples:
         raise DataError(f"The data has no labelled rows in the split {split!r}. Choose another with --split.")

@@ -11,6 +11,7 @@ from r3dg.models.history import Parent, TrainingHistory
 from r3dg.pipeline.recipe import Recipe
 from r3dg.records import BUNDLED_MODELS
 from r3dg.runtime import hub
+from r3dg.runtime.progress import counted
 
 # Each work's citation in the text, and the rest of its reference.
 REFERENCES = {
@@ -76,7 +77,7 @@ def _describe_dataset(folder: Path) -> _Description:
     }
     recordings = len({row.source for row in rows})
     sentences = [
-        f"The dataset holds {len(rows):,} utterances from {recordings:,} recordings "
+        f"The dataset holds {counted(len(rows), 'utterance')} from {counted(recordings, 'recording')} "
         f"({splits['train']:,} for training, {splits['valid']:,} for validation and {splits['test']:,} for testing), "
         f"and was made with r3dg-pipeline {dataset.header.version}.",
         *_recipe_sentences(dataset.recipe, STREAMS),
@@ -94,7 +95,8 @@ def _describe_checkpoint(checkpoint: Checkpoint) -> _Description:
     recipe = Recipe.from_stored(checkpoint.recipe, checkpoint.path) if checkpoint.recipe else None
     sentences = [
         f"Utterances were scored from {', '.join(config.modalities)} by R3DG {_cited('r3dg')}, as implemented in "
-        f"r3dg-pipeline {history.version}, with width {config.width} and {config.layers} block(s) in each encoder."
+        f"r3dg-pipeline {history.version}, with width {config.width} and "
+        f"{counted(config.layers, 'block')} in each encoder."
     ]
     if recipe:
         sentences += _recipe_sentences(recipe, config.streams)

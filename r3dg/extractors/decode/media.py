@@ -12,6 +12,7 @@ from av.stream import Disposition
 
 from r3dg.errors import MediaError, first_line, unreadable
 from r3dg.runtime import watchdog
+from r3dg.runtime.progress import counted
 
 MAX_HOURS = 24
 MAX_SIDE = 8192  # pixels
@@ -131,7 +132,7 @@ def _preference(stream: Any) -> tuple[bool, bool]:
 def _choose_audio_track(path: Path, audios: list[Any], asked_for: int | None) -> int | None:
     if asked_for is not None:
         if not 0 <= asked_for < len(audios):
-            raise MediaError(f"{path} has {len(audios)} audio track(s), counted from 0. Change --audio-track.")
+            raise MediaError(f"{path} has {counted(len(audios), 'audio track')}, counted from 0. Change --audio-track.")
         track = asked_for
     elif audios:
         track = max(range(len(audios)), key=lambda index: _preference(audios[index]))

@@ -4,6 +4,12 @@ const hasProblem = (row) => row.flags.some(isSerious);
 const isMixed = (flag) => flag === "mixed_signals";
 const scoreOf = (row, { name }) => row.scores[name] ?? {};
 
+// Beside other models, a number does not show whose it is.
+function namedVerdict(row, model) {
+  const shown = verdict(model, scoreOf(row, model));
+  return models.length > 1 ? make("span", {}, make("small", { className: "soft" }, `${model.name} `), shown) : shown;
+}
+
 lines.content = (row) => {
   const chips = row.flags.filter((flag) => isSerious(flag) || isMixed(flag)).map((flag) => make("span", { className: isMixed(flag) ? "chip" : "chip warning", title: data.flags[flag] }, flag.replaceAll("_", " ")));
   const isStale = row.text !== row.heard || row.isRemoved;
@@ -14,7 +20,7 @@ lines.content = (row) => {
       make("span", { className: "time" }, clock(row.start)), make("span", { className: "speaker" }, row.speaker ?? ""), ...chips,
       button("Edit", () => edit(row), tools), button("Details", () => toggleDetails(row), { ...tools, ariaExpanded: opened.has(row) })),
     make("div", { className: row.isRemoved ? "text stale" : "text", dir: "auto" }, row.text),
-    make("div", { className: `verdicts ${isStale ? "stale" : ""}` }, ...models.map((model) => verdict(model, scoreOf(row, model)))),
+    make("div", { className: `verdicts ${isStale ? "stale" : ""}` }, ...models.map((model) => namedVerdict(row, model))),
     make("div", { className: `readings ${isStale ? "stale" : ""}` }, ...readings(models[0], scoreOf(row, models[0]))),
     opened.has(row) ? details(row) : "",
   ];

@@ -1,7 +1,8 @@
 """Gives an utterance each model's score and readings, and the flags that say why one is missing or in doubt."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -51,7 +52,8 @@ def scored(
             scores[model] = Score()
             continue
 
-        prediction = scorer(sample)
+        predict = partial(_prediction, scorer, is_translated="translated" in flags)
+        prediction = predict(sample)
         readings = _readings(prediction, scorer)
         if "text" in scorer.config.modalities and not sample.text:
             scores[model] = Score(readings=readings)  # its fusion was never trained without words
@@ -59,7 +61,7 @@ def scored(
             scores[model] = replace(_score(prediction.logits, scorer), readings=readings)
             if details:
                 details_by_model[model] = Details(
-                    _scores_without_each(modalities, prediction, sample, scorer),
+                    _scores_without_each(modalities, prediction, sample, scorer, predict),
                     _selected_spans(prediction, features, sample, scorer),
                 )
         flags += _doubt_flags(scores[model], scorer)
@@ -82,6 +84,14 @@ def _readable_sample(features: Features, context: Sample | None, scorer: Scorer)
     if not features.utterance.words or not scorer.checkpoint.knows(sample.language):
         sample = sample.without("text")
     return sample
+
+
+def _prediction(scorer: Scorer, sample: Sample, *, is_translated: bool) -> Prediction:
+    """Outside English, a bundled model's score is that of the words alone. A translation does not change that."""
+    prediction = scorer(sample)
+    if is_translated and scorer.checkpoint.multilingual and "text" in prediction.readings:
+        return replace(prediction, logits=prediction.readings["text"])
+    return prediction
 
 
 def _score(logits: np.ndarray, scorer: Scorer) -> Score:
@@ -138,22 +148,33 @@ def _doubt_flags(score: Score, scorer: Scorer) -> list[str]:
         sure_probability = SURE_PROBABILITY if len(classes) > 2 else SURE_PROBABILITY_OF_TWO_CLASSES
         if score.score < sure_probability:
             flags.append("unsure")
-    if disagree(score.readings, CLEAR_PROBABILITY if classes else CLEAR_SCORE):
+    clear = CLEAR_PROBABILITY if classes else CLEAR_SCORE
+    if disagree(score.readings, clear) or overturns_words(score, clear):
         flags.append("mixed_signals")
     return flags
 
 
 def disagree(readings: Mapping[str, Reading | None], least: float) -> bool:
     """Whether two readings with a strength of `least` or more have different labels. Neutral contradicts nothing."""
-    clear_labels = set()
-    for reading in readings.values():
-        if reading and reading.label != NEUTRAL and abs(reading.score) >= least:
-            clear_labels.add(reading.label)
-    return len(clear_labels) > 1
+    return len({reading.label for reading in readings.values() if reading and _is_clear(reading, least)}) > 1
+
+
+def overturns_words(score: Score, least: float) -> bool:
+    """Whether the voice and the face have led the score away from the label of a clear reading of the words."""
+    words = score.readings["words"]
+    return words is not None and _is_clear(words, least) and score.label != words.label
+
+
+def _is_clear(reading: Reading, least: float) -> bool:
+    return reading.label != NEUTRAL and abs(reading.score) >= least
 
 
 def _scores_without_each(
-    modalities: Sequence[str], prediction: Prediction, sample: Sample, scorer: Scorer
+    modalities: Sequence[str],
+    prediction: Prediction,
+    sample: Sample,
+    scorer: Scorer,
+    predict: Callable[[Sample], Prediction],
 ) -> dict[str, float]:
     """Returns the score with each modality left out in turn. For classes, it is the predicted one's probability."""
     if len(modalities) < 2:
@@ -161,7 +182,7 @@ def _scores_without_each(
     predicted = int(np.argmax(prediction.logits))
     scores = {}
     for modality in modalities:
-        logits = scorer(sample.without(modality)).logits
+        logits = predict(sample.without(modality)).logits
         scores[modality] = _output_values(logits, scorer)[predicted]
     return scores
 
