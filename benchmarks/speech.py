@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from difflib import SequenceMatcher
 from itertools import groupby
 from pathlib import Path
+from random import Random
 
 import numpy as np
 
@@ -16,9 +17,11 @@ from benchmarks.common import join, mosi, run_parts, share, sound_of, word_error
 from r3dg.extractors.speech.text import plain
 from r3dg.formats.corpora import Entry, read_corpus
 from r3dg.formats.tables import write_rows
+from scripts.corpora import clips
 from scripts.synthetic import MAN, RATE, WOMAN, music, silence, speak, write
 
 TALKS, TURNS = 6, 10
+SPOKEN = {"emodb": "de", "emovo": "it", "nemo": "pl", "urdu": "ur", "learners": "en", "cremad": "en"}  # by corpus
 NAMES = (
     *(
         "Okonkwo",
@@ -158,10 +161,35 @@ def vocabulary(data: Path, work: Path) -> None:
 
 
 def languages(data: Path, work: Path) -> None:
-    for name in ("mosi", "ravdess"):
-        found = [row["language"] for row in rows(data / f"{name}-clips" / "label.csv", work / name, transcribe=True)]
-        foreign = sum(language not in ("en", None) for language in found)
-        print(f"{name}-clips: {foreign} of {len(found)} judged foreign, {found.count(None)} without words")
+    """Clips of a few seconds, each by itself, and all the clips of each learner of English joined."""
+    inputs = {corpus: [Path(row["path"]) for row in Random(1).sample(clips(data, corpus), 40)] for corpus in SPOKEN}
+    learners = groupby(clips(data, "learners"), lambda row: row["speaker"])
+    joined = [join([Path(row["path"]) for row in own], work / "learners" / f"{name}.m4a") for name, own in learners]
+    with r3dg.Pipeline("arousal", speakers=1) as pipeline:
+        for name, files in (inputs | {"learners, joined": joined}).items():
+            found = [row for row in pipeline.run(files) if row.language]
+            share(f"{name}, the right language", [row.language == SPOKEN.get(name, "en") for row in found])
+            english = [row for row in found if row.language == "en"]
+            flagged = sum(bool({"language_uncertain", "low_alignment"} & set(row.flags)) for row in english)
+            print(f"  {len(english)} are called English, of which {flagged} are flagged", flush=True)
+
+
+def mixed_languages(data: Path, work: Path) -> None:
+    """Recordings of one window, in which four people speak in turn, each in another language."""
+    random, sounds, truths = Random(1), [], []
+    for _ in range(20):
+        corpora = random.sample(["emodb", "emovo", "nemo", "cremad"], 4)
+        turns = [sound_of(Path(random.choice(clips(data, corpus))["path"])) for corpus in corpora]
+        turns = [np.concatenate([0.05 * turn / turn.std(), silence(0.3)]) for turn in turns]
+        edges = np.cumsum([0, *map(len, turns)]) / RATE
+        sounds.append((np.concatenate(turns), RATE))
+        truths.append(zip(edges, edges[1:], map(SPOKEN.get, corpora), strict=False))
+    found = []
+    for recording, own_truths in zip(r3dg.run(sounds, "arousal").recordings, truths, strict=True):
+        for start, end, language in own_truths:
+            within = [row for row in recording.utterances if start <= (row.start + row.end) / 2 < end]
+            found.append({row.language for row in within} == {language})
+    share("turns that come out in their own language", found)
 
 
 def invented(data: Path, work: Path) -> None:
@@ -176,4 +204,6 @@ def invented(data: Path, work: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, word_errors, quiet_speakers, wrong_text, word_times, vocabulary, languages, invented)
+    run_parts(
+        __doc__, word_errors, quiet_speakers, wrong_text, word_times, vocabulary, languages, mixed_languages, invented
+    )

@@ -3,7 +3,7 @@
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from itertools import pairwise
+from itertools import cycle, groupby, pairwise
 from pathlib import Path
 from threading import Event
 
@@ -20,6 +20,7 @@ from r3dg.errors import ModelError
 from r3dg.extractors.speech.text import Transcript
 from r3dg.extractors.speech.whisper import Whisper
 from r3dg.models.checkpoint import Checkpoint
+from r3dg.models.scorer import Scorer
 from r3dg.pipeline import languages
 from r3dg.pipeline.recipe import Recipe
 from r3dg.runtime import hub
@@ -67,15 +68,15 @@ def out_of_reach(monkeypatch):
 
 
 def test_a_window_keeps_its_words_if_its_parts_alone_give_none(monkeypatch):
-    parts = []
+    parts, alternating = [], cycle(["de", "it"])
 
     def without_words(part, analysed, *_):
         parts.append(part)
-        return replace(analysed, words=[])
+        return replace(analysed, transcript=Transcript("", "de"), words=[])
 
     with r3dg.Pipeline(cache=False) as pipeline:
         expected = list(pipeline.run(EXAMPLE))
-        monkeypatch.setattr(languages, "is_in_another_language", lambda *_: True)
+        monkeypatch.setattr(languages, "language_of_part", lambda *_, **__: next(alternating))
         monkeypatch.setattr(languages, "transcribed_alone", without_words)
         assert list(pipeline.run(EXAMPLE)) == expected
     assert len(parts) > 1
@@ -166,12 +167,23 @@ def test_in_another_language_no_voice_moves_a_score(model):
     assert torch.equal(english.multilingual.r3dg().with_caution(with_voice, words, with_voice), words)
 
 
-def test_speech_without_any_words_is_not_called_silence(monkeypatch):
+def test_speech_without_any_words_keeps_its_voice_and_face(monkeypatch):
     monkeypatch.setattr(Whisper, "__call__", lambda *_: Transcript("", "en"))
-    (recording,) = r3dg.run(EXAMPLE, cache=False).recordings
-    where, remedy = recording.notes
-    assert where.startswith("No words could be made out")
-    assert "--language" in remedy and "--whisper none" in remedy
+    results = r3dg.run(EXAMPLE, "sentiment,arousal", cache=False)
+    assert [row.start for row in results] == pytest.approx([0.4, 4.5, 8.3, 10.9], abs=0.3)
+    for row in results:
+        assert (row.text, row.score, row.flags) == ("", None, ("words_missing", "no_speech"))
+        assert (row.readings["face"].label, row.scores["arousal"].label) == ("positive", "ordinary")
+    (note,) = results.recordings[0].notes
+    assert note.startswith("No words could be made out")
+
+
+def test_rows_with_and_without_words_come_in_order(monkeypatch, wav):
+    texts = iter(["This film is wonderful and", "", BAD])
+    monkeypatch.setattr(Whisper, "__call__", lambda *_: Transcript(next(texts, ""), "en"))
+    sounds = speak("This film is wonderful and"), silence(4), speak(GOOD), silence(4), speak(BAD)
+    rows = r3dg.run(wav(*sounds), cache=False, workers=1, speakers=1)
+    assert [text for text, _ in groupby(row.text for row in rows)] == ["This film is wonderful and", "", BAD]
 
 
 def test_a_table_without_languages_keeps_a_models_own(tmp_path):
@@ -235,6 +247,27 @@ def test_a_translation_decides_the_score_and_the_spoken_words_stay(monkeypatch, 
     assert (again.label, again.columns["spoken_text"], again.words[1].word) == ("positive", GERMAN[0], "Essen")
 
 
+def test_no_voice_moves_the_score_of_a_translation(monkeypatch):
+    predict = Scorer.__call__
+
+    def with_a_loud_voice(scorer, sample):
+        prediction = predict(scorer, sample)
+        return replace(prediction, logits=prediction.logits + 2)
+
+    def heard(_whisper, _samples, _seconds, request):
+        return Transcript(BAD, "de", flags=("translated",)) if request.translate else Transcript(GERMAN[0], "de")
+
+    monkeypatch.setattr(Scorer, "__call__", with_a_loud_voice)
+    options = {"cache": False, "device": "cpu", "segment": "whole"}
+    (english,) = r3dg.run((speak(BAD), RATE), **options)
+    assert english.score == pytest.approx(english.readings["words"].score + 2, abs=0.01)
+    assert "mixed_signals" in english.flags  # its words are clearly negative, and its score is not
+
+    monkeypatch.setattr(Whisper, "__call__", heard)
+    (translated,) = r3dg.run((speak(GERMAN[0]), RATE), translate=True, **options)
+    assert (translated.label, translated.score) == ("negative", translated.readings["words"].score)
+
+
 def test_mandarin(mandarin, pipeline, wav):
     (row,) = pipeline.run(mandarin)
     assert (row.language, row.score) == ("zh", pytest.approx(0, abs=1))  # a headline
@@ -268,6 +301,13 @@ def test_short_german_among_english_is_german(data, pipeline, wav):
     sounds = [sound_of(data / name) for name in names]
     rows = pipeline.run(wav(*(part for sound in sounds for part in (0.08 * sound / sound.std(), silence(0.15)))))
     assert [row.language for row in rows] == ["en", "de", "en"]
+
+
+def test_two_languages_other_than_english_in_one_window(data, mandarin, pipeline, wav):
+    sounds = [sound_of(data / "voices/emovo/neu-f1-l1.opus"), sound_of(mandarin), speak(GOOD)]
+    for speakers in (1, None):
+        path = wav(*(part for sound in sounds for part in (0.08 * sound / sound.std(), silence(0.4))))
+        assert [row.language for row in pipeline.run(path, speakers=speakers)] == ["it", "zh", "en"]
 
 
 def test_a_strong_accent_is_english(data, pipeline, wav):

@@ -12,7 +12,7 @@ from r3dg.extractors.timing import Window
 from r3dg.formats.origin import mark
 from r3dg.pipeline.channel import Channel, Excerpt
 from r3dg.pipeline.diarization import Diarization
-from r3dg.pipeline.languages import is_in_another_language, transcribed_alone
+from r3dg.pipeline.languages import language_of_part, transcribed_alone
 from r3dg.pipeline.segment import Segment, new_segment
 from r3dg.pipeline.transcription import Transcriber
 from r3dg.pipeline.windows import AnalysedWindow
@@ -156,7 +156,7 @@ def _in_the_cuts_language(
     placed: PlacedCut, analysed: AnalysedWindow, transcriber: Transcriber, alphabet: Alphabet
 ) -> AnalysedWindow:
     part = analysed.window.part(placed.start, placed.end)
-    if is_in_another_language(part, analysed, transcriber, alphabet):
+    if language_of_part(part, analysed, transcriber, alphabet) != analysed.transcript.language:
         return transcribed_alone(part, analysed, transcriber, alphabet)
     return analysed
 

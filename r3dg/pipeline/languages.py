@@ -1,6 +1,9 @@
 """Whisper hears one language in a window, and drops or translates a turn in another. This finds such turns."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
+from itertools import groupby
 
 from r3dg.extractors.speech.alignment import Alphabet, clarity
 from r3dg.extractors.speech.text import Request
@@ -11,11 +14,11 @@ from r3dg.pipeline.windows import AnalysedWindow
 from r3dg.pipeline.words import timed_words
 from r3dg.records import confidence
 
-PAUSE_SECONDS = 0.4  # without several known speakers, the language may change at a pause of this length
+PAUSE_SECONDS = 0.4  # the language may change at a pause of this length, and at a change of speaker
 MIN_JUDGED_SECONDS = 1.0  # of speech, to judge a language by
-ENGLISH_CLARITY = 0.88  # the aligner knows only English, so its logits are at least this clear only in English
+ENGLISH_CLARITY = 0.88  # the aligner knows only English, so its logits are seldom this clear in another language
 MIN_CONFIDENCE = 0.6  # of words that were really said
-MIN_FILLED_SHARE = 0.5  # of the speech, by such words
+MIN_FILLED_SHARE = 0.5  # of the speech, by words; less means that Whisper dropped some
 
 
 def split_by_language(
@@ -25,26 +28,43 @@ def split_by_language(
     if transcriber.options.language or not alphabet or not analysed.excerpt.needs_transcript:
         return [analysed]
     window = analysed.window
-    if diarization.cluster_count > 1:
-        parts = window.divided_at(diarization.changes(window.start, window.end))
-    else:
-        parts = window.divided_at(window.pauses(PAUSE_SECONDS))
-    if len(parts) < 2 or not any(is_in_another_language(part, analysed, transcriber, alphabet) for part in parts):
+    judge = partial(language_of_part, analysed=analysed, transcriber=transcriber, alphabet=alphabet)
+    parts, languages = [], set()
+    for turn in window.divided_at(diarization.changes(window.start, window.end)):
+        for language, group in groupby(_phrases(turn), key=judge):
+            phrases = list(group)
+            parts.append(turn.part(phrases[0].start, phrases[-1].end))
+            languages.add(language)
+    if languages <= {analysed.transcript.language}:
         return [analysed]
+
     copies = [transcribed_alone(part, analysed, transcriber, alphabet) for part in parts]
-    return [copy for copy in copies if copy.words] or [analysed]
+    # The Whisper that writes a part may disagree with the smaller one that found its language.
+    found_another = any(copy.transcript.language != analysed.transcript.language for copy in copies)
+    return copies if found_another and any(copy.words for copy in copies) else [analysed]
 
 
-def is_in_another_language(
-    part: Window, analysed: AnalysedWindow, transcriber: Transcriber, alphabet: Alphabet
-) -> bool:
-    """Whether a part's language differs from its window's. Whisper is asked only about a part that stands out."""
-    is_all_of_the_speech = part.speech == analysed.window.speech
-    if part.voiced_seconds < MIN_JUDGED_SECONDS or is_all_of_the_speech or not _stands_out(part, analysed, alphabet):
-        return False
+def _phrases(turn: Window) -> Iterator[Window]:
+    """Divides a turn at its pauses, but only where both sides have enough speech to judge a language by."""
+    rest = turn
+    for pause in turn.pauses(PAUSE_SECONDS):
+        before, after = rest.part(rest.start, pause), rest.part(pause, rest.end)
+        if min(before.voiced_seconds, after.voiced_seconds) >= MIN_JUDGED_SECONDS:
+            yield before
+            rest = after
+    yield rest
+
+
+def language_of_part(part: Window, analysed: AnalysedWindow, transcriber: Transcriber, alphabet: Alphabet) -> str:
+    """That of its window, unless there is cause to ask Whisper, and it hears another."""
     language = analysed.transcript.language
+    is_all_of_the_speech = part.speech == analysed.window.speech
+    if part.voiced_seconds < MIN_JUDGED_SECONDS or is_all_of_the_speech:
+        return language
+    if language == "en" and _is_plainly_english(part, analysed, alphabet):
+        return language
     request = Request(language=None, expected=language, words=False)
-    return transcriber.transcribe(analysed.excerpt, part, request).language != language
+    return transcriber.transcribe(analysed.excerpt, part, request).language
 
 
 def transcribed_alone(
@@ -65,12 +85,10 @@ def transcribed_alone(
     return replace(analysed, transcript=transcript, words=words, untranscribed=untranscribed)
 
 
-def _stands_out(part: Window, analysed: AnalysedWindow, alphabet: Alphabet) -> bool:
-    """Whether it sounds unlike its window's language, by evidence that costs nothing more."""
-    sounds_english = clarity(analysed.logits_between(part.start, part.end), alphabet) >= ENGLISH_CLARITY
-    if analysed.transcript.language != "en":
-        return sounds_english
+def _is_plainly_english(part: Window, analysed: AnalysedWindow, alphabet: Alphabet) -> bool:
+    """Judges a part of an English window by evidence that costs nothing more, so that Whisper is seldom asked."""
     words = analysed.words_between(part.start, part.end)
-    filled_share = sum(word.end - word.start for word in words) / part.voiced_seconds
-    words_fit = (confidence(words) or 0) >= MIN_CONFIDENCE and filled_share >= MIN_FILLED_SHARE
-    return not (sounds_english or words_fit)
+    if sum(word.end - word.start for word in words) < MIN_FILLED_SHARE * part.voiced_seconds:
+        return False
+    sounds_english = clarity(analysed.logits_between(part.start, part.end), alphabet) >= ENGLISH_CLARITY
+    return sounds_english or (confidence(words) or 0) >= MIN_CONFIDENCE

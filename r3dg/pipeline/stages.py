@@ -160,7 +160,7 @@ ANY_SPEECH = Stage("any_speech", 1, _find_any_speech, networks=("speech_detector
 CHANNELS = Stage("channels", 2, _compare_channels, after=(SPEECH,))
 AUDIO_TRACKS = Stage("audio_tracks", 1, _compare_audio_tracks, after=(SPEECH,))
 TRANSCRIPTS = {
-    whisper: Stage("transcript", 4, partial(_transcribe, whisper=whisper), networks=(whisper,), after=(SPEECH,))
+    whisper: Stage("transcript", 5, partial(_transcribe, whisper=whisper), networks=(whisper,), after=(SPEECH,))
     for whisper in ("whisper", "other_whisper")
 }
 LOGITS = Stage("logits", 2, _ctc_logits, networks=("aligner",), after=(SPEECH,), unstored=("features",))
@@ -186,4 +186,4 @@ STAGES = (
 
 # A recording's finished rows are cached under all of these. The last two stand for the steps that are not cached
 # by themselves: cutting and assembling utterances, and scoring them.
-STAGE_VERSIONS = {stage.name: stage.version for stage in STAGES} | {"utterances": 8, "scores": 6}
+STAGE_VERSIONS = {stage.name: stage.version for stage in STAGES} | {"utterances": 9, "scores": 7}

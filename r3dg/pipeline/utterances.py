@@ -33,7 +33,8 @@ def sentences(
             yield from _sentences_with_words(neighbours, diarization, alphabet)
             continue
         for analysed in neighbours:
-            for start, end in analysed.untranscribed:
+            if analysed.untranscribed:
+                (start, _), (_, end) = analysed.untranscribed[0], analysed.untranscribed[-1]
                 yield from _wordless(analysed.window.part(start, end), analysed, diarization)
 
 

@@ -44,7 +44,11 @@ MIN_SPLIT_SECONDS = 4  # a shorter window that loops is not tried again in halve
 SURE_SECONDS = 5  # with less speech, an unexpected language is checked
 ACCENT_PROBABILITY = 0.05  # a strong accent leaves English about 0.2, and another language less than 0.01
 DOUBTFUL_PROBABILITY = 0.2  # below this, the expected language is flagged as uncertain
+LIKELY_PROBABILITY = 0.5  # and below this, another one is
 TRIAL_TOKENS = 24  # decoded in each of two languages, to see which reads better
+# Whisper translates fluently, so a language that is this unlikely must read better by this log probability a token.
+UNLIKELY_PROBABILITY = 0.1
+TRANSLATION_MARGIN = 0.3
 
 
 class _EncodedWindow(NamedTuple):
@@ -129,7 +133,8 @@ class Whisper:
 
     def _confirm_language(self, full: _EncodedWindow, voiced_seconds: float, expected: str) -> Transcript:
         """Accepts an unexpected language only if the full input says so too, and the speech reads better in it."""
-        identified = choose_language(self.backend.languages(full.output), voiced_seconds, expected)
+        probabilities = self.backend.languages(full.output)
+        identified = choose_language(probabilities, voiced_seconds, expected)
         if identified.language == expected:
             return identified
 
@@ -137,7 +142,8 @@ class Whisper:
             prompt = self._prompt(language, "transcribe")
             return self.backend.decode(full.output, prompt, TRIAL_TOKENS).log_probability
 
-        if log_probability_in(identified.language) > log_probability_in(expected):
+        margin = TRANSLATION_MARGIN if probabilities[expected] < UNLIKELY_PROBABILITY else 0
+        if log_probability_in(identified.language) + margin > log_probability_in(expected):
             return identified
         return Transcript("", expected, guessed=True, flags=("language_uncertain",))
 
@@ -211,11 +217,15 @@ def trimmed_seconds(samples: np.ndarray) -> int:
 
 
 def choose_language(probabilities: dict[str, float], voiced_seconds: float, expected: str) -> Transcript:
-    """Returns a transcript without text. The less speech there is, the better the odds must be to leave `expected`."""
+    """Returns a transcript without text. The less speech there is, the longer the odds against `expected` must be.
+
+    All other languages count against it together, since related ones such as Urdu and Hindi share their probability.
+    """
     likeliest = max(probabilities, key=lambda language: probabilities[language])
-    needed_odds = 2 + 40 / max(voiced_seconds, 0.5) ** 2
-    if probabilities[likeliest] > needed_odds * probabilities[expected]:
-        return Transcript("", likeliest)
+    needed_odds = 3 + 15 / max(voiced_seconds, 0.5) ** 2
+    if likeliest != expected and 1 - probabilities[expected] > needed_odds * probabilities[expected]:
+        is_likely = probabilities[likeliest] >= LIKELY_PROBABILITY
+        return Transcript("", likeliest, flags=() if is_likely else ("language_uncertain",))
     if probabilities[expected] < DOUBTFUL_PROBABILITY:
         return Transcript("", expected, guessed=True, flags=("language_uncertain",))
     return Transcript("", expected, guessed=likeliest != expected)
