@@ -16,7 +16,7 @@ FLAGS = {
     "unsupported_language": "The model cannot read this language, so only the voice and the face are read.",
     "unchecked_language": "The model reads this language, but nobody has measured how well.",
     "translated": "The text is Whisper's translation into English.",
-    "language_uncertain": "There was too little evidence of the language, so it was assumed.",
+    "language_uncertain": "The evidence for this language is weak.",
     "transcript_doubtful": "Whisper fell into a loop here, and the repeats were removed.",
     "words_missing": "There is speech in or beside it in which no words could be made out, or a word was bleeped.",
     "times_estimated": "Some words could not be aligned, so their times are estimates.",
@@ -28,7 +28,7 @@ FLAGS = {
     "silent_faces": "Faces were visible, but none of them was the speaker's.",
     "speaker_uncertain": "The face could be someone else's: another matched the sound nearly as well.",
     "unsure": "The model is not sure of this label.",
-    "mixed_signals": "Two of the words, the voice and the face clearly disagree.",
+    "mixed_signals": "The words, the voice and the face clearly disagree.",
     "overruled": "A score or a class was typed by hand, in place of the model's.",
     "partial_file": "The file is cut off before its end.",
 }

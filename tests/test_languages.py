@@ -168,12 +168,14 @@ def test_in_another_language_no_voice_moves_a_score(model):
 
 
 def test_speech_without_any_words_keeps_its_voice_and_face(monkeypatch):
+    arousal = [row.score for row in r3dg.run(EXAMPLE, "arousal")]
     monkeypatch.setattr(Whisper, "__call__", lambda *_: Transcript("", "en"))
     results = r3dg.run(EXAMPLE, "sentiment,arousal", cache=False)
     assert [row.start for row in results] == pytest.approx([0.4, 4.5, 8.3, 10.9], abs=0.3)
     for row in results:
         assert (row.text, row.score, row.flags) == ("", None, ("words_missing", "no_speech"))
-        assert (row.readings["face"].label, row.scores["arousal"].label) == ("positive", "ordinary")
+        assert row.readings["face"].label == "positive"
+    assert [row.scores["arousal"].score for row in results] == pytest.approx(arousal, abs=0.5)
     (note,) = results.recordings[0].notes
     assert note.startswith("No words could be made out")
 
