@@ -41,7 +41,7 @@ def trained_without(speakers: Collection[str], data: Path, work: Path, folder: P
 
     other_corpora = {corpus: weight for corpus, weight in SENTIMENT_WEIGHTS.items() if corpus != "mosi"}
     link(folder, [dataset for _, _, dataset, _ in recordings(data, work, other_corpora)])
-    of_words = sentiment_of_words(data, work, Checkpoint.open("sentiment").path)
+    of_words = sentiment_of_words(data, work / "folds", Checkpoint.open("sentiment").path)
     return Checkpoint.open(composed_sentiment(own_data, folder, of_words))
 
 

@@ -4,9 +4,10 @@ usage: python -m benchmarks.speech DATA
 """
 
 import csv
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from difflib import SequenceMatcher
-from itertools import groupby
+from itertools import groupby, islice
+from operator import itemgetter
 from pathlib import Path
 from random import Random
 
@@ -160,15 +161,22 @@ def vocabulary(data: Path, work: Path) -> None:
             )
 
 
+def _paths(clip_rows: Iterable[dict[str, str]]) -> list[Path]:
+    return [Path(row["path"]) for row in clip_rows]
+
+
 def languages(data: Path, work: Path) -> None:
-    """Clips of a few seconds, each by itself, and all the clips of each learner of English joined."""
-    inputs = {corpus: [Path(row["path"]) for row in Random(1).sample(clips(data, corpus), 40)] for corpus in SPOKEN}
-    learners = groupby(clips(data, "learners"), lambda row: row["speaker"])
-    joined = [join([Path(row["path"]) for row in own], work / "learners" / f"{name}.m4a") for name, own in learners]
+    """Clips of a few seconds: each by itself, and up to six of one speaker joined."""
+    inputs = {(corpus, "alone"): Random(1).sample(_paths(clips(data, corpus)), 40) for corpus in SPOKEN}
+    for corpus, most_speakers in (("learners", None), ("emovo", 6), ("urdu", 6)):
+        by_speaker = groupby(sorted(clips(data, corpus), key=itemgetter("speaker")), itemgetter("speaker"))
+        inputs[corpus, "joined"] = [
+            join(_paths(own)[:6], work / "voices" / f"{name}.m4a") for name, own in islice(by_speaker, most_speakers)
+        ]
     with r3dg.Pipeline("arousal", speakers=1) as pipeline:
-        for name, files in (inputs | {"learners, joined": joined}).items():
+        for (corpus, kind), files in inputs.items():
             found = [row for row in pipeline.run(files) if row.language]
-            share(f"{name}, the right language", [row.language == SPOKEN.get(name, "en") for row in found])
+            share(f"{corpus}, {kind}, rows in the right language", [row.language == SPOKEN[corpus] for row in found])
             english = [row for row in found if row.language == "en"]
             flagged = sum(bool({"language_uncertain", "low_alignment"} & set(row.flags)) for row in english)
             print(f"  {len(english)} are called English, of which {flagged} are flagged", flush=True)

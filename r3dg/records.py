@@ -28,7 +28,7 @@ FLAGS = {
     "silent_faces": "Faces were visible, but none of them was the speaker's.",
     "speaker_uncertain": "The face could be someone else's: another matched the sound nearly as well.",
     "unsure": "The model is not sure of this label.",
-    "mixed_signals": "The words, the voice and the face clearly disagree.",
+    "mixed_signals": "One of the words, the voice and the face clearly contradicts another.",
     "overruled": "A score or a class was typed by hand, in place of the model's.",
     "partial_file": "The file is cut off before its end.",
 }

@@ -17,7 +17,7 @@ from benchmarks.conversations import clips_by_speaker
 from r3dg.extractors.decode.media import probe
 from r3dg.extractors.decode.sound import read_sound
 from r3dg.extractors.speakers.embeddings import SPEAKER_MODEL, SpeakerEmbedder
-from r3dg.extractors.speakers.segmentation import speaker_segments
+from r3dg.extractors.speakers.pieces import speaker_pieces
 from r3dg.extractors.speech.detection import SpeechDetector
 from r3dg.extractors.timing import SAMPLE_RATE
 
@@ -36,9 +36,7 @@ def speakers(data: Path) -> Iterator[np.ndarray]:
                 printer(samples[first:past])
                 for path in random.permutation(np.array(paths))[:CLIPS]
                 for window, samples in detector.windows(read_sound(probe(path)))
-                for first, past in ((speaker_segments(window, samples) - window.start) * SAMPLE_RATE)
-                .round()
-                .astype(int)
+                for first, past in ((speaker_pieces(window, samples) - window.start) * SAMPLE_RATE).round().astype(int)
             ]
             if len(prints) > 1:
                 yield np.array(prints)

@@ -132,5 +132,5 @@ def test_samples_with_their_rate(pipeline, speech):
 def test_a_language_for_one_call(pipeline, clip, clean):
     assert pipeline.run(clip, language="de", segment="whole")[0].language == "de"
     assert pipeline.run(clip)[0] == clean
-    with pytest.raises(r3dg.UsageError, match="Unknown option 'whisper'"):
+    with pytest.raises(r3dg.UsageError, match="'whisper' holds for all calls"):
         pipeline.run(clip, whisper="tiny")

@@ -242,3 +242,17 @@ def test_a_tables_labels_can_count_as_an_annotators(extract):
         r3dg.read_sheet("dataset", sheet := filled("a.csv", blank=True, label=[2, 1]))
     r3dg.read_sheet("dataset", sheet, with_table=True)
     assert (list(labels().values()), r3dg.agreement("dataset").annotators) == ([1.5, 1, 1], {"table": 2, "a": 2})
+
+
+def test_a_settled_conflict_stays_settled(extract):
+    extract(*CUTS)
+    sheets = [filled("ana.csv", blank=True, label=[-1, -2, 0]), filled("ben.csv", blank=True, label=[2, -2, 0])]
+    r3dg.read_sheet("dataset", sheets)
+    before = r3dg.agreement("dataset")
+    r3dg.read_sheet("dataset", filled("final.csv", label=[1.5]), replace=True)
+    for _ in range(2):
+        after = r3dg.agreement("dataset")
+        assert list(labels().values()) == [1.5, -2, 0]
+        assert (len(before.conflicts), after.conflicts) == (1, [])
+        assert (after.alpha, after.annotators) == (before.alpha, {"ana": 3, "ben": 3})
+        r3dg.read_sheet("dataset", sheets)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import cycle, groupby, pairwise
 from pathlib import Path
 from threading import Event
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -18,11 +19,12 @@ from r3dg.engine.jobs import Job, JobOptions
 from r3dg.engine.options import Options
 from r3dg.errors import ModelError
 from r3dg.extractors.speech.text import Transcript
-from r3dg.extractors.speech.whisper import Whisper
+from r3dg.extractors.speech.whisper import Whisper, choose_language
 from r3dg.models.checkpoint import Checkpoint
 from r3dg.models.scorer import Scorer
 from r3dg.pipeline import languages
 from r3dg.pipeline.recipe import Recipe
+from r3dg.pipeline.transcription import LanguageTracker, Transcriber
 from r3dg.runtime import hub
 from r3dg.runtime.shared_lock import SharedLock
 from r3dg.training.plan import Plan
@@ -180,12 +182,57 @@ def test_speech_without_any_words_keeps_its_voice_and_face(monkeypatch):
     assert note.startswith("No words could be made out")
 
 
-def test_rows_with_and_without_words_come_in_order(monkeypatch, wav):
-    texts = iter(["This film is wonderful and", "", BAD])
-    monkeypatch.setattr(Whisper, "__call__", lambda *_: Transcript(next(texts, ""), "en"))
-    sounds = speak("This film is wonderful and"), silence(4), speak(GOOD), silence(4), speak(BAD)
-    rows = r3dg.run(wav(*sounds), cache=False, workers=1, speakers=1)
-    assert [text for text, _ in groupby(row.text for row in rows)] == ["This film is wonderful and", "", BAD]
+def test_rows_with_and_without_words_come_in_order(monkeypatch, wav, tmp_path):
+    def heard(_whisper, _samples, seconds, _request):
+        return Transcript("This film is wonderful and" if seconds < 3.5 else "", "en")
+
+    monkeypatch.setattr(Whisper, "__call__", heard)
+    unfinished = speak("This film is wonderful and")
+    path = wav(unfinished, silence(4), speak(f"{BAD} {BAD}"), silence(4), unfinished)
+    rows = r3dg.run(path, cache=False, speakers=1)
+    assert [has_words for has_words, _ in groupby(bool(row.text) for row in rows)] == [True, False, True]
+    for transcript in (tmp_path / "rows.TextGrid", tmp_path / "rows.eaf"):
+        rows.save(transcript)
+        again = r3dg.run(path, transcript=transcript, cache=False, speakers=1)
+        assert [(row.start, row.text) for row in again] == [(row.start, row.text) for row in rows]
+
+
+@pytest.mark.parametrize(
+    ("verdict", "expected"),
+    [
+        (Transcript("", "it"), ["de", "it", "de"]),
+        (Transcript("", "nl", guessed=True, flags=("language_uncertain",)), ["de", "de", "de"]),
+    ],
+)
+def test_a_phrase_leaves_its_windows_language_only_on_good_evidence(monkeypatch, wav, verdict, expected):
+    line = speak(BAD)
+    middle = len(line) / RATE * 1.5 + 1
+
+    def heard(_transcriber, _excerpt, part, request):
+        is_whole = part.voiced_seconds > 2 * len(line) / RATE
+        found = verdict if part.start < middle < part.end and not is_whole else Transcript("", "de")
+        return replace(found, text=" ".join([BAD] * (3 if is_whole else 1)) if request.words else "")
+
+    monkeypatch.setattr(Transcriber, "transcribe", heard)
+    rows = r3dg.run(wav(line, silence(1), line, silence(1), line), "arousal", cache=False, speakers=1)
+    assert [row.language for row in rows] == expected
+
+
+def test_clear_english_cues_are_not_checked_one_by_one(monkeypatch, pipeline, tmp_path):
+    pipeline.run(EXAMPLE).save(subtitles := tmp_path / "clip.srt")
+    calls = []
+    monkeypatch.setattr(Whisper, "__call__", lambda *call: calls.append(call) or Transcript("", "en"))
+    assert (len(r3dg.run(EXAMPLE, transcript=subtitles, cache=False)), len(calls)) == (4, 1)
+
+
+def test_a_short_reply_in_doubt_gets_the_language_before_it():
+    probabilities = {"nl": 0.3, "de": 0.28, "af": 0.2, "en": 0.04}
+    first = choose_language(probabilities, 1, "en")
+    assert (first.language, first.flags) == ("nl", ("language_uncertain",))
+    asked_again = SimpleNamespace(transcribe_window=lambda _, expected: choose_language(probabilities, 1, expected))
+    tracker = LanguageTracker(asked_again)
+    settled = [tracker.settle(None, one).language for one in (first, Transcript("", "de"), first)]
+    assert settled == ["nl", "de", "de"]
 
 
 def test_a_table_without_languages_keeps_a_models_own(tmp_path):

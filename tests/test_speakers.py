@@ -15,7 +15,7 @@ import r3dg
 from benchmarks.common import sound_of
 from r3dg.datasets.splits import split_groups
 from r3dg.extractors.speakers import embeddings
-from r3dg.extractors.speakers.assignment import SpeakerSegments
+from r3dg.extractors.speakers.assignment import SpeakerPieces
 from r3dg.extractors.speakers.clustering import cluster_speakers, unit
 from r3dg.extractors.speech.sentences import cut_utterances
 from scripts.synthetic import MAN, RATE, call, music, silence, speak, write
@@ -174,7 +174,7 @@ def words(*parts):
 
 
 def test_a_speaker_changes_at_the_sentence_inside_a_mixed_piece():
-    voices = SpeakerSegments(np.array([[0, 0.9], [0.9, 2.1], [2.1, 3]]), np.array([[0.6, 0], [0.32, 0.3], [0, 0.6]]))
+    voices = SpeakerPieces(np.array([[0, 0.9], [0.9, 2.1], [2.1, 3]]), np.array([[0.6, 0], [0.32, 0.3], [0, 0.6]]))
     assert voices.of_words(words("one two three four. Five six seven eight nine ten")) == [0] * 4 + [1] * 6
     assert (voices.is_doubtful(0, 0, 1.2), voices.is_doubtful(0, 1, 2)) == (False, True)
 

@@ -70,11 +70,11 @@ class Analyser(Consumer):
 
     def key(self, job: Job, content: str) -> str:
         """The key of a whole recording's result. `content` is the digest of its file."""
-        options = replace(job.options, only=(), voice=())  # rows are filtered later, and samples count by content
-        samples = [(name, self.cache.content(sample)) for name, sample in job.options.voice]
+        options = replace(job.options, only=(), voice=())  # rows are filtered later, and voices count by content
+        voice_digests = [(name, self.cache.content(path)) for name, path in job.options.voice]
         speaker_encoder = self.networks.weights_digest("speaker_encoder") if job.needs_diarization else None
         given = job.cuts, job.passages, job.has_free_text, job.speaker
-        return digest("file", content, given, options, samples, speaker_encoder, self.identity)
+        return digest("file", content, given, options, voice_digests, speaker_encoder, self.identity)
 
     @contextmanager
     def analysed(self, job: Job, content: str) -> Iterator[tuple[StageRunner, "Analysis"]]:
@@ -90,16 +90,16 @@ class Analyser(Consumer):
 
         if not can_diarize(job, self.networks):
             return []
-        return [KnownPerson(name, self._embedding_of(Job(sample), cache)) for name, sample in job.options.voice]
+        return [KnownPerson(name, self._embedding_of(Job(path), cache)) for name, path in job.options.voice]
 
-    def _embedding_of(self, sample: Job, cache: Cache) -> np.ndarray:
+    def _embedding_of(self, voice_job: Job, cache: Cache) -> np.ndarray:
         from r3dg.pipeline.channel import Channel
         from r3dg.pipeline.diarization import embedding_of_sample
 
-        content = cache.content(sample.path)
+        content = cache.content(voice_job.path)
         if content not in self._sample_embeddings:
             try:
-                with self.opened(sample, content, cache) as runner:
+                with self.opened(voice_job, content, cache) as runner:
                     self._sample_embeddings[content] = embedding_of_sample(Channel(runner), self.threads)
             except MediaError as error:  # the option's fault, and not that of each recording that it is used for
                 raise UsageError(f"--voice: {error}") from error

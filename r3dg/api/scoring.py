@@ -97,7 +97,7 @@ class Scoring(Analyser):
                 with runner.log.timed("scores"):
                     return self.networks["scorers"](features, context, can_read_language)
 
-            for row in self.threads.map(score, self._with_contexts(job, analysis.utterances, runner.log)):
+            for row in self.threads.map(score, self._with_contexts(job, analysis.features, runner.log)):
                 rows.append(row)
                 if job.options.wants(row.speaker):
                     yield completed_row(row, job, fingerprint)
@@ -119,11 +119,11 @@ class Scoring(Analyser):
         }
 
     def _with_contexts(
-        self, job: Job, utterances: Iterable[Features], log: RunLog
+        self, job: Job, all_features: Iterable[Features], log: RunLog
     ) -> Iterator[tuple[Features, Sample | None]]:
         """Yields each utterance with the context that its table gives, or else with the utterance before it."""
         previous = None
-        for features in utterances:
+        for features in all_features:
             if job.contexts:
                 yield features, self._given_context(job.contexts[features.utterance.index], log)
             else:
@@ -136,7 +136,7 @@ class Scoring(Analyser):
         if not isinstance(context, Job):
             return Sample(context) if context else None
         with self.analysed(context, self._content(context)) as (runner, analysis):
-            [features] = analysis.utterances
+            [features] = analysis.features
         log.missing_models.update(runner.log.missing_models)
         return features.sample
 

@@ -27,9 +27,15 @@ def split_settings(settings: dict[str, Any], recipe: Recipe) -> tuple[Recipe, Op
 
 def check_names(settings: dict[str, Any], *records: Any) -> None:
     """Refuses a setting that is a field of none of these dataclasses."""
-    known = {field.name for record in records for field in fields(record)} - SET_BY_THE_POOL
-    if unknown := settings.keys() - known:
+    unknown = settings.keys() - _names_in(*records)
+    if misplaced := unknown & _names_in(Recipe, Options):
+        raise UsageError(f"The option {min(misplaced)!r} holds for all calls. Pass it to Pipeline(...).")
+    if unknown:
         raise UsageError(f"Unknown option {min(unknown)!r}.")
+
+
+def _names_in(*records: Any) -> set[str]:
+    return {field.name for record in records for field in fields(record)} - SET_BY_THE_POOL
 
 
 def _only(record: Any, settings: dict[str, Any]) -> dict[str, Any]:

@@ -60,7 +60,7 @@ def _print_dataset(folder: Path, *, as_json: bool) -> None:
         printing.as_json(facts)
         return
     labels = {
-        split: ", ".join(f"{label} ({count}×)" for label, count in counts.items())
+        split: ", ".join(f"{label} ({count}×)" for label, count in counts.items()) or "none"
         for split, counts in facts["labels"].items()
     }
     printing.outline(facts | {"labels": labels})

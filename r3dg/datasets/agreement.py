@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from r3dg.datasets.labels import REJECTED, annotations, label_key, read_added
+from r3dg.datasets.labels import REJECTED, annotations, independent_annotations, label_key, read_added
 from r3dg.datasets.rows import Label
 from r3dg.datasets.store import Dataset
 
@@ -29,7 +29,8 @@ def agreement(folder: str | Path) -> Agreement:
     dataset = Dataset(folder)
     added = read_added(dataset.folder)
     rows = dataset.records_without_words
-    annotations_by_row = [annotations(added.get(label_key(row), {})) for row in rows]
+    entries = [added.get(label_key(row), {}) for row in rows]
+    annotations_by_row = [independent_annotations(entry) for entry in entries]
     # Krippendorff calls the labels of one item a unit.
     units = [[label for label in labels.values() if label != REJECTED] for labels in annotations_by_row]
     numbers = [label for unit in units for label in unit if isinstance(label, float)]
@@ -41,7 +42,7 @@ def agreement(folder: str | Path) -> Agreement:
         rejected=sum(row.rejected for row in rows),
         conflicts=[
             {"id": row.id, "text": row.text, "labels": labels}
-            for row, labels in zip(rows, annotations_by_row, strict=True)
+            for row, labels in zip(rows, map(annotations, entries), strict=True)
             if _conflict(list(labels.values()), tolerance)
         ],
     )

@@ -231,8 +231,8 @@ def _warn_of_overruled_labels(rows: Sequence[DatasetRow], added: Added) -> None:
             overruled += 1
     if overruled:
         progress.log.warning(
-            "Sheets overrule %s of the table. To change that, use `labels read --replace`.",
-            progress.counted(overruled, "label"),
+            "For %s, a sheet's label is used in place of the table's. `labels read --replace` changes it.",
+            progress.counted(overruled, "utterance"),
         )
 
 

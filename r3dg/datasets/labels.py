@@ -24,6 +24,7 @@ DRIFT_SECONDS = 0.5  # how far another version or recipe may move an utterance's
 # What sheets have set for one utterance. An entry has only the keys that were set:
 #   label, votes, rejected, speaker, speaker_given, mode   override the manifest's columns of those names
 #   annotations                                            each annotator's label
+#   superseded, settled_by                                 the labels that a correction replaced, and who made it
 #   before_sheets                                          the label, votes and rejected that it had without sheets
 AddedEntry = dict[str, Any]
 Added = dict[str, AddedEntry]  # by `label_key`
@@ -125,6 +126,12 @@ def are_numeric(labels: Sequence[Label | None]) -> bool:
 def annotations(entry: AddedEntry) -> dict[str, Label]:
     """Returns each annotator's label for an utterance."""
     return dict(entry.get("annotations", {}))
+
+
+def independent_annotations(entry: AddedEntry) -> dict[str, Label]:
+    """Returns each annotator's own judgement: with the labels that a correction replaced, and not the correction."""
+    current = {name: label for name, label in annotations(entry).items() if name != entry.get("settled_by")}
+    return entry.get("superseded", {}) | current
 
 
 def combine_annotations(labels: dict[str, Label]) -> AddedEntry:

@@ -17,6 +17,7 @@ from r3dg.datasets.labels import (
     annotations,
     are_numeric,
     combine_annotations,
+    independent_annotations,
     label_key,
     read_added,
     write_added,
@@ -80,7 +81,7 @@ def read_sheet(
         all_lines = [line for lines in parsed_sheets for line in lines]
         check_numbers(all_lines, dataset.records, label_range)
 
-        known_names = [name for entry in added.values() for name in annotations(entry)]
+        known_names = [name for entry in added.values() for name in independent_annotations(entry) | annotations(entry)]
         annotators = Annotators(dataset.folder, known_names)
         editor = _LabelEditor(list(dataset.records), added, replace=replace, with_table=with_table)
         for table, lines in zip(tables, parsed_sheets, strict=True):
@@ -125,9 +126,11 @@ class _LabelEditor:
 
     def rename_annotator(self, renaming: Renaming) -> None:
         for entry in self.added.values():
-            labels = entry.get("annotations", {})
-            if renaming.old_name in labels and renaming.new_name not in labels:
-                labels[renaming.new_name] = labels.pop(renaming.old_name)
+            for labels in (entry.get("annotations", {}), entry.get("superseded", {})):
+                if renaming.old_name in labels and renaming.new_name not in labels:
+                    labels[renaming.new_name] = labels.pop(renaming.old_name)
+            if entry.get("settled_by") == renaming.old_name:
+                entry["settled_by"] = renaming.new_name
 
     def apply_sheet(self, lines: Sequence[SheetLine], annotators: Sequence[str]) -> None:
         """Takes over one sheet's labels, speakers and splits. `annotators` has the name for each line."""
@@ -199,8 +202,10 @@ class _LabelEditor:
 
     def _label_changes(self, line: SheetLine, label: Label, annotator: str) -> AddedEntry:
         """Returns the changes for a typed label: one more annotator's, or a correction of an earlier label."""
-        row = self.rows[line.row_index]
-        labels = annotations(self._entry(line))
+        row, entry = self.rows[line.row_index], self._entry(line)
+        labels = annotations(entry)
+        if labels and line.label_was is None and entry.get("superseded", {}).get(annotator) == label:
+            return {}  # an old sheet is read again, after its conflict was settled
         changes: AddedEntry = {}
         if not labels:
             changes[BEFORE_SHEETS] = {"label": row.label, "votes": row.votes, "rejected": row.rejected}
@@ -220,6 +225,8 @@ class _LabelEditor:
             whose, remedy = "in the dataset", "Use --replace"
             if line.label_was is None:
                 remedy += ", or --with-table to count both"
+            if labels.keys() - {annotator}:
+                changes |= {"superseded": independent_annotations(entry), "settled_by": annotator}
             labels = {annotator: label}
         if earlier not in (None, label) and not self.replace:
             raise line.typed.error(f"{row.id} is labelled {line.typed['label']} here, but {earlier} {whose}. {remedy}")
@@ -230,6 +237,8 @@ class _LabelEditor:
         entry = self._entry(line)
         if line.label_was is not None:
             if line.label_was == _sheet_label(self.rows[line.row_index]):
+                entry.pop("superseded", None)
+                entry.pop("settled_by", None)
                 entry.update({"annotations": {}, **NO_LABEL})
                 self._update_row(line, entry)
             return

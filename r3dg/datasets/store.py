@@ -1,6 +1,8 @@
 """A dataset folder: `dataset.json` (format and recipe), `manifest.parquet` (a row per utterance) and shards."""
 
 import json
+import math
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -148,7 +150,7 @@ class Dataset:
             "face_coverage": _rounded_mean([row.utterance.face_coverage for row in rows]),
             "alignment_confidence": _rounded_mean(confidences),
             "flags": dict(flag_counts.most_common()),
-            "labels": {mode: dict(sorted(counts.items())) for mode, counts in label_counts.items()},
+            "labels": {mode: dict(sorted(counts.items(), key=_in_order)) for mode, counts in label_counts.items()},
             "suspects": suspects,
         }
 
@@ -160,6 +162,13 @@ def _label_category(row: DatasetRow) -> str:
     if isinstance(row.label, float):
         return f"about {round(row.label)}"
     return row.label or "unlabelled"
+
+
+def _in_order(category_and_count: tuple[str, int]) -> tuple[float, str]:
+    """Sorts rounded scores by their number, and then all else by name."""
+    category, _ = category_and_count
+    rounded = re.fullmatch(r"about (-?\d+)", category)
+    return int(rounded[1]) if rounded else math.inf, category
 
 
 def _rounded_mean(values: Sequence[float]) -> float | None:

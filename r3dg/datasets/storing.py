@@ -37,7 +37,7 @@ class Storing(Analyser):
         with self.analysed(job, content) as (runner, analysis):
             if lacks_face_detector(runner):  # the dataset would stay without faces for good
                 raise ModelError(f"Cannot extract faces, because {NO_DETECTOR}")
-            rows = shards.write_tensors(self.folder, key, analysis.utterances)
+            rows = shards.write_tensors(self.folder, key, analysis.features)
         if runner.log.missing_models:
             raise ModelError(
                 f"{min(runner.log.missing_models)} To make a new dataset without it, use --other-whisper same."

@@ -136,4 +136,4 @@ def _typed_class(row: Row, column: str, classes: Sequence[str], model_score: Sco
 def _check_label(row: Row, score: Score, model_score: Score) -> None:
     """Refuses a `label` that does not follow from the number. Only the user can say which of the two is meant."""
     if score.score is not None and row["label"].lower() not in ("", model_score.label, score.label):
-        raise row.error(f"label is {row['label']!r}, but the score is {score.score:+.2f}. Change the score too")
+        raise row.error(f"label is {row['label']!r}, but the score is {score.score:+z.2f}. Change the score too")

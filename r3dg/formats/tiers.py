@@ -12,6 +12,7 @@ from r3dg.runtime.progress import printable
 
 Interval = tuple[float, float, str]  # start and end in seconds, and text
 MIN_INTERVAL_SECONDS = 0.001
+NO_WORDS = "[no words]"  # the text of a row that has none, since an empty interval is a gap
 SPEAKER_SUFFIX = " (speaker)"  # added to a speaker's name if another tier has that name
 
 
@@ -20,14 +21,14 @@ def _tiers(recording: Recording, layout: Layout) -> dict[str, list[Interval]]:
     rows = recording.utterances
     readings = [(row.start, row.end, all_readings(row, layout.models)) for row in rows]
     tiers = {
-        "utterance": without_overlaps((row.start, row.end, row.text) for row in rows),
+        "utterance": without_overlaps((row.start, row.end, row.text or NO_WORDS) for row in rows),
         "word": without_overlaps((word.start, word.end, word.word) for row in rows for word in row.words),
         "score": without_overlaps((row.start, row.end, verdicts(row)) for row in rows),
         "readings": without_overlaps((start, end, text) for start, end, text in readings if text),
     }
     for speaker in dict.fromkeys(row.speaker for row in rows if row.speaker):
         name = speaker + SPEAKER_SUFFIX if speaker in tiers else speaker
-        intervals = [(row.start, row.end, row.text) for row in rows if row.speaker == speaker]
+        intervals = [(row.start, row.end, row.text or NO_WORDS) for row in rows if row.speaker == speaker]
         tiers[printable(name)] = without_overlaps(intervals)
     return tiers
 
@@ -88,5 +89,5 @@ def rttm(recording: Recording) -> str:
     return "".join(
         f"{opening} {row.start:.3f} {row.end - row.start:.3f} <NA> <NA> {field(row.speaker or '<NA>')} <NA> <NA>\n"
         for row in recording.utterances
-        if row.words
+        if row.words or {"no_words", "words_missing"} & set(row.flags)
     )

@@ -35,7 +35,7 @@ class ActiveSpeaker(NamedTuple):
     flags: tuple[str, ...] = ()
 
 
-class FaceSamples(NamedTuple):
+class FaceRows(NamedTuple):
     """One person's face in each sampled picture that shows it, in order of time."""
 
     times: np.ndarray  # (rows,)
@@ -94,7 +94,7 @@ def _find_candidates(segments: Iterable[Segment], *, several_speakers: bool) -> 
         activity = _mouth_activity(segment)
         most_frames = max(map(len, activity.values()), default=0)
         face_heights = {
-            person: float(np.median(face_samples(person, segment).boxes[:, 3]))
+            person: float(np.median(face_rows(person, segment).boxes[:, 3]))
             for person, values in activity.items()
             if len(values) >= MIN_PRESENCE * most_frames and not is_still(np.array(values))
         }
@@ -171,22 +171,22 @@ def _same_face_as_before(candidates: _Candidates) -> ActiveSpeaker | None:
         return ActiveSpeaker(None, earlier.flags)
     _, _, _, height = earlier.box
     for person in candidates.face_heights:
-        box = np.median(face_samples(person, candidates.segment).boxes, axis=0)
+        box = np.median(face_rows(person, candidates.segment).boxes, axis=0)
         if abs(box - earlier.box).max() <= SAME_PLACE * height:
             return ActiveSpeaker(person, earlier.flags)
     return None
 
 
-def face_samples(person: int | None, segment: Segment) -> FaceSamples:
+def face_rows(person: int | None, segment: Segment) -> FaceRows:
     """That person's face during the segment."""
     if person is None:
-        return FaceSamples(np.zeros(0), np.zeros((0, 4)), np.zeros((0, FACE_FEATURES), np.float16))
+        return FaceRows(np.zeros(0), np.zeros((0, 4)), np.zeros((0, FACE_FEATURES), np.float16))
     parts = []
     for analysed in segment.windows:
         tracks = analysed.faces.tracks
         rows = (analysed.people[tracks.track_indices] == person) & _is_during(tracks.times, segment)
         parts.append((tracks.times[rows], tracks.boxes[rows], analysed.faces.features[rows]))
-    return FaceSamples(*_concatenated(parts))
+    return FaceRows(*_concatenated(parts))
 
 
 def _concatenated(parts: Sequence[tuple[np.ndarray, ...]]) -> list[np.ndarray]:

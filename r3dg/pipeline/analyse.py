@@ -1,7 +1,7 @@
 """The method: one recording, from its sound and pictures to each utterance's features.
 
-Scoring and storing both read from here. Each step is a stream that works a few windows ahead of the next, so all
-threads are busy and memory stays flat.
+Scoring and storing both read from here. Each step is a lazy iterator that works a few windows ahead of the next, so
+all threads are busy and memory stays flat.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -38,7 +38,7 @@ from r3dg.runtime.threads import Threads
 
 class Analysis(NamedTuple):
     audio_track: int | None  # the one that was used
-    utterances: Iterator[Features]  # most of the work is done as these are read
+    features: Iterator[Features]  # of each utterance; most of the work is done as these are read
 
 
 def analyse(

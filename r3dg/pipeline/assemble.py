@@ -8,7 +8,7 @@ from r3dg.engine.stage import StageRunner
 from r3dg.extractors.decode.media import Media
 from r3dg.extractors.pooling import pool
 from r3dg.extractors.timing import STEP_RATE, Span, Window, ticks
-from r3dg.pipeline.active_speaker import ActiveSpeaker, FaceSamples, face_samples
+from r3dg.pipeline.active_speaker import ActiveSpeaker, FaceRows, face_rows
 from r3dg.pipeline.channel import Channel
 from r3dg.pipeline.features import Features
 from r3dg.pipeline.recipe import Recipe
@@ -25,7 +25,7 @@ def assemble(
 ) -> Features:
     channel, person = channels[segment.channel_index], active_speaker.person
     audio_times, audio_features = _audio_features(segment, channel.runner, recipe)
-    face = face_samples(person, segment)
+    face = face_rows(person, segment)
 
     audio_rate, face_rate = recipe.audio_rate, recipe.face_rate
     tensors = {
@@ -117,7 +117,7 @@ def _flags(segment: Segment, media: Media, recipe: Recipe) -> list[str]:
     return [flag for flag, holds in conditions.items() if holds]
 
 
-def _face_frames(segment: Segment, face: FaceSamples, rate: float) -> tuple[FaceFrame, ...]:
+def _face_frames(segment: Segment, face: FaceRows, rate: float) -> tuple[FaceFrame, ...]:
     """Every sampled picture of the segment, with the speaker's box where there is one."""
     box_at = {time: _box(box) for time, box in zip(face.times.tolist(), face.boxes, strict=True)}
     start, end = segment.extent

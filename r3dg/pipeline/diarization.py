@@ -10,7 +10,7 @@ import numpy as np
 
 from r3dg.engine.jobs import Job
 from r3dg.errors import UsageError
-from r3dg.extractors.speakers.assignment import SpeakerSegments
+from r3dg.extractors.speakers.assignment import SpeakerPieces
 from r3dg.extractors.speakers.clustering import cluster_speakers, unit
 from r3dg.extractors.speakers.embeddings import EMBEDDING_WIDTH, project_embeddings
 from r3dg.pipeline.channel import Channel
@@ -41,10 +41,10 @@ class KnownPerson(NamedTuple):
 
 
 class Embeddings(NamedTuple):
-    """A channel's speech in short speaker segments, with a speaker embedding for each."""
+    """A channel's speech in short pieces, with a speaker embedding for each."""
 
-    spans: np.ndarray  # (segments, 2) starts and ends
-    vectors: np.ndarray  # (segments, width)
+    spans: np.ndarray  # (pieces, 2) starts and ends
+    vectors: np.ndarray  # (pieces, width)
 
     @property
     def seconds(self) -> np.ndarray:
@@ -56,7 +56,7 @@ class Diarization:
     """Who speaks when in one channel. Without `clusters`, it has one speaker throughout."""
 
     speakers: Sequence[Speaker]  # of each cluster
-    clusters: SpeakerSegments | None = None
+    clusters: SpeakerPieces | None = None
 
     @property
     def cluster_count(self) -> int:
@@ -101,7 +101,7 @@ def diarize(
             continue
         with channels[number].runner.log.timed("speakers"):
             centroids = cluster_speakers(embeddings.vectors, embeddings.seconds, counts[number])
-        clusters = SpeakerSegments(embeddings.spans, embeddings.vectors @ centroids.T)
+        clusters = SpeakerPieces(embeddings.spans, embeddings.vectors @ centroids.T)
         names = _names_from_cuts(job.cuts or (), clusters) if len(channels) == 1 else {}
         names |= _names_from_samples(known_people, centroids)
         speakers = [names.get(cluster, Unnamed(number, cluster)) for cluster in range(len(centroids))]
@@ -158,7 +158,7 @@ def _names_from_samples(known_people: Sequence[KnownPerson], centroids: np.ndarr
     return names
 
 
-def _names_from_cuts(cuts: Sequence[Cut], clusters: SpeakerSegments) -> dict[int, Speaker]:
+def _names_from_cuts(cuts: Sequence[Cut], clusters: SpeakerPieces) -> dict[int, Speaker]:
     """Names by cluster, where only some cuts name their speaker: each gets the name under which it speaks longest."""
     centiseconds = Counter[tuple[int, str]]()
     for cut in cuts:

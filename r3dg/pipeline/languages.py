@@ -6,7 +6,7 @@ from functools import partial
 from itertools import groupby
 
 from r3dg.extractors.speech.alignment import Alphabet, clarity
-from r3dg.extractors.speech.text import Request
+from r3dg.extractors.speech.text import Request, Transcript
 from r3dg.extractors.timing import Window
 from r3dg.pipeline.diarization import Diarization
 from r3dg.pipeline.transcription import Transcriber
@@ -27,21 +27,29 @@ def split_by_language(
     """The window as it is or, if it has several languages, one copy for each part, with only that part's words."""
     if transcriber.options.language or not alphabet or not analysed.excerpt.needs_transcript:
         return [analysed]
-    window = analysed.window
-    judge = partial(language_of_part, analysed=analysed, transcriber=transcriber, alphabet=alphabet)
-    parts, languages = [], set()
-    for turn in window.divided_at(diarization.changes(window.start, window.end)):
-        for language, group in groupby(_phrases(turn), key=judge):
-            phrases = list(group)
-            parts.append(turn.part(phrases[0].start, phrases[-1].end))
-            languages.add(language)
-    if languages <= {analysed.transcript.language}:
-        return [analysed]
+    language = analysed.transcript.language
+    parts = dict(_parts_with_languages(analysed, diarization, transcriber, alphabet))
 
-    copies = [transcribed_alone(part, analysed, transcriber, alphabet) for part in parts]
     # The Whisper that writes a part may disagree with the smaller one that found its language.
-    found_another = any(copy.transcript.language != analysed.transcript.language for copy in copies)
-    return copies if found_another and any(copy.words for copy in copies) else [analysed]
+    copies = {
+        part: transcribed_alone(part, analysed, transcriber, alphabet) for part in parts if parts[part] != language
+    }
+    if not any(_contradicts(copy.transcript, language) for copy in copies.values()):
+        return [analysed]
+    all_copies = [copies.get(part) or transcribed_alone(part, analysed, transcriber, alphabet) for part in parts]
+    return all_copies if any(copy.words for copy in all_copies) else [analysed]
+
+
+def _parts_with_languages(
+    analysed: AnalysedWindow, diarization: Diarization, transcriber: Transcriber, alphabet: Alphabet
+) -> Iterator[tuple[Window, str]]:
+    """Yields each speaker's turn with its language. A turn is divided where its phrases differ in language."""
+    window = analysed.window
+    language_of = partial(language_of_part, analysed=analysed, transcriber=transcriber, alphabet=alphabet)
+    for turn in window.divided_at(diarization.changes(window.start, window.end)):
+        for language, group in groupby(_phrases(turn), key=language_of):
+            phrases = list(group)
+            yield turn.part(phrases[0].start, phrases[-1].end), language
 
 
 def _phrases(turn: Window) -> Iterator[Window]:
@@ -56,15 +64,24 @@ def _phrases(turn: Window) -> Iterator[Window]:
 
 
 def language_of_part(part: Window, analysed: AnalysedWindow, transcriber: Transcriber, alphabet: Alphabet) -> str:
-    """That of its window, unless there is cause to ask Whisper, and it hears another."""
+    """Returns a part's language. It is the window's, unless Whisper hears another in this part alone."""
     language = analysed.transcript.language
     is_all_of_the_speech = part.speech == analysed.window.speech
     if part.voiced_seconds < MIN_JUDGED_SECONDS or is_all_of_the_speech:
         return language
-    if language == "en" and _is_plainly_english(part, analysed, alphabet):
+    sounds_english = clarity(analysed.logits_between(part.start, part.end), alphabet) >= ENGLISH_CLARITY
+    if language == "en" and _needs_no_check(part, analysed, sounds_english=sounds_english):
         return language
-    request = Request(language=None, expected=language, words=False)
-    return transcriber.transcribe(analysed.excerpt, part, request).language
+    heard = transcriber.transcribe(analysed.excerpt, part, Request(language=None, expected=language, words=False))
+    if heard.language == "en" and not sounds_english:  # Whisper falls back on English when it makes out little
+        return language
+    return heard.language if _contradicts(heard, language) else language
+
+
+def _contradicts(heard: Transcript, windows_language: str) -> bool:
+    """Weak evidence is enough to leave English, but not to go from one of several related languages to another."""
+    is_enough = windows_language == "en" or "language_uncertain" not in heard.flags
+    return heard.language != windows_language and is_enough
 
 
 def transcribed_alone(
@@ -85,10 +102,10 @@ def transcribed_alone(
     return replace(analysed, transcript=transcript, words=words, untranscribed=untranscribed)
 
 
-def _is_plainly_english(part: Window, analysed: AnalysedWindow, alphabet: Alphabet) -> bool:
-    """Judges a part of an English window by evidence that costs nothing more, so that Whisper is seldom asked."""
+def _needs_no_check(part: Window, analysed: AnalysedWindow, *, sounds_english: bool) -> bool:
+    """Whether a part of an English window is English too, by evidence that costs nothing more."""
+    if not analysed.excerpt.needs_transcript:  # then the window has no words of Whisper's to judge by
+        return sounds_english
     words = analysed.words_between(part.start, part.end)
-    if sum(word.end - word.start for word in words) < MIN_FILLED_SHARE * part.voiced_seconds:
-        return False
-    sounds_english = clarity(analysed.logits_between(part.start, part.end), alphabet) >= ENGLISH_CLARITY
-    return sounds_english or (confidence(words) or 0) >= MIN_CONFIDENCE
+    is_filled = sum(word.end - word.start for word in words) >= MIN_FILLED_SHARE * part.voiced_seconds
+    return is_filled and (sounds_english or (confidence(words) or 0) >= MIN_CONFIDENCE)

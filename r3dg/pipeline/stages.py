@@ -17,7 +17,7 @@ from r3dg.errors import MediaError
 from r3dg.extractors.face.active_speaker import MOUTH_RATE
 from r3dg.extractors.face.people import Tracks
 from r3dg.extractors.speakers.embeddings import EMBEDDING_WIDTH
-from r3dg.extractors.speakers.segmentation import speaker_segments
+from r3dg.extractors.speakers.pieces import speaker_pieces
 from r3dg.extractors.speech.channels import are_independent, envelopes, in_use
 from r3dg.extractors.speech.levels import levelled, phrases
 from r3dg.extractors.speech.text import Request
@@ -90,8 +90,8 @@ def _encode_audio(
 
 
 def _embed_speakers(tools: StageTools, window: Window, /, *, samples: np.ndarray) -> Arrays:
-    """The window's speech in short speaker segments: their `spans` in seconds, and their `embeddings`."""
-    spans = speaker_segments(window, samples)
+    """The window's speech in short pieces: their `spans` in seconds, and their `embeddings`."""
+    spans = speaker_pieces(window, samples)
     sample_ranges = ((spans - window.start) * SAMPLE_RATE).round().astype(int)
     embeddings = [tools.network("speaker_encoder")(samples[first:past]) for first, past in sample_ranges]
     return _finite({"spans": spans, "embeddings": np.reshape(embeddings, (-1, EMBEDDING_WIDTH)).astype(np.float16)})
@@ -160,7 +160,7 @@ ANY_SPEECH = Stage("any_speech", 1, _find_any_speech, networks=("speech_detector
 CHANNELS = Stage("channels", 2, _compare_channels, after=(SPEECH,))
 AUDIO_TRACKS = Stage("audio_tracks", 1, _compare_audio_tracks, after=(SPEECH,))
 TRANSCRIPTS = {
-    whisper: Stage("transcript", 5, partial(_transcribe, whisper=whisper), networks=(whisper,), after=(SPEECH,))
+    whisper: Stage("transcript", 6, partial(_transcribe, whisper=whisper), networks=(whisper,), after=(SPEECH,))
     for whisper in ("whisper", "other_whisper")
 }
 LOGITS = Stage("logits", 2, _ctc_logits, networks=("aligner",), after=(SPEECH,), unstored=("features",))

@@ -66,6 +66,6 @@ class LanguageTracker:
         """Takes the windows in order. One whose language was only a guess gets that of the windows before it."""
         if not transcript.guessed:
             self._language = transcript.language
-        elif transcript.language != self._language:  # a short reply in a foreign conversation
+        elif self._language not in ("en", transcript.language):  # a short reply in a foreign conversation
             return self._transcriber.transcribe_window(excerpt, self._language)
         return transcript

@@ -33,8 +33,7 @@ def sentences(
             yield from _sentences_with_words(neighbours, diarization, alphabet)
             continue
         for analysed in neighbours:
-            if analysed.untranscribed:
-                (start, _), (_, end) = analysed.untranscribed[0], analysed.untranscribed[-1]
+            for start, end in analysed.untranscribed:
                 yield from _wordless(analysed.window.part(start, end), analysed, diarization)
 
 

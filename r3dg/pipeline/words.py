@@ -46,8 +46,9 @@ def with_words(
     if not (analysed.excerpt.needs_transcript and transcriber.has_whisper):
         return analysed
     if not words:
-        speech = [(start, end) for start, end in analysed.window.speech if end - start >= MIN_UNTRANSCRIBED_SECONDS]
-        return replace(analysed, untranscribed=speech)
+        speech = analysed.window.speech
+        has_long_stretch = any(end - start >= MIN_UNTRANSCRIBED_SECONDS for start, end in speech)
+        return replace(analysed, untranscribed=[(speech[0][0], speech[-1][1])] if has_long_stretch else [])
     if alphabet and _is_trusted(words):
         return _with_skipped_words(analysed, transcriber, alphabet)
     return analysed

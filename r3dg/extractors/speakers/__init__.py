@@ -1,1 +1,1 @@
-"""Speaker diarization: segments speech, embeds and clusters the segments, and assigns words to speakers."""
+"""Speaker diarization: divides speech into pieces, embeds and clusters them, and assigns words to speakers."""

@@ -17,11 +17,11 @@ CLEAR_LEAD = 0.08  # in similarity, of one speaker over the next
 
 
 @dataclass(frozen=True)
-class SpeakerSegments:
-    """One channel's segments of speech, in order, and how much each sounds like each speaker."""
+class SpeakerPieces:
+    """One channel's pieces of speech, in order, and how much each sounds like each speaker."""
 
-    spans: np.ndarray  # (segments, 2) seconds
-    similarities: np.ndarray  # (segments, speakers) cosine similarity
+    spans: np.ndarray  # (pieces, 2) seconds
+    similarities: np.ndarray  # (pieces, speakers) cosine similarity
 
     @property
     def speaker_count(self) -> int:

@@ -1,20 +1,20 @@
-"""Clusters the speaker embeddings of a recording's segments into speakers, in time linear in their number.
+"""Clusters the speaker embeddings of a recording's pieces into speakers, in time linear in their number.
 
-The segments are first divided into too many clusters, which are then merged. Each weighs as much as it is long.
-Throughout, `embeddings` are unit vectors (segments, width), `seconds` are the segments' lengths, and `labels` give
-each segment's cluster.
+The pieces are first divided into too many clusters, which are then merged. Each weighs as much as it is long.
+Throughout, `embeddings` are unit vectors (pieces, width), `seconds` are the pieces' lengths, and `labels` give
+each piece's cluster.
 """
 
 import numpy as np
 
 # Clusters whose true centres are more similar than this are one speaker. It depends on the smaller one's seconds:
-# among all the ways to pick a few segments, some look like another speaker by chance.
+# among all the ways to pick a few pieces, some look like another speaker by chance.
 THRESHOLD_BY_SECONDS = {2: 0.22, 4: 0.35, 7: 0.44, 12: 0.49, 30: 0.52}
 MIN_SPEAKER_SECONDS = 2.0
 MIN_SPEAKER_SHARE = 0.005  # of all speech: in hours of it, coughs and laughter would form speakers of their own
 MAX_CLUSTERS = 48  # before merging
-SEGMENTS_PER_CLUSTER = 3  # before merging
-# The similarity of two segments of one speaker, assumed as far as a small cluster cannot show its own.
+PIECES_PER_CLUSTER = 3  # before merging
+# The similarity of two pieces of one speaker, assumed as far as a small cluster cannot show its own.
 PRIOR_SIMILARITY = 0.35
 PRIOR_SECONDS = 3.0  # the speech that this assumption weighs as much as
 K_MEANS_ROUNDS = 4
@@ -23,9 +23,9 @@ K_MEANS_ROUNDS = 4
 def cluster_speakers(embeddings: np.ndarray, seconds: np.ndarray, count: int | None) -> np.ndarray:
     """Returns a unit vector for each speaker (speakers, width).
 
-    There are `count` speakers if there are enough segments. Without a count, there are as many as can be told apart.
+    There are `count` speakers if there are enough pieces. Without a count, there are as many as can be told apart.
     """
-    initial_count = min(len(embeddings) // SEGMENTS_PER_CLUSTER, MAX_CLUSTERS)
+    initial_count = min(len(embeddings) // PIECES_PER_CLUSTER, MAX_CLUSTERS)
     initial_count = max(initial_count, count or 2)
     labels = _divide(embeddings, seconds, initial_count)
     labels = _k_means(embeddings, seconds, labels)
@@ -40,7 +40,7 @@ def unit(vectors: np.ndarray) -> np.ndarray:
 
 
 def _weights(labels: np.ndarray, seconds: np.ndarray) -> np.ndarray:
-    """Returns (clusters, segments): a segment's seconds in the row of its cluster, and zero in the others."""
+    """Returns (clusters, pieces): a piece's seconds in the row of its cluster, and zero in the others."""
     is_member = labels == np.unique(labels)[:, None]
     return is_member * seconds
 
@@ -75,11 +75,11 @@ def _divide(embeddings: np.ndarray, seconds: np.ndarray, count: int) -> np.ndarr
 
 
 def _centre_similarities(embeddings: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Estimates the cosines between the clusters' true centres, free of the noise that makes short segments differ."""
+    """Estimates the cosines between the clusters' true centres, free of the noise that makes short pieces differ."""
     sums = weights @ embeddings
     products = sums @ sums.T
     totals = weights.sum(axis=1)
-    self_products = np.square(weights).sum(axis=1)  # of each segment with itself, which says nothing
+    self_products = np.square(weights).sum(axis=1)  # of each piece with itself, which says nothing
     prior_weight = PRIOR_SECONDS**2
     pair_products = products.diagonal() - self_products + prior_weight * PRIOR_SIMILARITY
     pair_weights = totals**2 - self_products + prior_weight

@@ -21,8 +21,8 @@ EMBEDDING_WIDTH = 192
 BANDS, LOWEST_HZ = 80, 20
 FRAME_SAMPLES, HOP_SAMPLES, FFT_SAMPLES = 400, 160, 512
 PRE_EMPHASIS, WINDOW_POWER = 0.97, 0.85
-MIN_SAMPLES = SAMPLE_RATE // 2  # a shorter segment is repeated
-TARGET_STD = 0.1  # every segment is scaled to this, so that a quiet one stays above the filterbank's floor
+MIN_SAMPLES = SAMPLE_RATE // 2  # a shorter piece is repeated
+TARGET_STD = 0.1  # every piece is scaled to this, so that a quiet one stays above the filterbank's floor
 
 
 class SpeakerEmbedder:
@@ -38,7 +38,7 @@ class SpeakerEmbedder:
         self.input_name = model_input.name
 
     def __call__(self, samples: np.ndarray) -> np.ndarray:
-        """Returns the embedding of one short segment of speech, as a unit vector."""
+        """Returns the embedding of one short piece of speech, as a unit vector."""
         samples = np.resize(samples, max(len(samples), MIN_SAMPLES))
         bands = filterbank(samples * (TARGET_STD / (samples.std() + 1e-9)))
         bands = bands - bands.mean(axis=0)

@@ -39,7 +39,7 @@ class Transcript:
 
     text: str
     language: str
-    guessed: bool = False  # the language is the expected one, for want of evidence
+    guessed: bool = False  # the evidence for the language is weak, so that of the speech before it should count
     flags: tuple[str, ...] = ()
 
 

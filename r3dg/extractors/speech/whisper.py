@@ -42,13 +42,16 @@ MIN_DOUBLED_TOKENS = 10  # in English, the fewest that count as a sentence said 
 MIN_SPLIT_SECONDS = 4  # a shorter window that loops is not tried again in halves
 
 SURE_SECONDS = 5  # with less speech, an unexpected language is checked
-ACCENT_PROBABILITY = 0.05  # a strong accent leaves English about 0.2, and another language less than 0.01
-DOUBTFUL_PROBABILITY = 0.2  # below this, the expected language is flagged as uncertain
-LIKELY_PROBABILITY = 0.5  # and below this, another one is
+# To leave the expected language, the odds against it must reach this, plus the second over the square of the seconds.
+ODDS_IN_LONG_SPEECH, EXTRA_ODDS_IN_ONE_SECOND = 3, 15
+MIN_NEW_PROBABILITY = 0.5  # a language that is chosen in its place with less is flagged as uncertain
 TRIAL_TOKENS = 24  # decoded in each of two languages, to see which reads better
-# Whisper translates fluently, so a language that is this unlikely must read better by this log probability a token.
-UNLIKELY_PROBABILITY = 0.1
-TRANSLATION_MARGIN = 0.3
+TRANSLATION_MARGIN = 0.3  # in log probability a token: how much better Whisper's fluent translation may read
+
+# Probabilities of the expected language.
+ACCENT_PROBABILITY = 0.05  # a strong accent leaves English about 0.2, and another language less than 0.01
+TRANSLATION_PROBABILITY = 0.1  # below this, a text that reads well in it may be a translation
+DOUBTFUL_PROBABILITY = 0.2  # below this, it is flagged as uncertain
 
 
 class _EncodedWindow(NamedTuple):
@@ -142,7 +145,7 @@ class Whisper:
             prompt = self._prompt(language, "transcribe")
             return self.backend.decode(full.output, prompt, TRIAL_TOKENS).log_probability
 
-        margin = TRANSLATION_MARGIN if probabilities[expected] < UNLIKELY_PROBABILITY else 0
+        margin = TRANSLATION_MARGIN if probabilities[expected] < TRANSLATION_PROBABILITY else 0
         if log_probability_in(identified.language) + margin > log_probability_in(expected):
             return identified
         return Transcript("", expected, guessed=True, flags=("language_uncertain",))
@@ -222,10 +225,11 @@ def choose_language(probabilities: dict[str, float], voiced_seconds: float, expe
     All other languages count against it together, since related ones such as Urdu and Hindi share their probability.
     """
     likeliest = max(probabilities, key=lambda language: probabilities[language])
-    needed_odds = 3 + 15 / max(voiced_seconds, 0.5) ** 2
+    needed_odds = ODDS_IN_LONG_SPEECH + EXTRA_ODDS_IN_ONE_SECOND / max(voiced_seconds, 0.5) ** 2
     if likeliest != expected and 1 - probabilities[expected] > needed_odds * probabilities[expected]:
-        is_likely = probabilities[likeliest] >= LIKELY_PROBABILITY
-        return Transcript("", likeliest, flags=() if is_likely else ("language_uncertain",))
+        if probabilities[likeliest] < MIN_NEW_PROBABILITY:
+            return Transcript("", likeliest, guessed=True, flags=("language_uncertain",))
+        return Transcript("", likeliest)
     if probabilities[expected] < DOUBTFUL_PROBABILITY:
         return Transcript("", expected, guessed=True, flags=("language_uncertain",))
     return Transcript("", expected, guessed=likeliest != expected)

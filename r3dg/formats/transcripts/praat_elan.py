@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from r3dg.errors import DataError, first_line
 from r3dg.extractors.speech.text import split_words
-from r3dg.formats.tiers import SPEAKER_SUFFIX, Interval, without_overlaps
+from r3dg.formats.tiers import NO_WORDS, SPEAKER_SUFFIX, Interval, without_overlaps
 from r3dg.formats.times import from_milliseconds
 from r3dg.formats.transcripts.cleaning import spoken, with_spoken_text
 from r3dg.formats.transcripts.script import Script
@@ -65,7 +66,7 @@ def _eaf_tiers(document: Any) -> Tiers:
 def _script(path: Path, tiers: Tiers) -> Script:
     """Returns cuts from the tiers of phrases or, if there are only tiers of words, a passage for each word."""
     if set(OUR_TIERS) <= tiers.keys():
-        return Script(_our_cuts(path, tiers))
+        return Script([replace(cut, text=None) if cut.text == NO_WORDS else cut for cut in _our_cuts(path, tiers)])
     speech_tiers = {name: tier for name, tier in tiers.items() if tier and not NON_SPEECH_TIER.fullmatch(name)}
     phrase_tiers = {name: tier for name, tier in speech_tiers.items() if not WORD_TIER.fullmatch(name)}
     if phrase_tiers:
@@ -133,4 +134,4 @@ def _times(tier: list[Interval]) -> list[tuple[float, float]]:
 
 
 def _sorted_words(tier: list[Interval]) -> list[str]:
-    return sorted(word for _, _, text in tier for word in split_words(text))
+    return sorted(word for _, _, text in tier if text != NO_WORDS for word in split_words(text))
