@@ -34,7 +34,7 @@ def diarization_of(data: Path, path: Path, **options: object) -> Diarization:
     """The speakers alone, which takes a tenth of a whole run."""
     job, scoring = Job(path, options=JobOptions(**options)), pipeline(data)._pool().local_consumer
     with scoring.opened(job, scoring.content(job), scoring.cache) as runner:
-        return diarize(job, [Channel(runner)], scoring.known_people(job, scoring.cache), scoring.threads)[0]
+        return diarize(job, [Channel(runner)], {}, scoring.known_people(job, scoring.cache), scoring.threads)[0]
 
 
 def talks(data: Path, work: Path, corpus: str, counts: Sequence[int]) -> Iterator[tuple[Talk, Path, int]]:

@@ -18,6 +18,7 @@ from r3dg.extractors.speakers import embeddings
 from r3dg.extractors.speakers.assignment import SpeakerPieces
 from r3dg.extractors.speakers.clustering import cluster_speakers, unit
 from r3dg.extractors.speech.sentences import cut_utterances
+from scripts.corpora import read_rows, write_rows
 from scripts.synthetic import MAN, RATE, call, music, silence, speak, write
 
 LINES = (
@@ -222,6 +223,56 @@ def test_channels_that_hear_the_same_are_heard_once(tmp_path, pipeline, kind):
         letters(GOOD),
         letters(BAD),
     ]
+
+
+@pytest.mark.parametrize(("delay_seconds", "gain_db"), [(0.05, -10), (0.25, 0), (0.3, -20), (0.6, -10), (0.6, -35)])
+def test_an_echo_in_the_other_channel_is_heard_once(tmp_path, pipeline, delay_seconds, gain_db):
+    sound = np.pad(call([GOOD, BAD], pause=0.8), ((0, 0), (0, RATE)))
+    sound[1] += np.roll(sound[0], round(delay_seconds * RATE)) * 10 ** (gain_db / 20)
+    rows = pipeline.run(wav(tmp_path / "echo.wav", sound))
+    heard = letters(" ".join(row.text for row in rows))
+    assert [heard.count(letters(line)) for line in (GOOD, BAD)] == [1, 1]
+
+
+@pytest.mark.parametrize("as_tracks", [False, True])
+def test_a_cut_has_the_words_of_every_channel(tmp_path, pipeline, as_tracks):
+    sound = call(LINES)
+    path = write(tmp_path / "tracks.mkv", None, *sound) if as_tracks else wav(tmp_path / "call.wav", sound)
+    (tmp_path / "cuts.csv").write_text(f"path,speaker,start,end\n{path.name},call 1,0,{sound.shape[1] / RATE}\n")
+    for rows in (pipeline.run(path, segment="whole"), pipeline.run(tmp_path / "cuts.csv")):
+        assert [letters(row.text) for row in rows] == [letters(" ".join(LINES))]
+        rows.save(tmp_path / "rows.csv")
+        assert [row.text for row in pipeline.run(tmp_path / "rows.csv")] == [rows[0].text]
+
+
+@pytest.mark.parametrize("column", ["text", "speaker"])
+@pytest.mark.parametrize("has_voice_model", [False, True])
+def test_an_emptied_cell_is_filled_from_the_speakers_own_channel(
+    tmp_path, request, monkeypatch, column, has_voice_model
+):
+    options = request.getfixturevalue("by_pitch") if has_voice_model else {}
+    if not has_voice_model:
+        monkeypatch.setattr("r3dg.pipeline.networks._speaker_encoder_file", lambda _: None)
+    sound = np.pad(call([GOOD, BAD, LINES[0], LINES[3]], pause=1.2), ((0, 0), (0, RATE)))
+    interjection = speak("That sounds bad.", MAN)
+    sound[1, 2 * RATE :][: len(interjection)] += interjection
+    with r3dg.Pipeline(**options) as pipeline:
+        rows = pipeline.run(wav(tmp_path / "call.wav", sound))
+        assert said(rows)[:2] == expected(rows=[("S1", GOOD), ("S2", "That sounds bad.")])
+        rows.save(table := tmp_path / "rows.csv")
+        cells = read_rows(table)
+        cells[1][column] = ""
+        assert said(pipeline.run(write_rows(table, cells))) == said(rows)
+
+
+def test_a_sample_must_be_one_person_and_is_missed_aloud(tmp_path, talk, voice_model):
+    man = wav(tmp_path / "man.wav", speak(f"{GOOD} {BAD} {LINES[2]}", MAN))
+    with r3dg.Pipeline(**voice_model) as pipeline:
+        with pytest.raises(r3dg.UsageError, match=r"talk\.wav has more than one voice"):
+            pipeline.run(man, voice={"Guest": talk})
+        results = pipeline.run((speak(f"{GOOD} {BAD}"), RATE), voice={"Guest": man})
+        assert results.recordings[0].notes == ("No voice in it matches the sample of Guest.",)
+        assert pipeline.run(talk, voice={"Guest": man}).recordings[0].notes == ()
 
 
 def test_each_turn_has_its_own_language(data, tmp_path, pipeline):

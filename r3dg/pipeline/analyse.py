@@ -24,8 +24,9 @@ from r3dg.pipeline.features import Features
 from r3dg.pipeline.free_text import only_speech
 from r3dg.pipeline.given_text import excerpts_with_text, transcribe_all
 from r3dg.pipeline.languages import split_by_language
-from r3dg.pipeline.merging import flagging_overlap, merged, numbered, one_for_each_cut
+from r3dg.pipeline.merging import flagging_overlap, merged, numbered
 from r3dg.pipeline.networks import can_diarize
+from r3dg.pipeline.own_channels import channels_of_speakers, chosen_for_cuts, joined_by_cut
 from r3dg.pipeline.recipe import Recipe
 from r3dg.pipeline.segment import Segment
 from r3dg.pipeline.transcription import Transcriber
@@ -49,12 +50,13 @@ def analyse(
     # 1. Choose the sound: one mix, or each channel or track that holds its own speaker.
     audio_track, channels = choose_channels(job, runner)
     transcribers = [Transcriber(channel.runner, recipe, job.options) for channel in channels]
+    own_channels = channels_of_speakers(job.cuts, channels) if job.cuts and len(channels) > 1 else {}
 
     # 2. Go through all of the sound once, to learn who speaks when.
     if can_diarize(job, runner.networks):
-        diarizations = diarize(job, channels, known_people, threads)
+        diarizations = diarize(job, channels, own_channels, known_people, threads)
     else:
-        diarizations = without_diarization(job, len(channels))
+        diarizations = without_diarization(job, len(channels), own_channels)
 
     # Steps 3 to 6 run once for each channel.
     def segments_of(channel: Channel, transcriber: Transcriber, diarization: Diarization) -> Iterator[Segment]:
@@ -87,11 +89,13 @@ def analyse(
 
     # 7. Bring the channels together, in order of time. With --translate, translate each utterance.
     segments = merged(list(map(segments_of, channels, transcribers, diarizations)))
-    segments = one_for_each_cut(segments, alphabet) if job.cuts else numbered(segments)
+    segments = chosen_for_cuts(segments, job.cuts, own_channels, alphabet) if job.cuts else numbered(segments)
     if len(channels) > 1:
         segments = flagging_overlap(segments, channels)
     if job.options.translate:
         segments = threads.map(lambda segment: translated(segment, transcribers[segment.channel_index]), segments)
+    if job.cuts:
+        segments = joined_by_cut(segments)
 
     # 8. Find each speaker's face, and give the speakers their names.
     mouths, lip_match = MouthWatcher(channels, recipe.face_rate), runner.networks["lip_match"]

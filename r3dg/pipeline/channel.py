@@ -44,6 +44,10 @@ class Channel:
         """All of them, with speech or without."""
         return self._known_windows() or [excerpt.window for excerpt in self._detect_speech()]
 
+    def speech_spans(self) -> np.ndarray:
+        """The start and end of each stretch of speech, (stretches, 2)."""
+        return np.reshape([stretch for window in self.windows() for stretch in window.speech], (-1, 2))
+
     def spoken_excerpts(self) -> Iterator[Excerpt]:
         """Yields the windows that have speech. The first comes before the rest of the sound is decoded."""
         known = self._known_windows()

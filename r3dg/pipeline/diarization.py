@@ -1,7 +1,7 @@
 """Who speaks when. A first pass over all the sound clusters speaker embeddings, and each cluster is a speaker."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 from typing import NamedTuple
@@ -21,6 +21,7 @@ from r3dg.runtime.threads import Threads
 
 MIN_SIMILARITY = 0.48  # a cluster that is this similar to a known person's sample is theirs
 MIN_SAMPLE_SECONDS = 2.0  # of speech, in such a sample
+MIN_SAMPLE_SHARE = 0.75  # of that speech, which must be one person's
 
 
 class Unnamed(NamedTuple):
@@ -79,19 +80,27 @@ class Diarization:
         return self.clusters is not None and self.clusters.is_doubtful(self.speakers.index(speaker), start, end)
 
 
-def without_diarization(job: Job, channel_count: int) -> list[Diarization]:
+def without_diarization(job: Job, channel_count: int, own_channels: Mapping[str, int]) -> list[Diarization]:
     """Each channel's speaker, where the user has named them all or the speaker encoder is missing."""
     if job.speaker:
         return [Diarization([job.speaker])] * channel_count
     if channel_count > 1 or job.options.speakers == 1:
-        return [Diarization([Unnamed(channel, 0)]) for channel in range(channel_count)]
+        names = {channel: name for name, channel in reversed(list(own_channels.items()))}  # the first on each
+        return [Diarization([names.get(channel) or Unnamed(channel, 0)]) for channel in range(channel_count)]
     return [Diarization([None])]
 
 
 def diarize(
-    job: Job, channels: Sequence[Channel], known_people: Sequence[KnownPerson], threads: Threads
+    job: Job,
+    channels: Sequence[Channel],
+    own_channels: Mapping[str, int],
+    known_people: Sequence[KnownPerson],
+    threads: Threads,
 ) -> list[Diarization]:
-    """Returns who speaks when in each channel. A known person's sample or the user's cuts may name a cluster."""
+    """Returns who speaks when in each channel. A known person's sample or the user's cuts may name a cluster.
+
+    `own_channels` gives the channel of each speaker whom the cuts name, where there are several channels.
+    """
     by_channel = [_embeddings(channel, threads) for channel in channels]
     counts = _speaker_counts(job.options.speakers, by_channel)
     diarizations = []
@@ -102,10 +111,17 @@ def diarize(
         with channels[number].runner.log.timed("speakers"):
             centroids = cluster_speakers(embeddings.vectors, embeddings.seconds, counts[number])
         clusters = SpeakerPieces(embeddings.spans, embeddings.vectors @ centroids.T)
-        names = _names_from_cuts(job.cuts or (), clusters) if len(channels) == 1 else {}
+        its_cuts = [
+            cut for cut in job.cuts or () if len(channels) == 1 or own_channels.get(cut.speaker or "") == number
+        ]
+        names = _names_from_cuts(its_cuts, clusters)
         names |= _names_from_samples(known_people, centroids)
         speakers = [names.get(cluster, Unnamed(number, cluster)) for cluster in range(len(centroids))]
         diarizations.append(Diarization(speakers, clusters))
+
+    found = {speaker for diarization in diarizations for speaker in diarization.speakers}
+    if unmatched := [person.name for person in known_people if person.name not in found]:
+        channels[0].runner.log.note(f"No voice in it matches the sample of {' or '.join(unmatched)}.")
     return diarizations
 
 
@@ -141,6 +157,10 @@ def embedding_of_sample(sample: Channel, threads: Threads) -> np.ndarray:
         raise UsageError(
             f"--voice: {sample.media.path} has {seconds:.1f} s of speech. Use about 10 s of that person alone."
         )
+    centroids = cluster_speakers(embeddings.vectors, embeddings.seconds, count=None)
+    seconds_by_speaker = np.bincount((embeddings.vectors @ centroids.T).argmax(axis=1), embeddings.seconds)
+    if seconds_by_speaker.max() < MIN_SAMPLE_SHARE * seconds:
+        raise UsageError(f"--voice: {sample.media.path} has more than one voice. Use about 10 s of that person alone.")
     return unit(embeddings.seconds @ embeddings.vectors)
 
 

@@ -157,8 +157,8 @@ def _finite(arrays: Arrays) -> Arrays:
 # SPEECH's version covers decoding too, so every other stage comes after it.
 SPEECH = Stage("speech", 2, _detect_speech, networks=("speech_detector",))
 ANY_SPEECH = Stage("any_speech", 1, _find_any_speech, networks=("speech_detector",), after=(SPEECH,))
-CHANNELS = Stage("channels", 2, _compare_channels, after=(SPEECH,))
-AUDIO_TRACKS = Stage("audio_tracks", 1, _compare_audio_tracks, after=(SPEECH,))
+CHANNELS = Stage("channels", 3, _compare_channels, after=(SPEECH,))
+AUDIO_TRACKS = Stage("audio_tracks", 2, _compare_audio_tracks, after=(SPEECH,))
 TRANSCRIPTS = {
     whisper: Stage("transcript", 6, partial(_transcribe, whisper=whisper), networks=(whisper,), after=(SPEECH,))
     for whisper in ("whisper", "other_whisper")
@@ -186,4 +186,4 @@ STAGES = (
 
 # A recording's finished rows are cached under all of these. The last two stand for the steps that are not cached
 # by themselves: cutting and assembling utterances, and scoring them.
-STAGE_VERSIONS = {stage.name: stage.version for stage in STAGES} | {"utterances": 9, "scores": 7}
+STAGE_VERSIONS = {stage.name: stage.version for stage in STAGES} | {"utterances": 10, "scores": 7}
