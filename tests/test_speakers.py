@@ -210,13 +210,14 @@ def test_tracks_that_take_turns_are_speakers(tmp_path, pipeline):
     assert (said(results), results.recordings[0].notes) == (expected(), ())
 
 
-@pytest.mark.parametrize("kind", ["bleed", "late copy", "wide music"])
+@pytest.mark.parametrize("kind", ["bleed", "late copy", "much later copy", "wide music"])
 def test_channels_that_hear_the_same_are_heard_once(tmp_path, pipeline, kind):
     apart = call([GOOD, BAD])
     mono, backing = apart.sum(axis=0), np.array([music(8, seed)[: apart.shape[1]] for seed in (1, 2)])
     sound = {
         "bleed": apart + 0.1 * np.roll(apart[::-1], 90, axis=1),
         "late copy": np.array([mono, np.roll(mono, 1500)]) * [[1], [0.3]],
+        "much later copy": np.array([mono, np.roll(mono, 4000)]),
         "wide music": mono + backing / 4,
     }[kind]
     assert [letters(row.text) for row in pipeline.run(wav(tmp_path / "room.wav", sound))] == [
@@ -225,13 +226,13 @@ def test_channels_that_hear_the_same_are_heard_once(tmp_path, pipeline, kind):
     ]
 
 
-@pytest.mark.parametrize(("delay_seconds", "gain_db"), [(0.05, -10), (0.25, 0), (0.3, -20), (0.6, -10), (0.6, -35)])
-def test_an_echo_in_the_other_channel_is_heard_once(tmp_path, pipeline, delay_seconds, gain_db):
+@pytest.mark.parametrize(("delay_seconds", "gain_db"), [(0.05, -10), (0.3, -20), (0.6, -10), (0.6, -35)])
+@pytest.mark.parametrize("as_tracks", [False, True])
+def test_an_echo_in_the_other_channel_is_heard_once(tmp_path, pipeline, as_tracks, delay_seconds, gain_db):
     sound = np.pad(call([GOOD, BAD], pause=0.8), ((0, 0), (0, RATE)))
     sound[1] += np.roll(sound[0], round(delay_seconds * RATE)) * 10 ** (gain_db / 20)
-    rows = pipeline.run(wav(tmp_path / "echo.wav", sound))
-    heard = letters(" ".join(row.text for row in rows))
-    assert [heard.count(letters(line)) for line in (GOOD, BAD)] == [1, 1]
+    rows = pipeline.run(write(tmp_path / "echo.mkv", None, *sound) if as_tracks else wav(tmp_path / "echo.wav", sound))
+    assert said(rows) == expected(rows=[("S1", GOOD), ("S2", BAD)])
 
 
 @pytest.mark.parametrize("as_tracks", [False, True])

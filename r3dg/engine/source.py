@@ -1,9 +1,10 @@
 """A recording as blocks of sound and pictures. The method decodes a recording only through this."""
 
 import traceback
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import av
@@ -13,8 +14,9 @@ from r3dg.errors import MediaError, first_line
 from r3dg.extractors.decode.frames import FrameReaders, Picture
 from r3dg.extractors.decode.media import Media, probe
 from r3dg.extractors.decode.sound import read_channels, read_sound
+from r3dg.extractors.timing import STEP_SAMPLES
 from r3dg.runtime import progress
-from r3dg.runtime.files import stamp
+from r3dg.runtime.files import digest, stamp
 
 
 @dataclass(frozen=True)
@@ -26,11 +28,12 @@ class Source:
     _stamp: tuple[object, ...]  # of the file when it was opened
     _leading_readers: FrameReaders
     _trailing_readers: FrameReaders
+    _muted: tuple[tuple[int, int], ...] = ()  # runs of steps, each as its first and its past-last
 
-    @property
+    @cached_property
     def identity(self) -> object:
         """All that decides its sound and pictures, for a cache key."""
-        return self.content, self.media.audio_track, self.media.channel
+        return self.content, self.media.audio_track, self.media.channel, digest(self._muted)
 
     def with_track(self, track: int) -> "Source":
         return replace(self, media=replace(self.media, audio_track=track))
@@ -38,9 +41,21 @@ class Source:
     def with_channel(self, channel: int) -> "Source":
         return replace(self, media=replace(self.media, channel=channel))
 
+    def with_muted(self, runs_of_steps: Iterable[Sequence[int]]) -> "Source":
+        return replace(self, _muted=tuple((first, past) for first, past in runs_of_steps))
+
     def sound(self) -> Generator[np.ndarray, None, None]:
         """Yields blocks of mono samples, from the start."""
-        return read_sound(self.media)
+        edges = np.ravel(self._muted) * STEP_SAMPLES
+        first_sample = 0
+        with closing(read_sound(self.media)) as blocks:
+            for block in blocks:
+                if self._muted:
+                    edges_passed = np.searchsorted(edges, first_sample + np.arange(len(block)), "right")
+                    yield block * (edges_passed % 2 == 0)  # starts and ends alternate
+                else:
+                    yield block
+                first_sample += len(block)
 
     def unmixed_sound(self) -> Generator[np.ndarray, None, None]:
         """Yields blocks (samples, channels), from the start."""

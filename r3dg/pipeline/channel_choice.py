@@ -30,8 +30,8 @@ def choose_channels(job: Job, runner: StageRunner) -> ChosenSound:
             first = min(tracks)
             runner.log.note(f"Audio track {main.media.audio_track} has no speech, so track {first} was used.")
             main = tracks[first]
-        if may_separate and len(tracks) > 1 and _take_turns(tracks, runner):
-            return ChosenSound(main.media.audio_track, list(tracks.values()))
+        if may_separate and len(tracks) > 1 and (separate := _separate_tracks(tuple(tracks), runner)):
+            return ChosenSound(main.media.audio_track, separate)
         for track in tracks:
             if track != main.media.audio_track:
                 runner.log.note(f"Audio track {track} has speech too, which was left out: --audio-track {track}.")
@@ -50,12 +50,15 @@ def _spoken_tracks(runner: StageRunner) -> dict[int, Channel]:
     return {number: track for number, track in tracks.items() if _has_speech(track)}
 
 
-def _take_turns(tracks: dict[int, Channel], runner: StageRunner) -> bool:
-    """Whether the tracks hear different people, who mostly talk one at a time."""
-    are_independent = unpack(runner.run(AUDIO_TRACKS, tuple(tracks)))
-    if not are_independent:
-        return False
-    by_track = [np.concatenate([window.voiced_steps for window in track.windows()]) for track in tracks.values()]
+def _separate_tracks(numbers: tuple[int, ...], runner: StageRunner) -> list[Channel]:
+    """These audio tracks without their echoes, if they hear different people who take turns. Otherwise none."""
+    found = unpack(runner.run(AUDIO_TRACKS, numbers))
+    tracks = [Channel(runner.on(runner.source.with_track(number).with_muted(echoes))) for number, echoes in found]
+    return tracks if tracks and _take_turns(tracks) else []
+
+
+def _take_turns(tracks: list[Channel]) -> bool:
+    by_track = [np.concatenate([window.voiced_steps for window in track.windows()]) for track in tracks]
     steps = min(map(len, by_track))
     is_voiced = np.array([voiced_steps[:steps] for voiced_steps in by_track])  # (tracks, steps)
     is_simultaneous = is_voiced & (is_voiced.sum(axis=0) > 1)
@@ -63,9 +66,10 @@ def _take_turns(tracks: dict[int, Channel], runner: StageRunner) -> bool:
 
 
 def _separate_channels(runner: StageRunner) -> list[Channel]:
-    """The track's channels that have speech, if no two of them hear the same. Otherwise none."""
+    """The track's channels that have speech, without their echoes, if no two of them hear the same. Otherwise none."""
     source = runner.source
     if source.media.channels < 2:
         return []
-    channels = [Channel(runner.on(source.with_channel(number))) for number in unpack(runner.run(CHANNELS))]
+    found = unpack(runner.run(CHANNELS))
+    channels = [Channel(runner.on(source.with_channel(number).with_muted(echoes))) for number, echoes in found]
     return [channel for channel in channels if _has_speech(channel)]

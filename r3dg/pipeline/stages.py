@@ -18,13 +18,14 @@ from r3dg.extractors.face.active_speaker import MOUTH_RATE
 from r3dg.extractors.face.people import Tracks
 from r3dg.extractors.speakers.embeddings import EMBEDDING_WIDTH
 from r3dg.extractors.speakers.pieces import speaker_pieces
-from r3dg.extractors.speech.channels import are_independent, envelopes, in_use
+from r3dg.extractors.speech.channels import echoes_if_separate, envelopes, in_use
 from r3dg.extractors.speech.levels import levelled, phrases
 from r3dg.extractors.speech.text import Request
 from r3dg.extractors.timing import SAMPLE_RATE, Span, Window, ticks
 from r3dg.runtime.files import digest
 
 MIN_SPEECH_SECONDS = 0.5  # a track or channel with less has none
+MIN_STEREO_LAG_STEPS = 2  # a copy that comes sooner is ordinary stereo, whose channels are better mixed
 PHRASE_SECONDS = 9  # the aligner needs no more context, and attention grows with the square of the length
 
 
@@ -42,21 +43,24 @@ def _find_any_speech(tools: StageTools) -> Arrays:
 
 
 def _compare_channels(tools: StageTools) -> Arrays:
-    """The track's channels that are in use, if there are several and no two of them hear the same. Otherwise none."""
+    """Each channel that is in use, with the runs of steps at which it has only an echo. Empty if two hear the same."""
     with closing(tools.source.unmixed_sound()) as blocks:
         energies = envelopes(blocks)
     if energies is None:
         return pack([])
     used = in_use(energies)
-    return pack(used if len(used) > 1 and are_independent(energies[:, used]) else [])
+    echoes = echoes_if_separate(energies[:, used], MIN_STEREO_LAG_STEPS) if len(used) > 1 else None
+    return pack(list(zip(used, echoes, strict=True)) if echoes else [])
 
 
 def _compare_audio_tracks(tools: StageTools, tracks: tuple[int, ...], /) -> Arrays:
-    """Whether no two of these audio tracks hear the same."""
+    """The same for these audio tracks."""
     by_track = [envelopes(tools.source.with_track(track).sound()) for track in tracks]
     energies = [energy for energy in by_track if energy is not None]
-    steps = min(map(len, energies))
-    return pack(are_independent(np.hstack([energy[:steps] for energy in energies])))
+    steps = max(map(len, energies))
+    padded = [np.pad(energy, ((0, steps - len(energy)), (0, 0))) for energy in energies]
+    echoes = echoes_if_separate(np.hstack(padded), min_lag_steps=0)
+    return pack(list(zip(tracks, echoes, strict=True)) if echoes else [])
 
 
 def _transcribe(tools: StageTools, window: Window, request: Request, /, *, samples: np.ndarray, whisper: str) -> Arrays:

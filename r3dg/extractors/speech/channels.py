@@ -1,18 +1,13 @@
 """Tells whether a recording's channels or tracks hold different sound, as when each person has their own line."""
 
 from collections.abc import Iterable
-from itertools import permutations
 
 import numpy as np
 
-from r3dg.extractors.timing import STEP_RATE, STEP_SAMPLES
+from r3dg.extractors.speech import echo
+from r3dg.extractors.timing import STEP_RATE, STEP_SAMPLES, runs
 
-RANGE_DB = 55  # what lies further below a channel's loud moments counts as silence
 UNUSED_SHARE = 1e-6  # a channel with less of the loudest channel's energy is not in use
-TALKING_DB = 25  # a channel's own sound lies within this much of its loud moments
-MAX_LAG_STEPS = 35  # an echo, or another microphone's signal, may reach the recorder this much later
-SHARED_CORRELATION = 0.12  # more than this, beyond chance, means that two channels hear the same thing
-CHANCE_DEVIATIONS = 3
 # Channels are copies once they have correlated this well for this long, and for most of the sound so far.
 COPY_CORRELATION, COPY_SECONDS, COPY_SHARE = 0.9, 5, 0.9
 
@@ -53,33 +48,12 @@ def in_use(energies: np.ndarray) -> list[int]:
     return np.flatnonzero(totals > UNUSED_SHARE * totals.max()).tolist()
 
 
-def are_independent(energies: np.ndarray) -> bool:
-    """Returns whether no two channels rise and fall together, given their energies (steps, channels).
+def echoes_if_separate(energies: np.ndarray, min_lag_steps: int) -> list[list[list[int]]] | None:
+    """Returns each channel's runs of steps that hold only another's echo, given their energies (steps, channels).
 
-    Microphones in one room all hear everyone, so theirs do, and so do lines with an echo. Those are better mixed.
+    Returns None if two channels hear the same even without those, as microphones in one room do.
     """
-    loud_energies = np.percentile(energies, 99, axis=0)
-    levels = np.log(energies + loud_energies * 10 ** (-RANGE_DB / 10) + 1e-12)
-    changes = levels[2:] - levels[:-2]
-    is_talking = np.maximum(energies[2:], energies[:-2]) > loud_energies * 10 ** (-TALKING_DB / 10)
-    return not any(
-        _follows(changes[:, other], changes[:, source], np.flatnonzero(is_talking[:, source]))
-        for source, other in permutations(range(energies.shape[1]), 2)
-    )
-
-
-def _follows(changes: np.ndarray, source_changes: np.ndarray, steps: np.ndarray) -> bool:
-    """Returns whether a channel's level changes as the source's does at these steps, at once or a little later.
-
-    Only the steps at which the source talks count, so the echo of someone who says little is found too.
-    """
-    if not len(steps):
-        return False
-    leading = source_changes[steps]
-    changes = np.pad(changes, (0, MAX_LAG_STEPS))
-    least_correlation = SHARED_CORRELATION + CHANCE_DEVIATIONS / np.sqrt(len(steps))
-    for lag in range(MAX_LAG_STEPS + 1):
-        following = changes[steps + lag]
-        if leading @ following > least_correlation * np.linalg.norm(leading) * np.linalg.norm(following):
-            return True
-    return False
+    is_echo = echo.echo_steps(energies, min_lag_steps)
+    if any(echo.copies(np.where(is_echo, 0, energies))):
+        return None
+    return [runs(channel) for channel in is_echo.T]
