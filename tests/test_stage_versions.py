@@ -17,13 +17,14 @@ from conftest import EXAMPLE, ROOT
 import r3dg
 from benchmarks.common import sound_of
 from r3dg.engine.cache import Cache, unpack
-from r3dg.engine.stage import StageRunner
+from r3dg.engine.source import open_source
+from r3dg.engine.stage import StageRunner, StageTools
 from r3dg.extractors import degrade
 from r3dg.extractors.decode.media import probe
 from r3dg.extractors.decode.sound import read_channels
 from r3dg.extractors.speakers import embeddings
 from r3dg.pipeline.recipe import Recipe
-from r3dg.pipeline.stages import STAGE_VERSIONS
+from r3dg.pipeline.stages import AUDIO_TRACKS, STAGE_VERSIONS
 from scripts.synthetic import RATE, write
 
 STORED = ROOT / "tests" / "stored" / "stages.json"
@@ -48,11 +49,18 @@ def scene(path):
     return write(path, list(frames), sound, audio_codec="pcm_s16le", codec="ffv1")
 
 
-def two_channels(path):
-    """Without its very end, which FFmpeg's releases trim differently. A second audio track has its first words."""
+def two_channels():
+    """Without its very end, which FFmpeg's releases trim differently."""
     sound = np.concatenate(list(read_channels(probe(ROOT / "examples" / "interviews" / "second.m4a")))).T
-    sound = sound[:, : int(13.3 * RATE)]
-    return write(path, None, sound, sound[:, : 4 * RATE], audio_codec="pcm_s16le", layout="stereo")
+    return sound[:, : int(13.3 * RATE)]
+
+
+def echoes_in_tracks(path):
+    """The stage's own result, since the other stages have nothing new to show for such a file."""
+    first, second = two_channels()
+    write(path, None, first, second + 0.1 * np.roll(first, RATE // 4), audio_codec="pcm_s16le")
+    with open_source(path, "", None, 1) as source:
+        return unpack(AUDIO_TRACKS.function(StageTools(AUDIO_TRACKS, source, None), (0, 1)))
 
 
 def marked_faces(bgr):
@@ -107,7 +115,9 @@ def results(tmp_path, monkeypatch):
     video = scene(tmp_path / "scene.mkv")
     options = {"device": "cpu", "precision": "float32", "workers": 1, "cache_dir": tmp_path, "voice_model": video}
     rows = r3dg.run(video, speakers=2, **options)
-    rows = [*rows, *r3dg.run(two_channels(tmp_path / "call.mkv"), **options)]
+    call = write(tmp_path / "call.wav", None, two_channels(), audio_codec="pcm_s16le", layout="stereo")
+    rows = [*rows, *r3dg.run(call, **options)]
+    made["audio_tracks"] = flat(echoes_in_tracks(tmp_path / "tracks.mkv"))
     made["utterances"] = flat([[r.start, r.end, r.text, r.speaker, r.face_track, r.flags] for r in rows])
     made["scores"] = flat([row.score for row in rows])
     monkeypatch.setattr(degrade, "through_opus", lambda samples, _: samples)  # it differs between FFmpeg's releases
