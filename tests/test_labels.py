@@ -256,3 +256,16 @@ def test_a_settled_conflict_stays_settled(extract):
         assert (len(before.conflicts), after.conflicts) == (1, [])
         assert (after.alpha, after.annotators) == (before.alpha, {"ana": 3, "ben": 3})
         r3dg.read_sheet("dataset", sheets)
+
+    revised = filled("ana.csv", blank=True, label=[-2, -2, 0])
+    with pytest.raises(r3dg.DataError, match="by ana before its conflict was settled"):
+        r3dg.read_sheet("dataset", revised)
+    r3dg.read_sheet("dataset", revised, replace=True)
+    assert (labels()["Wonderful."], r3dg.agreement("dataset").alpha < before.alpha) == (1.5, True)
+
+
+def test_an_annotator_can_settle_on_their_own_label(extract):
+    extract(*CUTS)
+    r3dg.read_sheet("dataset", [filled("ana.csv", blank=True, label=[-1]), filled("ben.csv", blank=True, label=[2])])
+    r3dg.read_sheet("dataset", filled("final.csv", label=[-1], annotator=["ana"]), replace=True)
+    assert labels()["Wonderful."] == -1

@@ -20,9 +20,11 @@ from r3dg.engine.options import Options
 from r3dg.errors import ModelError
 from r3dg.extractors.speech.text import Transcript
 from r3dg.extractors.speech.whisper import Whisper, choose_language
+from r3dg.extractors.timing import Window
 from r3dg.models.checkpoint import Checkpoint
 from r3dg.models.scorer import Scorer
 from r3dg.pipeline import languages
+from r3dg.pipeline.channel import Excerpt
 from r3dg.pipeline.recipe import Recipe
 from r3dg.pipeline.transcription import LanguageTracker, Transcriber
 from r3dg.runtime import hub
@@ -191,6 +193,8 @@ def test_rows_with_and_without_words_come_in_order(monkeypatch, wav, tmp_path):
     path = wav(unfinished, silence(4), speak(f"{BAD} {BAD}"), silence(4), unfinished)
     rows = r3dg.run(path, cache=False, speakers=1)
     assert [has_words for has_words, _ in groupby(bool(row.text) for row in rows)] == [True, False, True]
+    rows.save(turns := tmp_path / "rows.rttm")
+    assert len(turns.read_text().splitlines()) == len(rows)
     for transcript in (tmp_path / "rows.TextGrid", tmp_path / "rows.eaf"):
         rows.save(transcript)
         again = r3dg.run(path, transcript=transcript, cache=False, speakers=1)
@@ -231,8 +235,13 @@ def test_a_short_reply_in_doubt_gets_the_language_before_it():
     assert (first.language, first.flags) == ("nl", ("language_uncertain",))
     asked_again = SimpleNamespace(transcribe_window=lambda _, expected: choose_language(probabilities, 1, expected))
     tracker = LanguageTracker(asked_again)
-    settled = [tracker.settle(None, one).language for one in (first, Transcript("", "de"), first)]
+    short, long = (Excerpt(Window(0, seconds * RATE, ((0, seconds),)), None) for seconds in (1, 20))
+    settled = [tracker.settle(short, one).language for one in (first, Transcript("", "de"), first)]
     assert settled == ["nl", "de", "de"]
+
+    tracker = LanguageTracker(asked_again)
+    tracker.settle(long, Transcript("", "de", guessed=True))
+    assert tracker.settle(short, first).language == "de"
 
 
 def test_a_table_without_languages_keeps_a_models_own(tmp_path):
@@ -336,6 +345,7 @@ def test_each_given_cut_has_its_own_language(mandarin, pipeline, wav, tmp_path):
     table = [{"path": path, "start": start, "end": end} for start, end in pairwise(edges)]
     rows = pipeline.run(write_rows(tmp_path / "cuts.csv", table))
     assert [(row.language, row.text.isascii()) for row in rows] == [("en", True), ("zh", False), ("en", True)]
+    assert not any("words_missing" in row.flags for row in rows)
 
 
 def test_an_english_only_whisper_leaves_other_languages_to_another(mandarin, clip):

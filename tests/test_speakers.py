@@ -226,19 +226,27 @@ def test_channels_that_hear_the_same_are_heard_once(tmp_path, pipeline, kind):
     ]
 
 
-@pytest.mark.parametrize(("delay_seconds", "gain_db"), [(0.05, -10), (0.3, -20), (0.6, -10), (0.6, -35)])
+@pytest.mark.parametrize(("delay_seconds", "gain_db"), [(0.05, -10), (0.3, -20), (0.6, -10), (0.6, -35), (0.9, -15)])
 @pytest.mark.parametrize("as_tracks", [False, True])
 def test_an_echo_in_the_other_channel_is_heard_once(tmp_path, pipeline, as_tracks, delay_seconds, gain_db):
     sound = np.pad(call([GOOD, BAD], pause=0.8), ((0, 0), (0, RATE)))
     sound[1] += np.roll(sound[0], round(delay_seconds * RATE)) * 10 ** (gain_db / 20)
-    rows = pipeline.run(write(tmp_path / "echo.mkv", None, *sound) if as_tracks else wav(tmp_path / "echo.wav", sound))
+    rows = pipeline.run(
+        write(tmp_path / "echo.mkv", None, *sound, audio_codec="pcm_s16le")
+        if as_tracks
+        else wav(tmp_path / "echo.wav", sound)
+    )
     assert said(rows) == expected(rows=[("S1", GOOD), ("S2", BAD)])
 
 
 @pytest.mark.parametrize("as_tracks", [False, True])
 def test_a_cut_has_the_words_of_every_channel(tmp_path, pipeline, as_tracks):
     sound = call(LINES)
-    path = write(tmp_path / "tracks.mkv", None, *sound) if as_tracks else wav(tmp_path / "call.wav", sound)
+    path = (
+        write(tmp_path / "tracks.mkv", None, *sound, audio_codec="pcm_s16le")
+        if as_tracks
+        else wav(tmp_path / "call.wav", sound)
+    )
     (tmp_path / "cuts.csv").write_text(f"path,speaker,start,end\n{path.name},call 1,0,{sound.shape[1] / RATE}\n")
     for rows in (pipeline.run(path, segment="whole"), pipeline.run(tmp_path / "cuts.csv")):
         assert [letters(row.text) for row in rows] == [letters(" ".join(LINES))]
@@ -264,6 +272,36 @@ def test_an_emptied_cell_is_filled_from_the_speakers_own_channel(
         cells = read_rows(table)
         cells[1][column] = ""
         assert said(pipeline.run(write_rows(table, cells))) == said(rows)
+
+
+def test_someone_who_only_interjects_keeps_their_channel(tmp_path, pipeline):
+    line = speak("This film is wonderful and the music is beautiful and the actors are all very good.")
+    interjection, sound = speak("That sounds bad.", MAN), np.zeros((2, len(line)), np.float32)
+    sound[0], sound[1, RATE : RATE + len(interjection)] = line, interjection
+    rows = pipeline.run(path := wav(tmp_path / "call.wav", sound))
+    rows.save(table := tmp_path / "rows.csv")
+    assert said(pipeline.run(write_rows(table, [row | {"text": ""} for row in read_rows(table)]))) == said(rows)
+
+    dataset = r3dg.Dataset(r3dg.extract(path, tmp_path / "set", segment="whole").folder)
+    assert dataset.tensors(dataset.rows[0])["audio_spans"].max() >= rows[0].end
+
+
+@pytest.mark.parametrize("kind", ["safety copy", "commentary"])
+def test_a_track_with_a_quiet_copy_of_another_is_no_speaker(tmp_path, pipeline, kind):
+    main = np.pad(speak(f"{GOOD} {BAD}"), (0, 3 * RATE))
+    second, remark = 0.2 * main, speak(LINES[3], MAN)
+    if kind == "commentary":
+        second[-len(remark) :] += remark
+    results = pipeline.run(write(tmp_path / "film.mkv", None, main, second, audio_codec="pcm_s16le"))
+    assert [letters(row.text) for row in results] == [letters(GOOD), letters(BAD)]
+    assert results.recordings[0].notes == ("Audio track 1 has speech too, which was left out: --audio-track 1.",)
+
+
+def test_tracks_that_bleed_into_each_other_keep_their_speakers(tmp_path, pipeline):
+    apart = call([GOOD, BAD], pause=0.8)
+    tracks = apart + 0.1 * np.roll(apart[::-1], 90, axis=1)
+    rows = pipeline.run(write(tmp_path / "room.mkv", None, *tracks, audio_codec="pcm_s16le"))
+    assert said(rows) == expected(rows=[("S1", GOOD), ("S2", BAD)])
 
 
 def test_a_sample_must_be_one_person_and_is_missed_aloud(tmp_path, talk, voice_model):

@@ -204,14 +204,21 @@ class _LabelEditor:
         """Returns the changes for a typed label: one more annotator's, or a correction of an earlier label."""
         row, entry = self.rows[line.row_index], self._entry(line)
         labels = annotations(entry)
-        if labels and line.label_was is None and entry.get("superseded", {}).get(annotator) == label:
-            return {}  # an old sheet is read again, after its conflict was settled
+        superseded = entry.get("superseded", {})
+        if labels and line.label_was is None and annotator in superseded:  # a sheet from before the settlement
+            if superseded[annotator] != label and not self.replace:
+                raise line.typed.error(
+                    f"{row.id} is labelled {line.typed['label']} here, but {superseded[annotator]} by {annotator} "
+                    "before its conflict was settled. Use --replace"
+                )
+            return {"superseded": superseded | {annotator: label}}
         changes: AddedEntry = {}
         if not labels:
             changes[BEFORE_SHEETS] = {"label": row.label, "votes": row.votes, "rejected": row.rejected}
             if self.with_table and row.label is not None:
                 labels = {TABLE_ANNOTATOR: row.label}
-        if labels.get(annotator) == label:
+        may_settle = line.label_was is not None and len(labels) > 1 and entry.get("settled_by") != annotator
+        if labels.get(annotator) == label and not may_settle:
             return changes
 
         if labels and line.label_was is None:

@@ -15,6 +15,8 @@ SAMPLE_RATE = 16_000  # Hz
 STEP_SAMPLES = 320  # between wav2vec2's outputs
 STEP_RATE = SAMPLE_RATE // STEP_SAMPLES  # Hz
 
+Runs = list[list[int]]  # stretches of an array, each as its first and its past-last index
+
 
 @dataclass(frozen=True)
 class Span:
@@ -107,7 +109,7 @@ def step_energies(samples: np.ndarray) -> np.ndarray:
     return np.square(padded).reshape(-1, STEP_SAMPLES).mean(axis=1)
 
 
-def runs(mask: np.ndarray) -> list[list[int]]:
+def runs(mask: np.ndarray) -> Runs:
     """Returns the first and the past-last index of each stretch that is true."""
     changes = np.flatnonzero(np.diff(mask, prepend=False, append=False))
     return changes.reshape(-1, 2).tolist()

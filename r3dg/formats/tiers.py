@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 from r3dg.formats.display import all_readings, link, verdicts
 from r3dg.formats.layout import MADE_BY, Layout
-from r3dg.records import Recording
+from r3dg.records import Recording, Utterance
 from r3dg.runtime.progress import printable
 
 Interval = tuple[float, float, str]  # start and end in seconds, and text
@@ -89,5 +89,11 @@ def rttm(recording: Recording) -> str:
     return "".join(
         f"{opening} {row.start:.3f} {row.end - row.start:.3f} <NA> <NA> {field(row.speaker or '<NA>')} <NA> <NA>\n"
         for row in recording.utterances
-        if row.words or {"no_words", "words_missing"} & set(row.flags)
+        if _is_speech(row)
     )
+
+
+def _is_speech(row: Utterance) -> bool:
+    """Whether someone talks in a row, even if it has no words. A user's cut may lie in silence."""
+    is_untranscribed = "no_words" in row.flags and "no_speech" not in row.flags
+    return bool(row.words) or is_untranscribed or "words_missing" in row.flags

@@ -54,7 +54,8 @@ def _separate_tracks(numbers: tuple[int, ...], runner: StageRunner) -> list[Chan
     """These audio tracks without their echoes, if they hear different people who take turns. Otherwise none."""
     found = unpack(runner.run(AUDIO_TRACKS, numbers))
     tracks = [Channel(runner.on(runner.source.with_track(number).with_muted(echoes))) for number, echoes in found]
-    return tracks if tracks and _take_turns(tracks) else []
+    spoken = [track for track in tracks if _has_speech(track)]
+    return spoken if len(spoken) > 1 and _take_turns(spoken) else []
 
 
 def _take_turns(tracks: list[Channel]) -> bool:

@@ -23,6 +23,7 @@ from r3dg.runtime.threads import Threads
 MAX_CUT_MINUTES = 20
 MAX_ALIGNED_SECONDS = 60  # alignment is quadratic, so the text of a longer cut is first shared out among its windows
 SAME_EDGE_SECONDS = 0.3
+MIN_MISSING_SECONDS = 0.5  # of speech without words in a cut; less is the edge of a neighbour
 ROUNDING_SECONDS = 1e-3  # results hold times in milliseconds
 FLAGS_OF_THE_SOUND = ("translated", "language_uncertain", "overlap", "voice_uncertain")  # they outlast an edit
 FLAGS_OF_THE_TEXT = ("transcript_doubtful", "words_missing", "low_alignment")
@@ -149,7 +150,15 @@ def _segment(
         return _segment_from_earlier_row(placed, windows, transcriber.options.language, alphabet)
     if alphabet and not transcriber.options.language:
         windows = [_in_the_cuts_language(placed, analysed, transcriber, alphabet) for analysed in windows]
+    windows = [_with_own_untranscribed(placed, analysed) for analysed in windows]
     return new_segment(placed.start, placed.end, _words(placed, windows, alphabet), windows, alphabet, cut.text)
+
+
+def _with_own_untranscribed(placed: PlacedCut, analysed: AnalysedWindow) -> AnalysedWindow:
+    """Speech without words beside a cut belongs to another cut, which may be heard in its own language."""
+    own_part = analysed.window.part(placed.start, placed.end)
+    within = [gap for gap in analysed.untranscribed if own_part.part(*gap).voiced_seconds >= MIN_MISSING_SECONDS]
+    return replace(analysed, untranscribed=within)
 
 
 def _in_the_cuts_language(

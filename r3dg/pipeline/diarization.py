@@ -85,7 +85,9 @@ def without_diarization(job: Job, channel_count: int, own_channels: Mapping[str,
     if job.speaker:
         return [Diarization([job.speaker])] * channel_count
     if channel_count > 1 or job.options.speakers == 1:
-        names = {channel: name for name, channel in reversed(list(own_channels.items()))}  # the first on each
+        names: dict[int, str] = {}
+        for name, channel in own_channels.items():
+            names.setdefault(channel, name)
         return [Diarization([names.get(channel) or Unnamed(channel, 0)]) for channel in range(channel_count)]
     return [Diarization([None])]
 

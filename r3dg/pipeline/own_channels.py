@@ -21,18 +21,25 @@ UNALIGNED_CONFIDENCE = 0.01  # so that words without any confidence still count 
 
 
 def channels_of_speakers(cuts: Sequence[Cut], channels: Sequence[Channel]) -> dict[str, int]:
-    """For each speaker whom the cuts name, the channel that has the most speech during their cuts.
+    """For each speaker whom the cuts name, the channel whose speech fits their cuts best.
 
-    It is empty if all the names fall on one channel. Then they may stand for a whole call, unless we gave them.
+    If all the names in a user's own table fall on one channel, they may stand for a whole call, and it is empty.
     """
     speech = [channel.speech_spans() for channel in channels]
-    seconds: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(len(channels)))
+    fits: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(len(channels)))
     for cut in cuts:
         if cut.speaker:
-            seconds[cut.speaker] += [np.diff(spans.clip(cut.start, cut.end)).sum() for spans in speech]
-    found = {name: int(by_channel.argmax()) for name, by_channel in seconds.items() if by_channel.any()}
-    are_our_results = any(cut.earlier for cut in cuts)
-    return found if are_our_results or len(set(found.values())) > 1 else {}
+            fits[cut.speaker] += [_fit(spans, cut) for spans in speech]
+    found = {name: int(by_channel.argmax()) for name, by_channel in fits.items() if by_channel.any()}
+    is_table_of_results = any(cut.earlier for cut in cuts)
+    return found if is_table_of_results or len(set(found.values())) > 1 else {}
+
+
+def _fit(speech_spans: np.ndarray, cut: Cut) -> float:
+    """Returns the seconds of speech in the cut. A stretch counts less if it runs on, as around an interjection."""
+    seconds_within = np.diff(speech_spans.clip(cut.start, cut.end))
+    share_within = seconds_within / np.diff(speech_spans)
+    return float((seconds_within * share_within).sum())
 
 
 def chosen_for_cuts(
@@ -48,8 +55,10 @@ def chosen_for_cuts(
             yield max(candidates, key=partial(_words_heard, alphabet=alphabet))
         elif speakers_own and speakers_own[0].is_spoken:
             yield speakers_own[0]
+        elif with_words := [one for one in candidates if one.words]:
+            yield from with_words
         else:
-            yield from [one for one in candidates if one.words] or [max(candidates, key=_speech_seconds)]
+            yield max(candidates, key=_speech_seconds)
 
 
 def _words_heard(segment: Segment, alphabet: Alphabet | None) -> float:

@@ -38,7 +38,8 @@ class Segment:
             return 0, 0
         start, end = self.start, self.end
         if speech := self.speech:
-            start, end = speech[0][0] - MARGIN_SECONDS, speech[-1][1] + MARGIN_SECONDS
+            starts, ends = zip(*speech, strict=True)  # the words of several channels are not in order of time
+            start, end = min(starts) - MARGIN_SECONDS, max(ends) + MARGIN_SECONDS
         return max(start, self.windows[0].window.start), min(end, self.windows[-1].window.end)
 
     @property

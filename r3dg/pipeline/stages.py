@@ -25,7 +25,6 @@ from r3dg.extractors.timing import SAMPLE_RATE, Span, Window, ticks
 from r3dg.runtime.files import digest
 
 MIN_SPEECH_SECONDS = 0.5  # a track or channel with less has none
-MIN_STEREO_LAG_STEPS = 2  # a copy that comes sooner is ordinary stereo, whose channels are better mixed
 PHRASE_SECONDS = 9  # the aligner needs no more context, and attention grows with the square of the length
 
 
@@ -49,17 +48,20 @@ def _compare_channels(tools: StageTools) -> Arrays:
     if energies is None:
         return pack([])
     used = in_use(energies)
-    echoes = echoes_if_separate(energies[:, used], MIN_STEREO_LAG_STEPS) if len(used) > 1 else None
+    echoes = echoes_if_separate(energies[:, used], with_bleed=False) if len(used) > 1 else None
     return pack(list(zip(used, echoes, strict=True)) if echoes else [])
 
 
 def _compare_audio_tracks(tools: StageTools, tracks: tuple[int, ...], /) -> Arrays:
-    """The same for these audio tracks."""
+    """Each of these tracks, with the runs of steps at which it has only an echo. Empty if two hear the same.
+
+    Channels that bleed into each other are mixed, but tracks cannot be, so their bleed counts as an echo too.
+    """
     by_track = [envelopes(tools.source.with_track(track).sound()) for track in tracks]
     energies = [energy for energy in by_track if energy is not None]
     steps = max(map(len, energies))
     padded = [np.pad(energy, ((0, steps - len(energy)), (0, 0))) for energy in energies]
-    echoes = echoes_if_separate(np.hstack(padded), min_lag_steps=0)
+    echoes = echoes_if_separate(np.hstack(padded), with_bleed=True)
     return pack(list(zip(tracks, echoes, strict=True)) if echoes else [])
 
 
@@ -161,8 +163,8 @@ def _finite(arrays: Arrays) -> Arrays:
 # SPEECH's version covers decoding too, so every other stage comes after it.
 SPEECH = Stage("speech", 2, _detect_speech, networks=("speech_detector",))
 ANY_SPEECH = Stage("any_speech", 1, _find_any_speech, networks=("speech_detector",), after=(SPEECH,))
-CHANNELS = Stage("channels", 3, _compare_channels, after=(SPEECH,))
-AUDIO_TRACKS = Stage("audio_tracks", 2, _compare_audio_tracks, after=(SPEECH,))
+CHANNELS = Stage("channels", 4, _compare_channels, after=(SPEECH,))
+AUDIO_TRACKS = Stage("audio_tracks", 4, _compare_audio_tracks, after=(SPEECH,))
 TRANSCRIPTS = {
     whisper: Stage("transcript", 6, partial(_transcribe, whisper=whisper), networks=(whisper,), after=(SPEECH,))
     for whisper in ("whisper", "other_whisper")

@@ -11,6 +11,8 @@ from r3dg.pipeline.channel import Excerpt
 from r3dg.pipeline.recipe import Recipe
 from r3dg.pipeline.stages import TRANSCRIPTS
 
+SETTLING_SECONDS = 5  # of speech, with which even a guess may become the recording's language
+
 
 @dataclass(frozen=True)
 class Transcriber:
@@ -64,7 +66,9 @@ class LanguageTracker:
 
     def settle(self, excerpt: Excerpt, transcript: Transcript) -> Transcript:
         """Takes the windows in order. One whose language was only a guess gets that of the windows before it."""
-        if not transcript.guessed:
+        is_long = excerpt.window.voiced_seconds >= SETTLING_SECONDS
+        leaves_english = self._language == "en" and is_long  # related languages may all be in doubt, as Croatian is
+        if not transcript.guessed or leaves_english:
             self._language = transcript.language
         elif self._language not in ("en", transcript.language):  # a short reply in a foreign conversation
             return self._transcriber.transcribe_window(excerpt, self._language)

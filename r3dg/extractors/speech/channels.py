@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from r3dg.extractors.speech import echo
-from r3dg.extractors.timing import STEP_RATE, STEP_SAMPLES, runs
+from r3dg.extractors.timing import STEP_RATE, STEP_SAMPLES, Runs, runs
 
 UNUSED_SHARE = 1e-6  # a channel with less of the loudest channel's energy is not in use
 # Channels are copies once they have correlated this well for this long, and for most of the sound so far.
@@ -48,12 +48,12 @@ def in_use(energies: np.ndarray) -> list[int]:
     return np.flatnonzero(totals > UNUSED_SHARE * totals.max()).tolist()
 
 
-def echoes_if_separate(energies: np.ndarray, min_lag_steps: int) -> list[list[list[int]]] | None:
+def echoes_if_separate(energies: np.ndarray, *, with_bleed: bool) -> list[Runs] | None:
     """Returns each channel's runs of steps that hold only another's echo, given their energies (steps, channels).
 
     Returns None if two channels hear the same even without those, as microphones in one room do.
     """
-    is_echo = echo.echo_steps(energies, min_lag_steps)
+    is_echo = echo.echo_steps(energies, with_bleed=with_bleed)
     if any(echo.copies(np.where(is_echo, 0, energies))):
         return None
     return [runs(channel) for channel in is_echo.T]

@@ -42,8 +42,8 @@ MIN_DOUBLED_TOKENS = 10  # in English, the fewest that count as a sentence said 
 MIN_SPLIT_SECONDS = 4  # a shorter window that loops is not tried again in halves
 
 SURE_SECONDS = 5  # with less speech, an unexpected language is checked
-# To leave the expected language, the odds against it must reach this, plus the second over the square of the seconds.
-ODDS_IN_LONG_SPEECH, EXTRA_ODDS_IN_ONE_SECOND = 3, 15
+ODDS_IN_LONG_SPEECH = 3  # against the expected language, that it takes to leave it
+EXTRA_ODDS_IN_ONE_SECOND = 15  # short speech needs more: this, divided by the square of its seconds
 MIN_NEW_PROBABILITY = 0.5  # a language that is chosen in its place with less is flagged as uncertain
 TRIAL_TOKENS = 24  # decoded in each of two languages, to see which reads better
 TRANSLATION_MARGIN = 0.3  # in log probability a token: how much better Whisper's fluent translation may read

@@ -20,7 +20,8 @@ function swatch(model, label, text = label) {
 }
 
 // The colour of a score's label: that of the upper side, that of the lower side, or none.
-const sideOf = ({ labels }, label) => ({ [labels[0]]: "positive", [labels[2]]: "negative" })[label];
+// Arousal has its own, since an angry voice must not look positive.
+const sideOf = (label) => (["positive", "negative", "animated", "subdued"].includes(label) ? label : undefined);
 
 function labelOfMean({ labels: [high, middle, low] }, mean) {
   if (mean > 0.5) return high;
@@ -36,7 +37,7 @@ function verdict(model, { score = null, label } = {}) {
   }
   const isPolarity = model.labels[0] === "positive"; // whose sign says as much as its label
   const shown = label && !isPolarity ? `${label} ${signed(score)}` : signed(score);
-  return make("b", { className: sideOf(model, label) ?? "soft", title: label ?? "" }, shown);
+  return make("b", { className: sideOf(label) ?? "soft", title: label ?? "" }, shown);
 }
 
 // What the words, the voice and the face each say alone.

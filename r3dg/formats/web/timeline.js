@@ -12,7 +12,7 @@ function overall(model, some) {
     return leadingShares(model, model.classes.map((label) => [label, lasting(scored.filter((row) => own(row).label === label)) / total]));
   }
   const mean = scored.reduce((sum, row) => sum + own(row).score * (row.end - row.start), 0) / total;
-  return [make("span", {}, "mean ", verdict(model, { score: mean, label: labelOfMean(model, mean) }))];
+  return [make("span", {}, models.length > 1 ? `mean ${model.name} ` : "mean ", verdict(model, { score: mean, label: labelOfMean(model, mean) }))];
 }
 
 function svg(tag, attributes) {
@@ -27,7 +27,7 @@ function chart(model, some) {
   const limit = scoredBy(model, rows).reduce((largest, row) => Math.max(largest, Math.abs(row.scores[model.name].score)), 3);
   for (const row of scoredBy(model, some)) {
     const { score, label } = row.scores[model.name];
-    const colour = isClasses ? classColour(model, label) : `var(--${sideOf(model, label) ?? "faint"})`;
+    const colour = isClasses ? classColour(model, label) : `var(--${sideOf(label) ?? "faint"})`;
     const [base, top] = isClasses ? [1, -1] : [0, -score / limit];
     paths.set(colour, `${paths.get(colour) ?? ""}M${row.start} ${base}V${top}H${row.end}V${base}Z`);
   }
@@ -69,6 +69,7 @@ function drawTimeline(rename) {
   if (lanes.length > ROOMY_LANES) lanes.unshift(make("div", { className: "lane everyone" }, make("b", {}, "Everyone"), charts(kept)));
   const axis = make("div", { className: "axis" }, ...[0, 0.25, 0.5, 0.75, 1].map((share) => make("span", {}, clock(share * duration))));
   const legend = models.flatMap((model) => model.classes.map((label) => swatch(model, label)));
+  if (models.length > 1) legend.unshift(make("span", { className: "soft" }, `From the top: ${models.map(({ name }) => name).join(", ")}`));
   byId("panel").hidden = !rows.length;
   byId("panel").replaceChildren(...lanes, axis, make("div", { className: "swatches legend" }, ...legend));
   movePlayheads(player.time);
