@@ -75,13 +75,12 @@ def language_of_part(part: Window, analysed: AnalysedWindow, transcriber: Transc
     heard = transcriber.transcribe(analysed.excerpt, part, Request(language=None, expected=language, words=False))
     if heard.language == "en" and not sounds_english:  # Whisper falls back on English when it makes out little
         return language
-    return heard.language if _contradicts(heard, language) else language
+    # In an English window even weak evidence earns a second opinion. Related languages would ask for one too often.
+    return heard.language if language == "en" or _contradicts(heard, language) else language
 
 
 def _contradicts(heard: Transcript, windows_language: str) -> bool:
-    """Weak evidence is enough to leave English, but not to go from one of several related languages to another."""
-    is_enough = windows_language == "en" or "language_uncertain" not in heard.flags
-    return heard.language != windows_language and is_enough
+    return heard.language != windows_language and "language_uncertain" not in heard.flags
 
 
 def transcribed_alone(

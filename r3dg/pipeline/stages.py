@@ -166,7 +166,7 @@ ANY_SPEECH = Stage("any_speech", 1, _find_any_speech, networks=("speech_detector
 CHANNELS = Stage("channels", 4, _compare_channels, after=(SPEECH,))
 AUDIO_TRACKS = Stage("audio_tracks", 4, _compare_audio_tracks, after=(SPEECH,))
 TRANSCRIPTS = {
-    whisper: Stage("transcript", 6, partial(_transcribe, whisper=whisper), networks=(whisper,), after=(SPEECH,))
+    whisper: Stage("transcript", 7, partial(_transcribe, whisper=whisper), networks=(whisper,), after=(SPEECH,))
     for whisper in ("whisper", "other_whisper")
 }
 LOGITS = Stage("logits", 2, _ctc_logits, networks=("aligner",), after=(SPEECH,), unstored=("features",))

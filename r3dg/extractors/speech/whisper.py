@@ -145,9 +145,11 @@ class Whisper:
             prompt = self._prompt(language, "transcribe")
             return self.backend.decode(full.output, prompt, TRIAL_TOKENS).log_probability
 
-        margin = TRANSLATION_MARGIN if probabilities[expected] < TRANSLATION_PROBABILITY else 0
-        if log_probability_in(identified.language) + margin > log_probability_in(expected):
+        lead = log_probability_in(identified.language) - log_probability_in(expected)
+        if lead > 0:
             return identified
+        if lead > -TRANSLATION_MARGIN and probabilities[expected] < TRANSLATION_PROBABILITY:
+            return replace(identified, guessed=True, flags=("language_uncertain",))
         return Transcript("", expected, guessed=True, flags=("language_uncertain",))
 
     def _transcribe(
