@@ -269,3 +269,14 @@ def test_an_annotator_can_settle_on_their_own_label(extract):
     r3dg.read_sheet("dataset", [filled("ana.csv", blank=True, label=[-1]), filled("ben.csv", blank=True, label=[2])])
     r3dg.read_sheet("dataset", filled("final.csv", label=[-1], annotator=["ana"]), replace=True)
     assert labels()["Wonderful."] == -1
+
+
+def test_only_a_current_sheet_settles_on_a_label_that_its_annotator_has_given(extract):
+    extract(*CUTS)
+    r3dg.read_sheet("dataset", [filled("ana.csv", blank=True, label=[-1]), filled("ben.csv", blank=True, label=[2])])
+    r3dg.read_sheet("dataset", old := filled("old.csv", label=[1.5], annotator=["fin"]), replace=True)
+    r3dg.read_sheet("dataset", filled("carl.csv", blank=True, label=[-3]))
+    r3dg.read_sheet("dataset", old)
+    assert labels()["Wonderful."] == -0.75
+    r3dg.read_sheet("dataset", filled("new.csv", label=[1.5], annotator=["fin"]), replace=True)
+    assert labels()["Wonderful."] == 1.5

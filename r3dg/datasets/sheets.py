@@ -217,7 +217,8 @@ class _LabelEditor:
             changes[BEFORE_SHEETS] = {"label": row.label, "votes": row.votes, "rejected": row.rejected}
             if self.with_table and row.label is not None:
                 labels = {TABLE_ANNOTATOR: row.label}
-        may_settle = line.label_was is not None and len(labels) > 1 and entry.get("settled_by") != annotator
+        shows_current_label = line.label_was == _sheet_label(row)  # an old sheet that is read again settles nothing
+        may_settle = len(labels) > 1 and line.label_was is not None and shows_current_label
         if labels.get(annotator) == label and not may_settle:
             return changes
 

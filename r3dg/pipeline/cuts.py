@@ -155,7 +155,7 @@ def _segment(
 
 
 def _with_own_untranscribed(placed: PlacedCut, analysed: AnalysedWindow) -> AnalysedWindow:
-    """Speech without words beside a cut belongs to another cut, which may be heard in its own language."""
+    """Keeps only the untranscribed speech inside the cut. Speech beside it may get words as part of another cut."""
     own_part = analysed.window.part(placed.start, placed.end)
     within = [gap for gap in analysed.untranscribed if own_part.part(*gap).voiced_seconds >= MIN_MISSING_SECONDS]
     return replace(analysed, untranscribed=within)

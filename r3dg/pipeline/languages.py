@@ -75,7 +75,8 @@ def language_of_part(part: Window, analysed: AnalysedWindow, transcriber: Transc
     heard = transcriber.transcribe(analysed.excerpt, part, Request(language=None, expected=language, words=False))
     if heard.language == "en" and not sounds_english:  # Whisper falls back on English when it makes out little
         return language
-    # In an English window even weak evidence earns a second opinion. Related languages would ask for one too often.
+    # In an English window, even an uncertain result has the part transcribed alone. In other windows it does not,
+    # because related languages are often confused.
     return heard.language if language == "en" or _contradicts(heard, language) else language
 
 

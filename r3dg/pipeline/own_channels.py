@@ -23,7 +23,7 @@ UNALIGNED_CONFIDENCE = 0.01  # so that words without any confidence still count 
 def channels_of_speakers(cuts: Sequence[Cut], channels: Sequence[Channel]) -> dict[str, int]:
     """For each speaker whom the cuts name, the channel whose speech fits their cuts best.
 
-    If all the names in a user's own table fall on one channel, they may stand for a whole call, and it is empty.
+    It is empty if a user's own table puts all its names on one channel, since each may then name a whole call.
     """
     speech = [channel.speech_spans() for channel in channels]
     fits: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(len(channels)))
@@ -36,7 +36,10 @@ def channels_of_speakers(cuts: Sequence[Cut], channels: Sequence[Channel]) -> di
 
 
 def _fit(speech_spans: np.ndarray, cut: Cut) -> float:
-    """Returns the seconds of speech in the cut. A stretch counts less if it runs on, as around an interjection."""
+    """Returns the seconds of speech in the cut, with each stretch weighted by the share of it that lies inside.
+
+    So an interjection outweighs the longer speech that it interrupts.
+    """
     seconds_within = np.diff(speech_spans.clip(cut.start, cut.end))
     share_within = seconds_within / np.diff(speech_spans)
     return float((seconds_within * share_within).sum())

@@ -65,10 +65,11 @@ class LanguageTracker:
         self._transcriber, self._language = transcriber, "en"
 
     def settle(self, excerpt: Excerpt, transcript: Transcript) -> Transcript:
-        """Takes the windows in order. One whose language was only a guess gets that of the windows before it."""
+        """Takes the windows in order. A guessed language is checked again if the recording so far is not English."""
         is_long = excerpt.window.voiced_seconds >= SETTLING_SECONDS
-        leaves_english = self._language == "en" and is_long  # related languages may all be in doubt, as Croatian is
-        if not transcript.guessed or leaves_english:
+        # Every window may be a guess, as in Croatian with its close relatives, so a long guess may replace English.
+        accepts_guess = self._language == "en" and is_long
+        if not transcript.guessed or accepts_guess:
             self._language = transcript.language
         elif self._language not in ("en", transcript.language):  # a short reply in a foreign conversation
             return self._transcriber.transcribe_window(excerpt, self._language)

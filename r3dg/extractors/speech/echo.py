@@ -33,11 +33,11 @@ class Copy(NamedTuple):
     channel: int
     lag_steps: int
     gain: float  # of the energy
-    has_loud_parts: bool  # False if they share only a background, such as the film under a commentary
+    shares_loud_parts: bool  # False if they share only a background, such as the film under a commentary
 
     @property
-    def is_quieter(self) -> bool:
-        return self.has_loud_parts and self.gain <= _ratio(-ECHO_DB)
+    def may_be_echo(self) -> bool:
+        return self.shares_loud_parts and self.gain <= _ratio(-ECHO_DB)
 
 
 def copies(energies: np.ndarray) -> Iterator[Copy]:
@@ -69,7 +69,7 @@ def echo_steps(energies: np.ndarray, *, with_bleed: bool) -> np.ndarray:
 
     `with_bleed` also counts what two microphones in one room pick up of each other's speakers, which has no lag.
     """
-    quiet_copies = {(copy.source, copy.channel): copy for copy in copies(energies) if copy.is_quieter}
+    quiet_copies = {(copy.source, copy.channel): copy for copy in copies(energies) if copy.may_be_echo}
     echo_energies = np.zeros_like(energies)
     for copy in quiet_copies.values():
         is_mutual = (copy.channel, copy.source) in quiet_copies

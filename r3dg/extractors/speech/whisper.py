@@ -42,7 +42,7 @@ MIN_DOUBLED_TOKENS = 10  # in English, the fewest that count as a sentence said 
 MIN_SPLIT_SECONDS = 4  # a shorter window that loops is not tried again in halves
 
 SURE_SECONDS = 5  # with less speech, an unexpected language is checked
-ODDS_IN_LONG_SPEECH = 3  # against the expected language, that it takes to leave it
+ODDS_IN_LONG_SPEECH = 3  # the odds against the expected language that are needed to choose another
 EXTRA_ODDS_IN_ONE_SECOND = 15  # short speech needs more: this, divided by the square of its seconds
 MIN_NEW_PROBABILITY = 0.5  # a language that is chosen in its place with less is flagged as uncertain
 TRIAL_TOKENS = 24  # decoded in each of two languages, to see which reads better
